@@ -17,6 +17,9 @@ LOOPBACK_ONLY = (
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
+    # Otherwise it looks a webhook's Service up in the host's DNS, and dials whatever answers. With this it
+    # dials only the Service's endpoints, and since no pod runs there are none.
+    "--enable-aggregator-routing",
 )
 
 _AUDIT_POLICY = {

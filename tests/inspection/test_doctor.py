@@ -129,6 +129,7 @@ async def test_in_a_cluster_it_finds_a_rival_a_missing_drain_a_dead_webhook_and_
         ("ModelBackend", "reach"): "failed",
     }
     assert expected.items() <= outcomes(found).items()
+    assert "no endpoints available" in found["Installation", "webhook"].detail  # so no name was dialled
     assert "not found" in found["ModelBackend", "reach"].detail
     assert tenant.kubectl("get", "pods", "--selector=shunter.dev/inject", "-o=name") == ""
 
