@@ -49,7 +49,7 @@ lint: install ## Check style, types, import layers and the GitHub workflows
 	"$$($(BIN)/python -m testbed.tools actionlint)" .github/workflows/*.yaml
 
 generate: install ## Regenerate the CRDs, schemas, reference pages and plain manifests
-	$(BIN)/python -m shunter.api.generate
+	$(BIN)/python -m shunter.spec.kinds.generate
 	$(BIN)/python -m shunter.router.openapi >docs/openapi.json
 	$(BIN)/python -m shunter.cli.reference >docs/reference/cli.md
 	$(BIN)/python -m testbed.plain

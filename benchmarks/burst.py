@@ -10,8 +10,8 @@ from benchmarks import common, zeroeval
 from benchmarks.bursts import contests, data, elastic, fixed, live, scenarios
 from benchmarks.bursts.scenarios import ASSUMED, ELASTIC, FIXED, SERVERS, TENANTS
 from benchmarks.bursts.stage import Stage
-from shunter.rehearsal.plot import plot
-from shunter.rehearsal.summary import Service
+from shunter.simulation.plot import plot
+from shunter.simulation.summary import Service
 
 _SERVICE = ("goodput", "late", "refused", "p95 s", "accuracy given up")
 

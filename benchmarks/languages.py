@@ -20,10 +20,10 @@ from ruamel.yaml import YAML
 
 from benchmarks.common import DataError, find_under, new_parser, print_table, run
 from shunter.engine.detector import detector
-from shunter.evaluation import mgsm
-from shunter.evaluation.gates import read_report
-from shunter.evaluation.layout import summary_lines, tables
-from shunter.evaluation.records import text_of
+from shunter.quality.evaluation import mgsm
+from shunter.quality.evaluation.gates import read_report
+from shunter.quality.evaluation.layout import summary_lines, tables
+from shunter.quality.evaluation.records import text_of
 from testbed.models import LARGE, SMALL, serve
 from testbed.serve import PORTS
 

@@ -16,18 +16,18 @@ from typing import Any, NoReturn
 from benchmarks import cruxeval
 from benchmarks.common import DataError, new_parser, print_table, run
 from benchmarks.cruxeval import BILLIONS, Question, Sample
-from shunter.api.backend import ModelBackend
-from shunter.api.base import API_VERSION, Resource
-from shunter.api.parse import parse_resource
-from shunter.api.profile import Profile
-from shunter.api.workflow import AgentWorkflow
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.errors import Code, RunError
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Completion, McpCall, Ports, ToolCall
-from shunter.engine.program import Program
 from shunter.engine.run import Run, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.base import API_VERSION, Resource
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.profile import Profile
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 DRAWS, FULL_DRAWS = 10, 50
 RESAMPLES = 1000

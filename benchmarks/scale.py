@@ -16,11 +16,11 @@ import aiohttp
 import psutil
 
 from benchmarks import common
-from shunter.api.base import API_VERSION
-from shunter.contracts.delivery import TOKEN_AUDIENCE
 from shunter.controller.status import condition
-from shunter.kube.client import Kube, Object, connect
-from shunter.kube.kinds import BACKENDS, PROFILES, WORKFLOWS
+from shunter.runtime.kube.client import Kube, Object, connect
+from shunter.spec.formats.delivery import TOKEN_AUDIENCE
+from shunter.spec.kinds.base import API_VERSION
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 from testbed.control_plane import ControlPlane
 from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import Daemon, closed_address, free_port

@@ -18,11 +18,11 @@ import sqlalchemy as sa
 
 from benchmarks import common
 from shunter.collector.batches import read_batch
-from shunter.contracts.batch import HEADER
-from shunter.contracts.trajectory import Attribution, Feedback, LeaseRequest, Period, RunFilter
-from shunter.store.database import Database
-from shunter.store.queries import Queries
-from shunter.store.runs import Runs
+from shunter.collector.store.database import Database
+from shunter.collector.store.queries import Queries
+from shunter.collector.store.runs import Runs
+from shunter.spec.formats.batch import HEADER
+from shunter.spec.formats.trajectory import Attribution, Feedback, LeaseRequest, Period, RunFilter
 from testbed.postgres import serve_postgres
 
 STEPS_PER_RUN, WORKFLOWS, FAILING, BATCH = 5, 10, 0.05, 250

@@ -4,15 +4,15 @@ import random
 from typing import Any
 
 from benchmarks.problems import SIZES, parents_of
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.api.profile import Profile
-from shunter.api.workflow import AgentWorkflow
 from shunter.planner.cases import cases_for
 from shunter.planner.evidence import Evidence
 from shunter.planner.problem import Axis
 from shunter.planner.sources import Sources
-from shunter.workflow.build import build_graph
+from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.profile import Profile
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 SKILLS = 12
 ERRORS_LEFT = {"none": 1.0, "vote": 0.75, "refine": 0.65, "debate": 0.5}

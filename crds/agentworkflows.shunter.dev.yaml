@@ -1,4 +1,4 @@
-# Generated from operator/shunter/api by `python -m shunter.api.generate`. Do not edit.
+# Generated from operator/shunter/spec/kinds by `make generate`. Do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

@@ -10,10 +10,10 @@ from typing import Any
 from benchmarks import common, zeroeval
 from benchmarks.attribution import seeded, who_and_when
 from benchmarks.common import DataError, print_table
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.judge import DEFAULT_CONTEXT_TOKENS, Judge
-from shunter.attribution.prompts import size_of
-from shunter.clients.http import new_session
+from shunter.models.http import new_session
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.judge import DEFAULT_CONTEXT_TOKENS, Judge
+from shunter.quality.attribution.prompts import size_of
 from shunter.runtime import process
 
 SECONDS = 280

@@ -13,8 +13,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.zeroeval import Answer, Sheet, canonical
-from shunter.contracts.bundle import Endpoint
 from shunter.engine.ports import Completion
+from shunter.spec.formats.bundle import Endpoint
 
 MIN_STEPS, MAX_STEPS = 3, 12
 ASIDE = 0.35  # the chance that a step is read only as background, so that its errors are harmless

@@ -9,27 +9,27 @@ from typing import Any
 
 from benchmarks.attribution.faults import MAX_STEPS, MIN_STEPS, Case, Recorded, Shape, a_case, a_shape
 from benchmarks.zeroeval import Sheet
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.api.workflow import AgentWorkflow
-from shunter.attribution.attribute import Attributor
-from shunter.attribution.budget import Budget
-from shunter.attribution.judge import Judge
-from shunter.attribution.prompts import Question
-from shunter.attribution.server import Server
-from shunter.clients.http import new_session
-from shunter.clients.secrets import local_secrets
-from shunter.clients.tools import ToolClient
-from shunter.contracts.trajectory import FEEDBACK_PATH, Attribution, path_of
+from shunter.cli.local.recording import recording_here
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
-from shunter.local.recording import recording_here
+from shunter.engine.tools.http import ToolClient
+from shunter.models.http import new_session
+from shunter.models.secrets import local_secrets
 from shunter.planner.compile import compile_workflow
 from shunter.planner.shape import shape
 from shunter.planner.sources import Sources
+from shunter.quality.attribution.attribute import Attributor
+from shunter.quality.attribution.budget import Budget
+from shunter.quality.attribution.judge import Judge
+from shunter.quality.attribution.prompts import Question
+from shunter.quality.attribution.server import Server
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
 from shunter.runtime.listener import listening
+from shunter.spec.formats.trajectory import FEEDBACK_PATH, Attribution, path_of
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 PLAIN, USELESS, PASSING = "no judge", "a judge that answers at random", "no judge, faults that do not recur"
 SIDE_ONE_IN = 5  # the other two are measured on this share of the runs

@@ -10,11 +10,11 @@ from statistics import fmean
 from typing import Any
 
 from benchmarks.common import DataError, find_under
-from shunter.attribution.budget import Budget
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.formats.files import read_logs
-from shunter.attribution.judge import Judge, JudgeUnavailable
-from shunter.attribution.log import Log
+from shunter.quality.attribution.budget import Budget
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.formats.files import read_logs
+from shunter.quality.attribution.judge import Judge, JudgeUnavailable
+from shunter.quality.attribution.log import Log
 from shunter.runtime.errors import FatalError
 
 SOURCE = "https://github.com/ag2ai/Agents_Failure_Attribution"

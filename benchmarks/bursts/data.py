@@ -6,8 +6,8 @@ from pathlib import Path
 
 from benchmarks import zeroeval
 from benchmarks.common import DataError, find_under
-from shunter.rehearsal.trace import Row, read_trace
 from shunter.runtime.errors import FatalError
+from shunter.simulation.trace import Row, read_trace
 
 AZURE = "https://github.com/Azure/AzurePublicDataset"
 ROLES = ("small", "medium", "large")

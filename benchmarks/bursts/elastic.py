@@ -9,8 +9,8 @@ from benchmarks.bursts import rivals
 from benchmarks.bursts.rivals import QueueAutoscaler, StaticPlan
 from benchmarks.bursts.scenarios import Half, Scenario
 from benchmarks.bursts.stage import Stage
-from shunter.rehearsal.summary import Service, capacities
-from shunter.rehearsal.world import World
+from shunter.simulation.summary import Service, capacities
+from shunter.simulation.world import World
 
 T = TypeVar("T")
 

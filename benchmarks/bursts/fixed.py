@@ -10,9 +10,9 @@ from benchmarks.bursts import rivals
 from benchmarks.bursts.rivals import StaticPlan, pick_on
 from benchmarks.bursts.scenarios import OUTSIDE_CALL_SECONDS, SERVERS, Half, Scenario
 from benchmarks.bursts.stage import Stage
-from shunter.rehearsal.runs import chance_right
-from shunter.rehearsal.setting import Policies
-from shunter.rehearsal.summary import Service
+from shunter.simulation.runs import chance_right
+from shunter.simulation.setting import Policies
+from shunter.simulation.summary import Service
 
 # The expected waits, in seconds, past which the fallback rule leaves the large and the medium model.
 WAITS = (0, 2, 5, 10)

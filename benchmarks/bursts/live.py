@@ -20,14 +20,14 @@ from benchmarks.bursts.data import Ladder
 from benchmarks.bursts.rivals import pick_on
 from benchmarks.bursts.scenarios import SERVERS, TENANTS, manifests
 from benchmarks.bursts.stage import Stage
-from shunter.local.server import LocalServer
-from shunter.rehearsal.runs import Fate, Outcome, chance_right
-from shunter.rehearsal.setting import Arrival, Assumptions
-from shunter.rehearsal.summary import Service
-from shunter.rehearsal.world import World
+from shunter.cli.local.server import LocalServer
 from shunter.runtime.listener import listening
-from shunter.simulator.server import Simulator
-from shunter.simulator.settings import Settings
+from shunter.simulation.mock.server import Simulator
+from shunter.simulation.mock.settings import Settings
+from shunter.simulation.runs import Fate, Outcome, chance_right
+from shunter.simulation.setting import Arrival, Assumptions
+from shunter.simulation.summary import Service
+from shunter.simulation.world import World
 
 SPEED_UP = 5
 SHAPE = ((4, 1.5), (10, 12.0), (10, 1.5))  # seconds, and runs a second

@@ -6,16 +6,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from benchmarks.bursts.scenarios import SERVERS
-from shunter.api.backend import Scaling
-from shunter.contracts.plans import NORMAL
-from shunter.engine.program import Program
-from shunter.engine.route import Route
-from shunter.load.ledger import Ledger
+from shunter.engine.loaded import Program
+from shunter.engine.plan_set import Route
+from shunter.load.backend_state import Lane
+from shunter.load.fleet_load import Ledger
 from shunter.load.scaling import TOLERANCE, Replicas
-from shunter.load.track import Lane
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Pick
-from shunter.rehearsal.setting import Policies, Sizer, by_demand
+from shunter.simulation.setting import Policies, Sizer, by_demand
+from shunter.spec.formats.plans import NORMAL
+from shunter.spec.kinds.backend import Scaling
 
 StaticPlan = Mapping[str, str]  # a backend for every step of every tenant
 

@@ -9,9 +9,9 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from benchmarks.bursts.data import Ladder
-from shunter.rehearsal.arrivals import dealt, scaled
-from shunter.rehearsal.setting import Arrival, Assumptions
-from shunter.rehearsal.trace import Row
+from shunter.simulation.arrivals import dealt, scaled
+from shunter.simulation.setting import Arrival, Assumptions
+from shunter.simulation.trace import Row
 
 
 class Server(NamedTuple):

@@ -15,19 +15,19 @@ from benchmarks.bursts.scenarios import (
     Half,
     Scenario,
 )
-from shunter.api.backend import ModelBackend
-from shunter.api.base import Resource
-from shunter.api.parse import parse_resource
-from shunter.api.profile import Profile
-from shunter.api.workflow import AgentWorkflow
-from shunter.engine.program import Program
+from shunter.engine.loaded import Program
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.planner.tiers import TierPolicy
-from shunter.rehearsal.runs import Script
-from shunter.rehearsal.servers import Job
-from shunter.rehearsal.setting import Policies
-from shunter.rehearsal.world import World
+from shunter.simulation.runs import Script
+from shunter.simulation.servers import Job
+from shunter.simulation.setting import Policies
+from shunter.simulation.world import World
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.base import Resource
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.profile import Profile
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 R = TypeVar("R", bound=Resource)
 

@@ -17,13 +17,13 @@ from langsmith import tracing_context
 
 from benchmarks.demand.stage import Timed, draw_outputs, eager, timed
 from benchmarks.demand.world import CASES, Case, World, large, program_of
-from shunter.engine.course import Course
+from shunter.engine.loaded import Program
+from shunter.engine.plan_selector import Course
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.record import StepRecord
 from shunter.engine.run import Run, RunRequest
 from shunter.engine.steps import Steps
-from shunter.workflow.templates import Scope, evaluate
+from shunter.spec.graph.templates import Scope, evaluate
 
 
 class Stepper:

@@ -13,14 +13,14 @@ from typing import Any, NoReturn
 
 from benchmarks.common import DataError, find_under
 from benchmarks.demand.stage import Timed, draw_outputs, eager, timed
-from shunter.api.base import API_VERSION
-from shunter.api.parse import parse_resource
-from shunter.api.workflow import AgentWorkflow
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports, ToolCall
-from shunter.engine.program import Program
 from shunter.engine.run import Run, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
+from shunter.spec.kinds.base import API_VERSION
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 SOURCE = "https://github.com/wfcommons/WfInstances"
 WORKERS = (1, 4, 16, None)  # None: as many as there are ready tasks

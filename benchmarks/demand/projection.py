@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.demand.world import large, program_of
-from shunter.clients.ports import http_ports
-from shunter.clients.secrets import local_secrets
-from shunter.engine.errors import Code
+from shunter.engine.http_ports import http_ports
 from shunter.engine.run import Run, RunRequest
+from shunter.models.secrets import local_secrets
+from shunter.spec.errors import Code
 
 MAX_TOKENS = 280  # a small model may write blanks for ever, which the schema allows
 WHOLE = "all"

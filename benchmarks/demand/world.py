@@ -12,14 +12,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shunter.api.backend import ModelBackend
-from shunter.api.profile import Profile
-from shunter.contracts.bundle import Endpoint
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Completion, McpCall, ToolCall, ToolDescription, ToolUse
-from shunter.engine.program import Program
-from shunter.local.workspace import Workspace
+from shunter.engine.workspace import Workspace
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.profile import Profile
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SUITE_SECONDS = {"unit": 60.0, "integration": 180.0}  # together, the example's expectedLatency

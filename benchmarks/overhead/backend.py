@@ -10,7 +10,7 @@ import uvloop
 from aiohttp import web
 
 from benchmarks.overhead.shape import ANSWER, CHAT_PATH, CHUNK_SECONDS, CHUNKS, MODEL, PACED
-from shunter.contracts.batch import BATCHES_PATH
+from shunter.spec.formats.batch import BATCHES_PATH
 
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27}
 _SSE = {"Content-Type": "text/event-stream"}

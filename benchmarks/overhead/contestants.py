@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.overhead.load import API_KEY, Server
 from benchmarks.overhead.shape import GRAPH, LAST, MODEL, prompt
-from shunter.local.workspace import Workspace
+from shunter.engine.workspace import Workspace
 from testbed.cache import cached
 from testbed.processes import Daemon, free_port, run
 

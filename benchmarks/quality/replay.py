@@ -12,12 +12,12 @@ from typing import Any, NoReturn
 
 from benchmarks import zeroeval
 from benchmarks.common import DataError
-from shunter.api.backend import ModelBackend
-from shunter.api.base import API_VERSION
-from shunter.api.parse import parse_resource
-from shunter.api.workflow import AgentWorkflow
-from shunter.contracts.bundle import Endpoint, digest
 from shunter.engine.ports import Completion, McpCall, ToolCall
+from shunter.spec.formats.bundle import Endpoint, digest
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.base import API_VERSION
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 PROMPT_WEIGHT = 0.1
 _SIZE = re.compile(r"(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)b(?![a-z])", re.I)

@@ -9,19 +9,19 @@ from statistics import fmean
 from benchmarks.quality.replay import Recordings
 from benchmarks.quality.rivals import Half, Plan, Score
 from benchmarks.zeroeval import TASKS
-from shunter.api.problems import SpecError
-from shunter.api.profile import Profile
-from shunter.contracts.bundle import Endpoint
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.run import Run, RunRequest
-from shunter.evaluation.example import Example
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
-from shunter.profiling.calls import Calls, Limits
-from shunter.profiling.figures import manifests, profiles
-from shunter.profiling.journal import Journal
-from shunter.profiling.profiler import Profiler
+from shunter.quality.evaluation.example import Example
+from shunter.quality.profiling.calls import Calls, Limits
+from shunter.quality.profiling.figures import manifests, profiles
+from shunter.quality.profiling.journal import Journal
+from shunter.quality.profiling.profiler import Profiler
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.profile import Profile
 
 CRUX, MATH = TASKS
 WORKFLOWS = ((CRUX, MATH), (CRUX, CRUX, MATH), (CRUX, MATH, MATH), (CRUX, CRUX, MATH, MATH))

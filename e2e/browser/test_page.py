@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from playwright.async_api import async_playwright, expect
 
-from shunter.local.server import LocalServer
+from shunter.cli.local.server import LocalServer
 from testbed import REPOSITORY
 from tests.support.cli import save
 from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step

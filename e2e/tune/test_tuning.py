@@ -12,10 +12,10 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from shunter.attribution.budget import Budget
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.formats.files import read_logs
-from shunter.attribution.judge import Judge
+from shunter.quality.attribution.budget import Budget
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.formats.files import read_logs
+from shunter.quality.attribution.judge import Judge
 from testbed.models import SMALL
 from testbed.vllm.server import serve
 

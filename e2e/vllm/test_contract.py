@@ -4,14 +4,14 @@ import asyncio
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.clients.http import new_session
-from shunter.clients.readers import Readers
-from shunter.contracts.bundle import Endpoint
+from shunter.controller.monitoring.readers import Readers
 from shunter.load.fleets import Place
 from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
+from shunter.models.http import new_session
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
 from testbed.models import CONTEXT_TOKENS
 from testbed.vllm.server import serve
 from tests.support.factories import a_backend, a_workflow, llm

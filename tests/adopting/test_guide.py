@@ -9,10 +9,10 @@ from uuid import UUID
 
 import pytest
 
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.program import Program
-from shunter.local.workspace import Workspace
+from shunter.engine.loaded import Program
+from shunter.engine.workspace import Workspace
 from shunter.router.sessions import _mode
+from shunter.spec.formats.bundle import Endpoint
 from tests.support.cli import EXAMPLES, shunter
 
 GUIDE = (EXAMPLES.parent / "docs" / "adopting.md").read_text()

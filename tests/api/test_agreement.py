@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from shunter.api.crd import resource_schema
-from shunter.api.kinds import KINDS
-from shunter.api.parse import parse_resource
-from shunter.api.reference import walk
-from shunter.manifests.reader import ManifestError, read_manifests
+from shunter.spec.kinds.crd import resource_schema
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.reference import walk
+from shunter.spec.kinds.registry import KINDS
+from shunter.spec.manifests.reader import ManifestError, read_manifests
 from tests.manifests.texts import CLEAN, a_backend, a_profile, a_step, a_workflow, an_object
 
 SCALARS = (

@@ -6,14 +6,14 @@ from jsonschema import Draft7Validator
 from pydantic import Field
 from ruamel.yaml import YAML
 
-from shunter.api.base import ApiModel
-from shunter.api.crd import PRESERVE, model_schema, resource_schema
-from shunter.api.generate import CRD_FOLDERS, generated_files
-from shunter.api.kinds import KINDS
-from shunter.api.patterns import PATTERN_MEANINGS
-from shunter.api.reference import walk
-from shunter.api.status import Reason
-from shunter.manifests.reader import read_manifests
+from shunter.spec.kinds.base import ApiModel
+from shunter.spec.kinds.crd import PRESERVE, model_schema, resource_schema
+from shunter.spec.kinds.generate import CRD_FOLDERS, generated_files
+from shunter.spec.kinds.patterns import PATTERN_MEANINGS
+from shunter.spec.kinds.reference import walk
+from shunter.spec.kinds.registry import KINDS
+from shunter.spec.kinds.status import Reason
+from shunter.spec.manifests.reader import read_manifests
 from testbed import REPOSITORY
 
 NODES = {
@@ -27,7 +27,7 @@ NODES = {
 def test_generation_changes_nothing_in_the_tree():
     files = generated_files()
     stale = [str(path) for path, text in files.items() if (REPOSITORY / path).read_text("utf-8") != text]
-    assert stale == [], "run `python -m shunter.api.generate`"
+    assert stale == [], "run `python -m shunter.spec.kinds.generate`"
     present = {path for folder in CRD_FOLDERS for path in (REPOSITORY / folder).glob("*.yaml")}
     assert present <= {REPOSITORY / path for path in files}
 

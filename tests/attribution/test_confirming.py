@@ -1,10 +1,10 @@
 import pytest
 from aiohttp import web
 
-from shunter.attribution.budget import Postponed
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.judge import Judge
-from shunter.simulator.settings import Fault
+from shunter.quality.attribution.budget import Postponed
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.judge import Judge
+from shunter.simulation.mock.settings import Fault
 from tests.support.blame import Scripted, finds, says
 from tests.support.factories import a_workflow, llm, tool
 

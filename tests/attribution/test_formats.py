@@ -8,8 +8,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
-from shunter.attribution.formats.files import read_logs
-from shunter.attribution.prompts import Reading
+from shunter.quality.attribution.formats.files import read_logs
+from shunter.quality.attribution.prompts import Reading
 from shunter.runtime.errors import FatalError
 
 CALL = {"id": "1", "type": "function", "function": {"name": "add", "arguments": '{"a": 2}'}}

@@ -4,13 +4,13 @@ from asyncio.subprocess import DEVNULL
 
 import pytest
 
-from shunter.attribution.attribute import Attributor
-from shunter.attribution.job import Job, Limits
-from shunter.contracts.load import LoadSnapshot, Summary
-from shunter.contracts.trajectory import Attribution
-from shunter.local.blaming import keep_blaming
+from shunter.cli.local.blaming import keep_blaming
+from shunter.quality.attribution.attribute import Attributor
+from shunter.quality.attribution.job import Job, Limits
 from shunter.runtime.process import background
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.load import LoadSnapshot, Summary
+from shunter.spec.formats.trajectory import Attribution
 from tests.support.blame import says
 from tests.support.cli import SHUNTER, save, serving, shunter
 from tests.support.collector import a_failed_run, a_run, a_step

@@ -4,11 +4,11 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.attribution.budget import Budget
-from shunter.attribution.chat import HttpChat, api_root
-from shunter.attribution.judge import Judge, JudgeUnavailable
-from shunter.attribution.prompts import BYTES_PER_TOKEN, Reading
-from shunter.attribution.verdicts import read_verdict
+from shunter.quality.attribution.budget import Budget
+from shunter.quality.attribution.chat import HttpChat, api_root
+from shunter.quality.attribution.judge import Judge, JudgeUnavailable
+from shunter.quality.attribution.prompts import BYTES_PER_TOKEN, Reading
+from shunter.quality.attribution.verdicts import read_verdict
 from shunter.runtime.errors import FatalError
 from tests.support.blame import Scripted, a_log, finds, says
 from tests.support.properties import seeded

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 from ruamel.yaml import YAML
 
-from shunter.attribution.learning.lessons import lessons_of
-from shunter.attribution.learning.proposals import propose
-from shunter.attribution.learning.tuning import compare, tune
-from shunter.attribution.recorded import log_of, trusted_step
-from shunter.contracts.trajectory import Attribution, Feedback, Replay, Step, Trajectory, Vote
+from shunter.quality.attribution.learning.lessons import lessons_of
+from shunter.quality.attribution.learning.proposals import propose
+from shunter.quality.attribution.learning.tuning import compare, tune
+from shunter.quality.attribution.recorded import log_of, trusted_step
 from shunter.runtime.errors import FatalError
+from shunter.spec.formats.trajectory import Attribution, Feedback, Replay, Step, Trajectory, Vote
 from tests.support.blame import a_log
 from tests.support.cli import shunter
 from tests.support.factories import a_fleet, a_workflow, compiled, llm

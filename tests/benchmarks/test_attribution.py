@@ -5,8 +5,8 @@ from aiohttp import web
 
 from benchmarks import zeroeval
 from benchmarks.attribution import seeded, who_and_when
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.judge import Judge
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.judge import Judge
 from tests.support.datasets import save_zeroeval
 
 

@@ -7,7 +7,7 @@ from benchmarks.bursts import data, fixed, rivals, scenarios
 from benchmarks.bursts.elastic import Point, Result
 from benchmarks.bursts.stage import Stage
 from benchmarks.common import DataError
-from shunter.rehearsal.summary import Service
+from shunter.simulation.summary import Service
 from tests.support.datasets import save_azure, save_zeroeval
 
 

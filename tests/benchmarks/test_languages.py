@@ -1,5 +1,5 @@
 from benchmarks.languages import _suite_in, measure_detector
-from shunter.evaluation.records import maps_in
+from shunter.quality.evaluation.records import maps_in
 
 
 def test_the_detector_is_scored_on_the_start_of_each_problem(tmp_path):

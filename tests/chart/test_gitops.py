@@ -9,11 +9,11 @@ from lupa.lua51 import LuaRuntime
 from ruamel.yaml import YAML
 from typer.main import get_command
 
-from shunter.api.status import Reason
 from shunter.cli.main import app
-from shunter.contracts import delivery
 from shunter.controller.status import Outcome, status_for
-from shunter.kube.kinds import BACKENDS
+from shunter.spec.formats import delivery
+from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.status import Reason
 from testbed import REPOSITORY
 from testbed.control_plane import ControlPlane
 from testbed.kube import CHART, SYSTEM_NAMESPACE

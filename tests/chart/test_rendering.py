@@ -7,8 +7,8 @@ from typer.main import get_command
 
 from shunter import __version__
 from shunter.cli.main import app
-from shunter.contracts.delivery import INJECT_LABEL
-from shunter.injector.sidecar import DEFAULT_RESOURCES
+from shunter.controller.injector.sidecar import DEFAULT_RESOURCES
+from shunter.spec.formats.delivery import INJECT_LABEL
 from testbed import REPOSITORY
 from testbed.kube import CHART
 from testbed.processes import run

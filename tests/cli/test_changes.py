@@ -2,8 +2,8 @@
 
 import pytest
 
-from shunter.local.changes import as_markdown, changes_between
-from shunter.manifests.reader import ManifestError
+from shunter.cli.local.changes import as_markdown, changes_between
+from shunter.spec.manifests.reader import ManifestError
 from tests.support.cli import save, shunter
 from tests.support.factories import a_fleet, a_workflow, llm
 from tests.support.tenant import a_cycle, saying

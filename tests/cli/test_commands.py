@@ -3,7 +3,7 @@ import shutil
 import pytest
 from aiohttp import web
 
-from shunter.local.workspace import Workspace
+from shunter.engine.workspace import Workspace
 from testbed.processes import closed_address
 from tests.support.cli import EXAMPLES, save, serving, shunter
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm

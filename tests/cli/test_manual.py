@@ -12,10 +12,10 @@ from contextlib import suppress
 import pytest
 from typer.main import get_command
 
-from shunter.api.status import Reason
 from shunter.cli.main import app
 from shunter.cli.reference import reference_page
-from shunter.engine.errors import Code
+from shunter.spec.errors import Code
+from shunter.spec.kinds.status import Reason
 from testbed.processes import free_port
 from tests.support.cli import EXAMPLES, SHUNTER, shunter
 

@@ -2,8 +2,8 @@
 
 import aiohttp
 
-from shunter.inspection.router import read_router
-from shunter.local.server import LocalServer
+from shunter.cli.inspection.router import read_router
+from shunter.cli.local.server import LocalServer
 from tests.support.cli import save, shunter
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm
 from tests.support.waiting import eventually

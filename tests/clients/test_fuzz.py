@@ -6,11 +6,11 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.clients.models import _Reply
-from shunter.clients.relay import _Stream
-from shunter.clients.sse import SseParser
-from shunter.engine.errors import RunError
+from shunter.engine.model_client import _Reply
 from shunter.engine.ports import Forwarding
+from shunter.engine.relay import _Stream
+from shunter.models.sse import SseParser
+from shunter.spec.errors import RunError
 from tests.support.properties import seeded
 
 _FIELDS = (

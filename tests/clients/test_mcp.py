@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
-from shunter.clients import http, mcp
-from shunter.clients.ports import http_ports
-from shunter.clients.secrets import local_secrets
-from shunter.engine.errors import RunError
+from shunter.engine.http_ports import http_ports
 from shunter.engine.ports import McpCall
+from shunter.engine.tools import mcp
+from shunter.models import http
+from shunter.models.secrets import local_secrets
+from shunter.spec.errors import RunError
 from testbed.processes import free_port
 from tests.support.factories import a_backend, a_workflow, llm
 from tests.support.mcp import status
@@ -257,7 +258,7 @@ async def test_asking_for_a_description_is_retried_and_timed_like_a_call(rig, sh
 
 WITHOUT_THE_SDK = """
 import asyncio, sys, threading
-from shunter.clients.ports import http_ports
+from shunter.engine.http_ports import http_ports
 from shunter.engine.ports import McpCall
 import shunter.router.sidecar
 

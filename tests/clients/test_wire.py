@@ -10,13 +10,13 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.api.base import SecretKeyRef
-from shunter.clients import http
-from shunter.clients.http import open_socket
-from shunter.clients.secrets import mounted_secrets, redact
-from shunter.clients.sse import SseParser
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.errors import RunError
+from shunter.models import http
+from shunter.models.http import open_socket
+from shunter.models.secrets import mounted_secrets, redact
+from shunter.models.sse import SseParser
+from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.base import SecretKeyRef
 from tests.support.properties import seeded
 
 CAPTURES = Path(__file__).parents[1] / "captures"

@@ -10,9 +10,9 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from shunter.contracts.batch import HEADER
 from shunter.router.recording import spool as spooling
 from shunter.router.recording.spool import Spool
+from shunter.spec.formats.batch import HEADER
 from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import wait_until
 from tests.support.collector import TOKENS, Caller, CollectorProcess, a_collector, a_run

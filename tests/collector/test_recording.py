@@ -7,12 +7,12 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.api.problems import SpecError
-from shunter.api.workflow import Capture
-from shunter.contracts.bundle import read_release
-from shunter.contracts.trajectory import Trajectory
-from shunter.engine.program import Program
+from shunter.engine.loaded import Program
 from shunter.router.recording.content import scrubber
+from shunter.spec.formats.bundle import read_release
+from shunter.spec.formats.trajectory import Trajectory
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.workflow import Capture
 from tests.support.factories import a_workflow, compiled, graph_of, llm, tool
 
 

@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from shunter.contracts.bundle import read_release
-from shunter.store.database import Database, StoreError
-from shunter.store.retention import Retention, sweep
-from shunter.store.runs import Arrival, Runs
-from shunter.store.tables import metadata
+from shunter.collector.store.database import Database, StoreError
+from shunter.collector.store.retention import Retention, sweep
+from shunter.collector.store.runs import Arrival, Runs
+from shunter.collector.store.tables import metadata
+from shunter.spec.formats.bundle import read_release
 from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step
 
 FIXTURES = Path(__file__).parents[1] / "contracts"

@@ -3,10 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from shunter.contracts.bundle import FORMAT, BundleError, digest, read_release
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Completion, Ports
-from shunter.engine.program import Program
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.formats.bundle import FORMAT, BundleError, digest, read_release
 from tests.support.factories import a_workflow, compiled
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from shunter.contracts.bundle import read_release
 from shunter.controller.status import condition
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.formats.bundle import read_release
 from tests.support.factories import a_fleet, a_workflow
 from tests.support.tenant import saying
 from tests.support.waiting import eventually

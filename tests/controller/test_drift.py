@@ -3,7 +3,7 @@
 import asyncio
 
 from shunter.controller.status import condition
-from shunter.kube.kinds import PROFILES
+from shunter.spec.kinds.registry import PROFILES
 from tests.support.cli import shunter
 from tests.support.factories import a_fleet, a_profile, a_row, a_workflow, llm
 from tests.support.waiting import eventually

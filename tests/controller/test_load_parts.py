@@ -4,14 +4,14 @@ import random
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.api.status import Reason
 from shunter.controller.digest import Digest, Report
 from shunter.controller.status import Finding
 from shunter.controller.workloads import place_of
+from shunter.load.conflict_backoff import Rivalry
 from shunter.load.fleets import Address
-from shunter.load.rivalry import Rivalry
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.status import Reason
 from tests.support.factories import a_backend
 
 SERVICE = {"spec": {"ports": [{"name": "admin", "port": 81}, {"name": "api", "port": 80}]}}

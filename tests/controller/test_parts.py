@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.api.status import Reason
 from shunter.controller.cache import Cache, Key
 from shunter.controller.queue import WorkQueue
 from shunter.controller.status import Outcome, merge_patch, status_for
-from shunter.kube.client import Listing
-from shunter.kube.kinds import WORKFLOWS
+from shunter.runtime.kube.client import Listing
+from shunter.spec.kinds.registry import WORKFLOWS
+from shunter.spec.kinds.status import Reason
 from tests.support.properties import seeded
 from tests.support.waiting import eventually
 

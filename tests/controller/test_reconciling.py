@@ -5,10 +5,10 @@ import json
 import jsonschema
 import pytest
 
-from shunter.contracts.bundle import read_release
-from shunter.contracts.delivery import BUNDLE_KEY
 from shunter.controller.status import condition
-from shunter.kube.kinds import BACKENDS, PROFILES
+from shunter.spec.formats.bundle import read_release
+from shunter.spec.formats.delivery import BUNDLE_KEY
+from shunter.spec.kinds.registry import BACKENDS, PROFILES
 from tests.support.cli import EXAMPLES, shunter
 from tests.support.factories import a_backend, a_fleet, a_profile, a_row, a_workflow, llm
 from tests.support.tenant import a_cycle, saying

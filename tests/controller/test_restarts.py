@@ -6,11 +6,11 @@ import time
 
 import pytest
 
-from shunter.contracts.bundle import publish, read_release
-from shunter.contracts.delivery import BUNDLE_KEY
 from shunter.controller.cache import Cache
 from shunter.controller.watch import Watcher
 from shunter.runtime.process import background
+from shunter.spec.formats.bundle import publish, read_release
+from shunter.spec.formats.delivery import BUNDLE_KEY
 from testbed.processes import run
 from tests.support.factories import a_fleet, compiled
 from tests.support.tenant import a_cycle, saying

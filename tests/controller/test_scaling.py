@@ -5,10 +5,11 @@ import json
 
 import pytest
 
-from shunter.contracts.sync import SYNC_PATH
 from shunter.controller.status import condition
 from shunter.controller.workloads import SCALABLE
-from shunter.kube.kinds import BACKENDS, DEPLOYMENTS, PODS, STATEFUL_SETS
+from shunter.runtime.kube.kinds import DEPLOYMENTS, PODS, STATEFUL_SETS
+from shunter.spec.formats.sync import SYNC_PATH
+from shunter.spec.kinds.registry import BACKENDS
 from tests.support.factories import NOWHERE, a_backend
 from tests.support.processes import CONTROLLER_ACCOUNT
 from tests.support.prometheus import capture, exporter, labelled, prometheus

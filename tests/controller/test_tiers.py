@@ -1,9 +1,9 @@
 from itertools import pairwise
 
-from shunter.contracts.plans import Level
 from shunter.controller.cache import Key
 from shunter.controller.tiers import INTERVAL_SECONDS, TierBoard
-from shunter.kube.kinds import WORKFLOWS
+from shunter.spec.formats.plans import Level
+from shunter.spec.kinds.registry import WORKFLOWS
 
 KEY = Key(WORKFLOWS, "team", "support")
 

@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Ports
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.errors import Code, RunError
 from tests.support.factories import a_fleet, a_workflow, llm, program_of, tool
 from tests.support.scripted import Models, Tools
 

@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Ports
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.errors import Code, RunError
 from tests.support.factories import a_workflow, program_of, tool
 from tests.support.properties import seeded
 

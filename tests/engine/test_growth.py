@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from shunter.engine.errors import Code, RunError
+from shunter.spec.errors import Code, RunError
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.scripted import Models, Tools, echo, execute, statuses
 

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from shunter.api.problems import SpecError
 from shunter.engine import cache
 from shunter.engine.ports import Ports
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_fleet, a_workflow, compiled, llm, program_of, tool
 from tests.support.scripted import Models, Tools, echo, execute, statuses
 

@@ -2,9 +2,9 @@ import asyncio
 
 import pytest
 
-from shunter.api.problems import SpecError
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Completion, ToolUse
+from shunter.spec.errors import Code, RunError
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_backend, a_fleet, a_workflow, compiled, llm, tool
 from tests.support.scripted import Models, Tools, echo, execute
 from tests.support.waiting import eventually

@@ -1,7 +1,7 @@
 import pytest
 
-from shunter.engine.errors import Code, RunError
 from shunter.planner.verified import VERIFIERS
+from shunter.spec.errors import Code, RunError
 from tests.support.factories import a_backend, a_fleet, a_profile, a_row, a_workflow, compiled, llm
 from tests.support.scripted import Models, Tools, execute
 

@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.evaluation.checks import parse_check
-from shunter.evaluation.example import Example
-from shunter.evaluation.judge import verdict_in
-from shunter.evaluation.marking import mark
-from shunter.evaluation.numbers import number_in, numbers_in, readings
+from shunter.quality.evaluation.checks import parse_check
+from shunter.quality.evaluation.example import Example
+from shunter.quality.evaluation.judge import verdict_in
+from shunter.quality.evaluation.marking import mark
+from shunter.quality.evaluation.numbers import number_in, numbers_in, readings
 from tests.support.properties import seeded
 
 

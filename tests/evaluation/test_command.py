@@ -9,11 +9,11 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from shunter.evaluation.gates import Thresholds
-from shunter.local.evals.command import Options, evaluate, self_test
-from shunter.local.profiles import measure
-from shunter.local.workspace import Workspace
-from shunter.profiling.calls import Limits
+from shunter.engine.workspace import Workspace
+from shunter.quality.evaluation.gates import Thresholds
+from shunter.quality.evaluation.running.command import Options, evaluate, self_test
+from shunter.quality.profiling.calls import Limits
+from shunter.quality.profiling.command import measure
 from shunter.runtime.errors import FatalError
 from testbed.processes import closed_address, free_port
 from tests.support.cli import EXAMPLES, save, serving, shunter

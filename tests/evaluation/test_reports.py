@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.evaluation.gates import Thresholds, gated, read_report
-from shunter.evaluation.intervals import paired, share, unpaired
-from shunter.evaluation.junit import as_junit
-from shunter.evaluation.page import as_html
-from shunter.evaluation.results import CheckResult, Judgement, LanguageResult
-from shunter.evaluation.summary import summarise
+from shunter.quality.evaluation.gates import Thresholds, gated, read_report
+from shunter.quality.evaluation.intervals import paired, share, unpaired
+from shunter.quality.evaluation.junit import as_junit
+from shunter.quality.evaluation.page import as_html
+from shunter.quality.evaluation.results import CheckResult, Judgement, LanguageResult
+from shunter.quality.evaluation.summary import summarise
 from shunter.runtime.errors import FatalError
 from tests.support.evaluation import a_result
 from tests.support.properties import seeded

@@ -9,10 +9,10 @@ import pytest
 from shunter.engine.detector import detector
 from shunter.engine.ports import Completion, Ports, ToolUse
 from shunter.engine.run import Run, RunRequest
-from shunter.evaluation.scoring import Grader, Outcome
-from shunter.evaluation.stand_ins import StandIns
-from shunter.evaluation.suite import read_suite
-from shunter.local.workspace import Workspace
+from shunter.engine.workspace import Workspace
+from shunter.quality.evaluation.scoring import Grader, Outcome
+from shunter.quality.evaluation.stand_ins import StandIns
+from shunter.quality.evaluation.suite import read_suite
 from tests.support.cli import EXAMPLES
 
 STARTER = EXAMPLES / "starter"

@@ -1,6 +1,6 @@
 import pytest
 
-from shunter.manifests.findings import ManifestError
+from shunter.spec.manifests.findings import ManifestError
 from tests.support.evaluation import graded, suite_of
 from tests.support.factories import a_workflow, llm
 

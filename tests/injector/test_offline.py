@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 from shunter.cli.main import app
-from shunter.manifests.documents import read_documents
-from shunter.manifests.findings import ManifestError
+from shunter.spec.manifests.documents import read_documents
+from shunter.spec.manifests.findings import ManifestError
 from tests.injector.factories import a_backend, a_container, a_pod, a_workflow, files_in
 
 DEPLOYMENT = """\

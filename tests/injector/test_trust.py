@@ -7,10 +7,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import web
 
-from shunter.injector.certificates import LIFETIME, OVERLAP, RENEW_BEFORE, issue, needs_renewal
-from shunter.injector.trust import Trust
-from shunter.kube.client import KubeError, connect
-from shunter.kube.kinds import SECRETS, WEBHOOK_CONFIGURATIONS
+from shunter.controller.injector.certificates import LIFETIME, OVERLAP, RENEW_BEFORE, issue, needs_renewal
+from shunter.controller.injector.trust import Trust
+from shunter.runtime.kube.client import KubeError, connect
+from shunter.runtime.kube.kinds import SECRETS, WEBHOOK_CONFIGURATIONS
 from shunter.runtime.listener import listening
 
 NOW = datetime.now(UTC)

@@ -3,13 +3,13 @@ import copy
 import pytest
 from aiohttp import web
 
-from shunter.api.backend import ModelBackend
-from shunter.api.crd import crd
-from shunter.inspection.doctor.checks import About
-from shunter.inspection.doctor.cluster import check_cluster
-from shunter.inspection.doctor.files import check_files
-from shunter.inspection.doctor.installation import compare_crd
-from shunter.kube.kinds import BACKENDS
+from shunter.cli.inspection.doctor.checks import About
+from shunter.cli.inspection.doctor.cluster import check_cluster
+from shunter.cli.inspection.doctor.files import check_files
+from shunter.cli.inspection.doctor.installation import compare_crd
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.crd import crd
+from shunter.spec.kinds.registry import BACKENDS
 from testbed import REPOSITORY
 from testbed.models import CONTEXT_TOKENS
 from testbed.processes import free_port

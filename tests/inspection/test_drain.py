@@ -1,6 +1,6 @@
 import pytest
 
-from shunter.inspection.drain import drain_problem
+from shunter.cli.inspection.drain import drain_problem
 
 NO_FLAG, TOO_SHORT = "no --shutdown-timeout", "raise terminationGracePeriodSeconds"
 

@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from shunter.contracts.sync import SYNC_PATH
+from shunter.cli.inspection.router import read_router
 from shunter.controller.status import condition
-from shunter.inspection.router import read_router
-from shunter.kube.kinds import BACKENDS
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.sync import SYNC_PATH
+from shunter.spec.kinds.registry import BACKENDS
 from testbed.processes import closed_address
 from tests.support.cli import shunter
 from tests.support.factories import a_backend, a_workflow, llm

@@ -6,10 +6,10 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from shunter.kube.client import KubeError, connect
-from shunter.kube.kinds import CONFIG_MAPS, DEPLOYMENTS, SECRETS
-from shunter.kube.kopf_login import connection_info
 from shunter.runtime.errors import FatalError
+from shunter.runtime.kube.client import KubeError, connect
+from shunter.runtime.kube.kinds import CONFIG_MAPS, DEPLOYMENTS, SECRETS
+from shunter.runtime.kube.kopf_login import connection_info
 from shunter.runtime.listener import listening
 from testbed.processes import free_port
 

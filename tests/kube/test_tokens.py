@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from shunter.kube.client import KubeError, connect
-from shunter.kube.tokens import ACCEPTED_SECONDS, OUTAGE_SECONDS, REFUSED_SECONDS, TokenReviewer
+from shunter.runtime.kube.client import KubeError, connect
+from shunter.runtime.kube.tokens import ACCEPTED_SECONDS, OUTAGE_SECONDS, REFUSED_SECONDS, TokenReviewer
 
 
 class Rig:

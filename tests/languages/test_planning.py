@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from shunter.api.problems import SpecError
-from shunter.contracts.bundle import BundleError
 from shunter.engine import detector
 from shunter.planner.report import warnings_about
+from shunter.spec.formats.bundle import BundleError
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import (
     a_backend,
     a_profile,

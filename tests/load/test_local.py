@@ -4,9 +4,9 @@ from urllib.parse import unquote
 
 import pytest
 
-from shunter.clients.prometheus import PrometheusSettings
-from shunter.inspection.router import read_router
-from shunter.local.server import LocalServer
+from shunter.cli.inspection.router import read_router
+from shunter.cli.local.server import LocalServer
+from shunter.runtime.prometheus import PrometheusSettings
 from testbed.processes import closed_address
 from tests.support.cli import save, shunter
 from tests.support.factories import NOWHERE, a_backend, a_workflow, llm

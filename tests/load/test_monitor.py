@@ -6,18 +6,18 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.clients import monitor as monitoring
-from shunter.clients.http import new_session
-from shunter.clients.monitor import Monitor
-from shunter.clients.prometheus import Prometheus, PrometheusSettings
-from shunter.clients.readers import Readers
-from shunter.clients.scrape import MAX_BYTES, parse
-from shunter.contracts.load import Usage
+from shunter.controller.monitoring import monitor as monitoring
+from shunter.controller.monitoring.monitor import Monitor
+from shunter.controller.monitoring.readers import Readers
+from shunter.controller.monitoring.scrape import MAX_BYTES, parse
 from shunter.load.fleets import Place, group
-from shunter.load.meter import Meter, Unknown
+from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
+from shunter.models.http import new_session
+from shunter.runtime.prometheus import Prometheus, PrometheusSettings, QueryFailed
+from shunter.spec.formats.load import Usage
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
 from testbed.pki import Authority
 from tests.support.factories import a_backend
 from tests.support.prometheus import Exporter, capture
@@ -145,13 +145,13 @@ async def test_prometheus_gets_the_current_token_and_the_tenant_over_verified_tl
             assert await client.query("up") == []
             _, headers = server.requests[-1]
             assert (headers["Authorization"], headers["X-Tenant"]) == (f"Bearer {value}", "team")
-        with pytest.raises(Unknown, match="TLS"):
+        with pytest.raises(QueryFailed, match="TLS"):
             await Prometheus(PrometheusSettings(server.url, token, None, None, "")).query("up")
 
 
 async def test_a_failed_query_is_not_retried(exporter):
     exporter.status = 503
-    with pytest.raises(Unknown, match="answered 503"):
+    with pytest.raises(QueryFailed, match="answered 503"):
         await Prometheus(PrometheusSettings(exporter.url, None, None, None, "")).query("up")
     assert len(exporter.requests) == 1
 

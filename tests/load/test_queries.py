@@ -4,13 +4,13 @@ import time
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.clients.prometheus import Prometheus, PrometheusSettings
-from shunter.clients.readers import Readers
+from shunter.controller.monitoring.readers import Readers
 from shunter.load.fleets import Place
 from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
+from shunter.runtime.prometheus import Prometheus, PrometheusSettings
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
 from testbed.processes import closed_address
 from tests.support.factories import a_backend
 from tests.support.prometheus import capture, labelled

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from shunter.contracts.load import Usage
 from shunter.load.budget import Claim, Limit, share
-from shunter.load.ledger import Ledger
+from shunter.load.fleet_load import Ledger
 from shunter.load.sample import Sample
 from shunter.load.scaling import Policy, Replicas, Scaler
+from shunter.spec.formats.load import Usage
 
 WINDOW = 60
 

@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.contracts.load import BackendLoad, LoadSnapshot
-from shunter.contracts.plans import Level
-from shunter.engine.course import Course
-from shunter.engine.errors import Code, RunError
+from shunter.engine.plan_selector import Course
+from shunter.load.backend_state import MAX_HELD, Call, Ending
 from shunter.load.breaker import Breaker
-from shunter.load.ledger import Ledger
-from shunter.load.track import MAX_HELD, Call, Ending
+from shunter.load.fleet_load import Ledger
 from shunter.load.traffic import Traffic
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.load import BackendLoad, LoadSnapshot
+from shunter.spec.formats.plans import Level
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of
 from tests.support.properties import seeded
 

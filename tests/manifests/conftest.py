@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from shunter.manifests.reader import ManifestError, read_manifests
+from shunter.spec.manifests.reader import ManifestError, read_manifests
 
 
 @pytest.fixture(autouse=True)

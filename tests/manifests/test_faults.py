@@ -7,10 +7,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shunter.manifests.documents import read_documents
-from shunter.manifests.findings import MAX_FINDINGS
-from shunter.manifests.reader import ManifestError, read_manifests
-from shunter.manifests.sources import MAX_FILE_BYTES
+from shunter.spec.manifests.documents import read_documents
+from shunter.spec.manifests.findings import MAX_FINDINGS
+from shunter.spec.manifests.reader import ManifestError, read_manifests
+from shunter.spec.manifests.sources import MAX_FILE_BYTES
 from tests.manifests.texts import CLEAN, a_backend, a_profile, a_step, a_workflow
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))

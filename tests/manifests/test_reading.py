@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from shunter.manifests.documents import read_documents
-from shunter.manifests.reader import ManifestError, read_manifests
+from shunter.spec.manifests.documents import read_documents
+from shunter.spec.manifests.reader import ManifestError, read_manifests
 from tests.manifests.texts import CLEAN, a_backend, a_step, a_workflow
 
 OBJECTS = [document.root.value for document in read_documents(CLEAN, "clean.yaml")]

@@ -1,6 +1,6 @@
 """Small manifests, as text. What is passed in starts on line 5, or on line 7 for a step."""
 
-from shunter.api.examples import EXAMPLES
+from shunter.spec.kinds.examples import EXAMPLES
 
 CLEAN = "---\n".join(EXAMPLES.values())
 

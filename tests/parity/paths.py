@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from shunter.attribution.chat import HttpChat
-from shunter.attribution.judge import JudgeUnavailable, TooLong
-from shunter.attribution.prompts import Question
-from shunter.clients.http import new_session
-from shunter.local.evals.command import Options, evaluate
-from shunter.local.profiles import measure
-from shunter.local.workspace import Workspace
-from shunter.profiling.calls import Limits
+from shunter.engine.workspace import Workspace
+from shunter.models.http import new_session
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.judge import JudgeUnavailable, TooLong
+from shunter.quality.attribution.prompts import Question
+from shunter.quality.evaluation.running.command import Options, evaluate
+from shunter.quality.profiling.calls import Limits
+from shunter.quality.profiling.command import measure
 from shunter.runtime.errors import FatalError
 from tests.parity.servers import Says, Server
 from tests.support.cli import save

@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from shunter.api.parse import parse_resource
-from shunter.api.profile import Profile
-from shunter.contracts.live import MAX_TALLIES
 from shunter.load.live import HALF_LIFE_SECONDS, Recent, Tallies
 from shunter.planner.drift import describe, drifts
+from shunter.spec.formats.live import MAX_TALLIES
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.profile import Profile
 from tests.support.factories import a_profile, a_row
 
 

@@ -1,11 +1,12 @@
 import itertools
 
 from benchmarks.workflows import a_workflow
-from shunter.local.views import new_console, show_workflow
+from shunter.cli.local.views import show_workflow
 from shunter.planner import compile as compiling
 from shunter.planner.compile import compile_workflow
 from shunter.planner.effort import TIME_LIMIT_SECONDS, Effort
 from shunter.planner.report import report
+from shunter.runtime.terminal import new_console
 
 
 def test_a_large_workflow_repeats_exactly_and_shows_its_gap(monkeypatch, capsys):

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.api.problems import SpecError
 from shunter.planner.ilp import solve
 from shunter.planner.problem import MEASURES, Axis, Pick, Problem, Task
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, compiled, llm
 from tests.support.properties import seeded
 

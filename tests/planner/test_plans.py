@@ -2,11 +2,11 @@ import json
 
 import pytest
 
-from shunter.api.problems import SpecError
-from shunter.api.status import Reason
-from shunter.contracts.plans import NORMAL
 from shunter.planner.report import report
 from shunter.planner.shape import shape
+from shunter.spec.formats.plans import NORMAL
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.status import Reason
 from tests.support.factories import (
     a_backend,
     a_fleet,

@@ -72,5 +72,5 @@ def test_a_swap_is_predicted_as_the_whole_plan_would_be():
 
 
 def test_the_engine_replans_with_no_solver_loaded():
-    code = "import sys, shunter.engine.route; print({'pulp', 'highspy', 'numpy'} & set(sys.modules))"
+    code = "import sys, shunter.engine.plan_set; print({'pulp', 'highspy', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

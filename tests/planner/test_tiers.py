@@ -3,9 +3,9 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.contracts.plans import Level, tier_name
 from shunter.planner.report import report
 from shunter.planner.tiers import MAX_TIERS, tiers_for
+from shunter.spec.formats.plans import Level, tier_name
 from tests.support.factories import a_backend, a_fleet, a_profile, a_row, a_workflow, compiled, llm
 from tests.support.properties import seeded
 

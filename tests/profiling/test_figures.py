@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import pytest
 
-from shunter.engine.errors import MID_ANSWER, Code, RunError
 from shunter.engine.ports import Completion
-from shunter.evaluation.example import Example
 from shunter.planner.report import warnings_about
-from shunter.profiling.calls import BackendFailed
-from shunter.profiling.journal import open_journal
+from shunter.quality.evaluation.example import Example
+from shunter.quality.profiling.calls import BackendFailed
+from shunter.quality.profiling.journal import open_journal
 from shunter.runtime.errors import FatalError
+from shunter.spec.errors import MID_ANSWER, Code, RunError
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, compiled, llm
 from tests.support.profiling import FLEET, asked, echo, numbered, profile
 from tests.support.scripted import Models

@@ -1,7 +1,7 @@
 import pytest
 
 from shunter.engine.ports import Completion, ToolUse
-from shunter.evaluation.example import Example
+from shunter.quality.evaluation.example import Example
 from tests.support.factories import a_workflow, compiled, llm, tool
 from tests.support.profiling import FLEET, asked, echo, numbered, profile
 from tests.support.scripted import Models, Tools

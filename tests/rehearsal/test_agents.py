@@ -2,10 +2,10 @@
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.rehearsal.setting import Arrival, Assumptions
-from shunter.rehearsal.world import World
+from shunter.simulation.setting import Arrival, Assumptions
+from shunter.simulation.world import World
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
 from tests.support.cli import EXAMPLES, save, shunter
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of, tool
 

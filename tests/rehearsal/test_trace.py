@@ -1,9 +1,9 @@
 import pytest
 
-from shunter.rehearsal.arrivals import dealt, scaled
-from shunter.rehearsal.setting import Arrival
-from shunter.rehearsal.trace import Row, read_trace
 from shunter.runtime.errors import FatalError
+from shunter.simulation.arrivals import dealt, scaled
+from shunter.simulation.setting import Arrival
+from shunter.simulation.trace import Row, read_trace
 
 
 @pytest.fixture

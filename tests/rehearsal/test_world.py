@@ -3,12 +3,12 @@ from itertools import accumulate
 
 import pytest
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.rehearsal.runs import Fate
-from shunter.rehearsal.setting import Arrival, Assumptions
-from shunter.rehearsal.summary import Service, capacities
-from shunter.rehearsal.world import World
+from shunter.simulation.runs import Fate
+from shunter.simulation.setting import Arrival, Assumptions
+from shunter.simulation.summary import Service, capacities
+from shunter.simulation.world import World
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of, tool
 
 

@@ -7,8 +7,8 @@ import openai
 import pytest
 from aiohttp import web
 
-from shunter.contracts.load import BackendLoad, LoadSnapshot
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.load import BackendLoad, LoadSnapshot
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm, manifest
 
 HI = [{"role": "user", "content": "one two three"}]

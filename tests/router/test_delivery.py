@@ -5,10 +5,10 @@ from functools import cache
 
 import pytest
 
-from shunter.contracts.bundle import digest
-from shunter.contracts.sync import Offer, SyncReply
 from shunter.router.catalog import Catalog
 from shunter.router.delivery import Delivery
+from shunter.spec.formats.bundle import digest
+from shunter.spec.formats.sync import Offer, SyncReply
 from testbed.processes import free_port
 from tests.support.factories import compiled
 from tests.support.processes import mount, start_router  # noqa: F401 - a fixture

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from shunter.contracts.load import BackendLoad, LoadSnapshot
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.load import BackendLoad, LoadSnapshot
 from tests.support.factories import a_backend, a_workflow, llm
 from tests.support.waiting import eventually
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
-from shunter.local.server import LocalServer
+from shunter.cli.local.server import LocalServer
 from shunter.router.openapi import document
 from testbed import REPOSITORY
 from tests.support.cli import save

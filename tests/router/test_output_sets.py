@@ -1,4 +1,4 @@
-from shunter.contracts.plans import Level
+from shunter.spec.formats.plans import Level
 from tests.support.factories import a_workflow, llm, program_of
 
 

@@ -11,8 +11,8 @@ from aiohttp import web
 from langchain_core.exceptions import ContextOverflowError
 from langchain_openai import ChatOpenAI
 
-from shunter.contracts.bundle import Endpoint
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.bundle import Endpoint
 from tests.support.cli import save, serving
 from tests.support.factories import a_backend, a_workflow
 from tests.support.waiting import eventually

@@ -5,9 +5,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from yarl import URL
 
-from shunter.engine.errors import Code
 from shunter.router.replies import STATUSES
 from shunter.router.requests import MAX_BODY_BYTES
+from shunter.spec.errors import Code
 from tests.support.factories import a_workflow
 
 RUNS = "/v1/workflows/support/runs"

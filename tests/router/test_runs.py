@@ -5,7 +5,7 @@ import pytest
 from aiohttp import web
 
 from shunter.runtime.logs import JsonFormatter
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm, tool
 from tests.support.waiting import eventually
 

@@ -2,8 +2,8 @@
 
 import json
 
-from shunter.clients.sse import SseParser
-from shunter.simulator.settings import Fault
+from shunter.models.sse import SseParser
+from shunter.simulation.mock.settings import Fault
 from tests.support.factories import a_workflow, llm
 
 HI = [{"role": "user", "content": "one two three"}]

@@ -10,7 +10,7 @@ import pytest
 from aiohttp import web
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from shunter.clients.secrets import local_secrets
+from shunter.models.secrets import local_secrets
 from shunter.router.app import Router
 from shunter.router.tracing.switch import is_wanted, router_ports
 from tests.support.factories import a_workflow, llm, manifest, tool

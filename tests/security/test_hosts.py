@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 from aiohttp.resolver import DefaultResolver
 
-from shunter.api.hosts import AllowedHosts
-from shunter.clients import http
-from shunter.kube.kinds import BACKENDS
+from shunter.models import http
+from shunter.spec.kinds.hosts import AllowedHosts
+from shunter.spec.kinds.registry import BACKENDS
 from tests.support.cli import save, shunter
 from tests.support.factories import a_backend, a_workflow, llm, tool
 from tests.support.processes import start_controller  # noqa: F401 - a fixture

@@ -8,7 +8,8 @@ import json
 import pytest
 
 from shunter.controller.status import condition
-from shunter.kube.kinds import BACKENDS, DEPLOYMENTS
+from shunter.runtime.kube.kinds import DEPLOYMENTS
+from shunter.spec.kinds.registry import BACKENDS
 from tests.support.factories import a_backend, a_workflow
 from tests.support.processes import ControllerProcess
 from tests.support.tenant import Tenant, tenant  # noqa: F401 - a fixture

@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 
 from shunter.runtime.listener import listening
-from shunter.simulator.server import Simulator
-from shunter.simulator.settings import Settings
+from shunter.simulation.mock.server import Simulator
+from shunter.simulation.mock.settings import Settings
 
 
 @pytest.fixture

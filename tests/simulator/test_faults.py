@@ -4,7 +4,7 @@ import json
 import aiohttp
 import pytest
 
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
 from tests.simulator.talk import CHAT, a_chat, ask, choice, frames, streamed_text, until
 
 

@@ -5,7 +5,7 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-from shunter.simulator.sampling import Unsatisfied, sample
+from shunter.simulation.mock.sampling import Unsatisfied, sample
 from tests.simulator.talk import ask
 
 

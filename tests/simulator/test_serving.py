@@ -6,7 +6,7 @@ import sys
 import aiohttp
 import pytest
 
-from shunter.simulator.settings import Fault
+from shunter.simulation.mock.settings import Fault
 from tests.simulator.talk import CHAT, a_chat, ask, choice, frames, readings, streamed_text, until
 
 

@@ -6,15 +6,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import aiohttp
 
-from shunter.attribution.attribute import Attributor
-from shunter.attribution.budget import Budget
-from shunter.attribution.log import Entry, Log
-from shunter.attribution.server import Server
-from shunter.clients.secrets import local_secrets
-from shunter.local.recording import recording_here
+from shunter.cli.local.recording import recording_here
+from shunter.models.secrets import local_secrets
+from shunter.quality.attribution.attribute import Attributor
+from shunter.quality.attribution.budget import Budget
+from shunter.quality.attribution.log import Entry, Log
+from shunter.quality.attribution.server import Server
 from shunter.router.app import Router
-from shunter.simulator.server import Simulator
-from shunter.simulator.settings import Settings
+from shunter.simulation.mock.server import Simulator
+from shunter.simulation.mock.settings import Settings
 from tests.support.factories import a_workflow, llm
 from tests.support.rig import Rig
 

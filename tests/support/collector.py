@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from shunter.collector.api import Collector
-from shunter.contracts.batch import HEADER
+from shunter.collector.store.database import Database
 from shunter.runtime.listener import listening
-from shunter.store.database import Database
+from shunter.spec.formats.batch import HEADER
 from tests.support.processes import Process
 from tests.support.rig import Reply
 

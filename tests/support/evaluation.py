@@ -1,9 +1,9 @@
 """Suites read, and runs graded, with no process and no model."""
 
 from shunter.engine.detector import detector
-from shunter.evaluation.results import CaseResult, StepResult
-from shunter.evaluation.scoring import Grader, Outcome
-from shunter.evaluation.suite import chosen, read_suite
+from shunter.quality.evaluation.results import CaseResult, StepResult
+from shunter.quality.evaluation.scoring import Grader, Outcome
+from shunter.quality.evaluation.suite import chosen, read_suite
 from tests.support.factories import a_workflow, graph_of, llm
 
 TWO_STEPS = a_workflow(

@@ -1,13 +1,13 @@
 """Small builders for manifests, and shortcuts from manifests to graphs, plans and programs."""
 
-from shunter.api.backend import ModelBackend
-from shunter.api.parse import parse_resource
-from shunter.api.profile import Profile
-from shunter.api.workflow import AgentWorkflow
-from shunter.engine.program import Program
+from shunter.engine.loaded import Program
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
-from shunter.workflow.build import build_graph
+from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.profile import Profile
+from shunter.spec.kinds.workflow import AgentWorkflow
 from testbed.processes import closed_address
 
 NOWHERE = f"http://{closed_address()}/v1"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from shunter.contracts.delivery import config_map_name
+from shunter.spec.formats.delivery import config_map_name
 from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import free_port, run, wait_until
 from tests.support.cli import SHUNTER

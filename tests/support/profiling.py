@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from shunter.contracts.bundle import Endpoint
-from shunter.evaluation.example import Example
 from shunter.planner.verified import VERIFIERS
-from shunter.profiling.calls import Calls, Limits
-from shunter.profiling.figures import manifests
-from shunter.profiling.journal import Journal
-from shunter.profiling.notes import notes
-from shunter.profiling.profiler import Measurements, Profiler
+from shunter.quality.evaluation.example import Example
+from shunter.quality.profiling.calls import Calls, Limits
+from shunter.quality.profiling.figures import manifests
+from shunter.quality.profiling.journal import Journal
+from shunter.quality.profiling.notes import notes
+from shunter.quality.profiling.profiler import Measurements, Profiler
+from shunter.spec.formats.bundle import Endpoint
 from tests.support.factories import a_backend, sources_of
 from tests.support.scripted import Tools
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 import aiohttp
 from aiohttp import web
 
-from shunter.clients.ports import http_ports
-from shunter.clients.secrets import local_secrets
+from shunter.engine.http_ports import http_ports
+from shunter.models.secrets import local_secrets
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
 from shunter.runtime.listener import listening
-from shunter.simulator.server import Simulator
-from shunter.simulator.settings import Settings
+from shunter.simulation.mock.server import Simulator
+from shunter.simulation.mock.settings import Settings
 from tests.support.factories import a_fleet, program_of
 
 
@@ -101,7 +101,7 @@ class Rig:
         self._stack.callback(self.tool.release.set)
         self.recorder = None
         if collector:
-            from shunter.local.recording import recording_here
+            from shunter.cli.local.recording import recording_here
 
             here = recording_here(self.catalog, local_secrets(self.secrets), None)
             self.recorder = await self._stack.enter_async_context(here)

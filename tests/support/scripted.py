@@ -5,9 +5,9 @@ import json
 
 from aiohttp import web
 
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Completion, Ports
 from shunter.engine.run import Run, RunRequest
+from shunter.spec.errors import Code, RunError
 from tests.support.factories import program_of
 
 

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from shunter.contracts.delivery import BUNDLE_KEY, TOKEN_AUDIENCE, config_map_name
 from shunter.controller.status import condition
-from shunter.kube.client import connect
-from shunter.kube.kinds import CONFIG_MAPS, EVENTS, PROFILES, WORKFLOWS
+from shunter.runtime.kube.client import connect
+from shunter.runtime.kube.kinds import CONFIG_MAPS, EVENTS
+from shunter.spec.formats.delivery import BUNDLE_KEY, TOKEN_AUDIENCE, config_map_name
+from shunter.spec.kinds.registry import PROFILES, WORKFLOWS
 from tests.support.factories import a_workflow
 from tests.support.processes import CONTROLLER_ACCOUNT
 from tests.support.waiting import eventually

@@ -1,7 +1,7 @@
 import pytest
 
-from shunter.api.problems import SpecError
-from shunter.workflow.schemas import Schema
+from shunter.spec.graph.schemas import Schema
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_workflow, graph_of, llm, tool
 
 STEP = ("spec", "steps", 0)

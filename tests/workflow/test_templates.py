@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.workflow import data
-from shunter.workflow.templates import Scope, Template, TemplateError
+from shunter.spec import data
+from shunter.spec.graph.templates import Scope, Template, TemplateError
 from tests.support.properties import seeded
 
 JSON = st.recursive(

@@ -10,9 +10,9 @@ from shunter.cli.common import Format, FormatOption, errors_as, print_json
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.attribution.job import Limits
-    from shunter.attribution.judge import Judge
-    from shunter.attribution.server import Server
+    from shunter.quality.attribution.job import Limits
+    from shunter.quality.attribution.judge import Judge
+    from shunter.quality.attribution.server import Server
 
 
 def blame(
@@ -37,9 +37,9 @@ def blame(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Name the agent and the step that a failed run is owed to, and test that by replay."""
-    from shunter.attribution.job import Limits
-    from shunter.attribution.judge import Judge
-    from shunter.clients.http import new_session
+    from shunter.models.http import new_session
+    from shunter.quality.attribution.job import Limits
+    from shunter.quality.attribution.judge import Judge
     from shunter.runtime import process
 
     if [bool(run), bool(files), pending].count(True) != 1:
@@ -65,9 +65,9 @@ def blame(
 
 
 async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, output: Format) -> None:
-    from shunter.attribution.attribute import Attributor
-    from shunter.attribution.budget import Budget, Postponed
-    from shunter.attribution.views import describe
+    from shunter.quality.attribution.attribute import Attributor
+    from shunter.quality.attribution.budget import Budget, Postponed
+    from shunter.quality.attribution.views import describe
 
     run = await router.run(name.strip())
     if run.failure is None:
@@ -98,8 +98,8 @@ async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, o
 
 
 async def _all(router: "Server", judge: "Judge | None", limits: "Limits", output: Format) -> None:
-    from shunter.attribution.attribute import Attributor
-    from shunter.attribution.job import Job
+    from shunter.quality.attribution.attribute import Attributor
+    from shunter.quality.attribution.job import Job
     from shunter.runtime.logs import configure_logs
 
     configure_logs()
@@ -126,10 +126,10 @@ async def _all(router: "Server", judge: "Judge | None", limits: "Limits", output
 
 
 async def _logs(files: list[str], judge: "Judge | None", calls: int, output: Format) -> None:
-    from shunter.attribution.budget import Budget
-    from shunter.attribution.formats.files import read_logs
-    from shunter.attribution.judge import JudgeUnavailable
-    from shunter.attribution.views import describe
+    from shunter.quality.attribution.budget import Budget
+    from shunter.quality.attribution.formats.files import read_logs
+    from shunter.quality.attribution.judge import JudgeUnavailable
+    from shunter.quality.attribution.views import describe
 
     logs, results = read_logs(files), list[dict[str, Any]]()
     if judge is None:

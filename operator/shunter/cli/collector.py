@@ -35,9 +35,9 @@ def collector(
         raise BadParameter("it cannot be given with --kubeconfig", param_hint="--tokens")
 
     from shunter.collector.main import Settings, run_collector
+    from shunter.collector.store.retention import Retention
     from shunter.runtime import process
     from shunter.runtime.logs import configure_logs
-    from shunter.store.retention import Retention
 
     async def main() -> None:
         retention = Retention(retention_days * 86_400, max_megabytes << 20)

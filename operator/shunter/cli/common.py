@@ -15,7 +15,7 @@ import typer
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.api.hosts import AllowedHosts
+    from shunter.spec.kinds.hosts import AllowedHosts
 
 
 class Format(StrEnum):
@@ -55,7 +55,7 @@ def variables(settings: list[str] | None) -> dict[str, str]:
 
 
 def allowed_hosts(patterns: list[str] | None) -> "AllowedHosts":
-    from shunter.api.hosts import AllowedHosts
+    from shunter.spec.kinds.hosts import AllowedHosts
 
     try:
         return AllowedHosts.of(patterns or ())
@@ -70,7 +70,7 @@ def print_json(value: Any) -> None:
 
 def manifest_files(paths: list[str], examples: list[str]) -> list[str]:
     """Examples, or a folder of them, may lie in a folder with the manifests."""
-    from shunter.manifests.sources import files_of
+    from shunter.spec.manifests.sources import files_of
 
     others = [Path(os.path.realpath(path)) for path in examples]
 

@@ -24,20 +24,20 @@ def doctor(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Check backends and the installation, and say how to mend what is wrong."""
-    from shunter.inspection.doctor.views import show_checks
-    from shunter.local.views import new_console
+    from shunter.cli.inspection.doctor.views import show_checks
     from shunter.runtime import process
+    from shunter.runtime.terminal import new_console
 
     if files and (everywhere or kubeconfig):
         raise BadParameter("it cannot be given with -A or --kubeconfig", param_hint="-f")
     with errors_as(output):
         if files:
-            from shunter.inspection.doctor.files import check_files
+            from shunter.cli.inspection.doctor.files import check_files
 
             checks = process.run(check_files(files, namespace, calls=calls))
         else:
-            from shunter.inspection.doctor.cluster import check_cluster
-            from shunter.kube.kubeconfig import users_scope
+            from shunter.cli.inspection.doctor.cluster import check_cluster
+            from shunter.runtime.kube.kubeconfig import users_scope
 
             checks = process.run(check_cluster(*users_scope(kubeconfig, namespace, everywhere), calls=calls))
     if output is Format.JSON:

@@ -9,7 +9,7 @@ from shunter.cli.common import Format, FormatOption, Namespace, errors_as, manif
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.local.evals.command import Options
+    from shunter.quality.evaluation.running.command import Options
 
 GATE_FAILED = 3
 
@@ -72,12 +72,12 @@ def evaluate(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run a suite, and report by language, domain and step. Exits with 3 if a threshold is not met."""
-    from shunter.api.language import normalise
-    from shunter.evaluation import gates
-    from shunter.local.evals import command, saving
-    from shunter.local.evals.terminal import show_report
-    from shunter.local.workspace import Workspace
+    from shunter.engine.workspace import Workspace
+    from shunter.quality.evaluation import gates
+    from shunter.quality.evaluation.running import command, saving
+    from shunter.quality.evaluation.running.terminal import show_report
     from shunter.runtime import process
+    from shunter.spec.kinds.language import normalise
 
     for wrong, flag, cause in (
         (bool(files) == (server is not None), "--server", "give either it or -f"),
@@ -131,9 +131,9 @@ def evaluate(
 
 
 def _self_test(options: "Options", output: Format) -> None:
-    from shunter.local.evals.command import self_test
-    from shunter.local.views import printable
+    from shunter.quality.evaluation.running.command import self_test
     from shunter.runtime import process
+    from shunter.runtime.terminal import printable
 
     suite, faults = process.run(self_test(options))
     if faults:

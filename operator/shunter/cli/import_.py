@@ -20,9 +20,9 @@ def import_(
     """Draft an AgentWorkflow from a LangGraph graph. The module is run; the graph is not."""
     from ruamel.yaml import YAML
 
-    from shunter.api.parse import parse_resource
-    from shunter.api.problems import SpecError
-    from shunter.api.workflow import AgentWorkflow
+    from shunter.spec.kinds.parse import parse_resource
+    from shunter.spec.kinds.problems import SpecError
+    from shunter.spec.kinds.workflow import AgentWorkflow
 
     with errors_as(output_format):
         try:

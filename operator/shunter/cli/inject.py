@@ -23,8 +23,8 @@ def inject(
     output_format: FormatOption = Format.TEXT,
 ) -> None:
     """Print the manifests, with the sidecar added to each pod labelled shunter.dev/inject: "true"."""
-    from shunter.injector.offline import inject_manifests
-    from shunter.injector.sidecar import Settings
+    from shunter.controller.injector.offline import inject_manifests
+    from shunter.controller.injector.sidecar import Settings
 
     if not image or image != image.strip():
         raise typer.BadParameter("expected an image name", param_hint="--image")

@@ -31,8 +31,8 @@ def injector(
     ] = None,
 ) -> None:
     """Run the webhook that adds the sidecar to labelled pods. The chart starts it."""
-    from shunter.injector.process import run_injector
-    from shunter.injector.sidecar import DEFAULT_RESOURCES, Settings
+    from shunter.controller.injector.process import run_injector
+    from shunter.controller.injector.sidecar import DEFAULT_RESOURCES, Settings
     from shunter.runtime.logs import configure_logs
     from shunter.runtime.process import run
 

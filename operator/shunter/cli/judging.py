@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
-from shunter.contracts.delivery import ROUTER_PORT
+from shunter.spec.formats.delivery import ROUTER_PORT
 
 if TYPE_CHECKING:
     from aiohttp import ClientSession
 
-    from shunter.attribution.chat import HttpChat
-    from shunter.attribution.server import Server
+    from shunter.quality.attribution.chat import HttpChat
+    from shunter.quality.attribution.server import Server
 
 SERVER = f"http://127.0.0.1:{ROUTER_PORT}"
 CONTEXT_TOKENS = 8192
@@ -35,7 +35,7 @@ Workflow = Annotated[str | None, Option("--workflow", metavar="NAME", help="Only
 
 
 def server_at(session: "ClientSession", url: str) -> "Server":
-    from shunter.attribution.server import Server
+    from shunter.quality.attribution.server import Server
 
     return Server(session, url, os.environ.get("SHUNTER_API_KEY", "").strip() or None)
 
@@ -44,7 +44,7 @@ def chat_with(
     session: "ClientSession", server: "Server", model: str | None, url: str | None
 ) -> "HttpChat | None":
     """Each key goes only to the server that it is for."""
-    from shunter.attribution.chat import HttpChat
+    from shunter.quality.attribution.chat import HttpChat
 
     if url:
         return HttpChat(session, url, model, os.environ.get("SHUNTER_JUDGE_API_KEY", "").strip() or None)

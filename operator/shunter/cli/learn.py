@@ -12,8 +12,8 @@ from shunter.cli.common import Format, FormatOption, errors_as, print_json
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.attribution.log import Log
-    from shunter.attribution.server import Server
+    from shunter.quality.attribution.log import Log
+    from shunter.quality.attribution.server import Server
 
 learn = Typer(help="Turn attributions into a better judge and better plans.", no_args_is_help=True)
 
@@ -33,8 +33,8 @@ def examples(
     context: judging.Context = judging.CONTEXT_TOKENS,
 ) -> None:
     """Print the judge's training data as chat JSONL. Runs that are held out for testing are left out."""
-    from shunter.attribution.learning.lessons import lessons_of
-    from shunter.clients.http import new_session
+    from shunter.models.http import new_session
+    from shunter.quality.attribution.learning.lessons import lessons_of
     from shunter.runtime import process
 
     async def main() -> list["Log"]:
@@ -62,8 +62,8 @@ def judge(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Write a LoRA adapter for the judge, and test it against --judge, or else against --base untuned."""
-    from shunter.attribution.learning.tuning import tune
-    from shunter.clients.http import new_session
+    from shunter.models.http import new_session
+    from shunter.quality.attribution.learning.tuning import tune
     from shunter.runtime import process
     from shunter.runtime.logs import configure_logs
 
@@ -99,10 +99,10 @@ def profiles(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Print the changes to impacts and Profiles that recorded runs call for, as YAML."""
-    from shunter.attribution.learning.proposals import propose
-    from shunter.clients.http import new_session
-    from shunter.contracts.trajectory import RunFilter
+    from shunter.models.http import new_session
+    from shunter.quality.attribution.learning.proposals import propose
     from shunter.runtime import process
+    from shunter.spec.formats.trajectory import RunFilter
 
     async def main() -> None:
         async with new_session() as session:
@@ -127,9 +127,9 @@ def profiles(
 async def _labelled(
     router: "Server", files: list[str] | None, workflow: str | None, most: int
 ) -> list["Log"]:
-    from shunter.attribution.formats.files import read_logs
-    from shunter.attribution.recorded import log_of
-    from shunter.contracts.trajectory import RunFilter
+    from shunter.quality.attribution.formats.files import read_logs
+    from shunter.quality.attribution.recorded import log_of
+    from shunter.spec.formats.trajectory import RunFilter
 
     judging.check_workflow(workflow)
     if files:

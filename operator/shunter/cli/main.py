@@ -9,7 +9,7 @@ from shunter import __version__
 from shunter.cli.blame import blame
 from shunter.cli.collector import collector
 from shunter.cli.controller import controller
-from shunter.cli.demo import demo
+from shunter.cli.demo.command import demo
 from shunter.cli.doctor import doctor
 from shunter.cli.evaluate import evaluate
 from shunter.cli.import_ import import_

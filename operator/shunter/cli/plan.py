@@ -19,10 +19,11 @@ def plan(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show which backend each step gets, and why."""
-    from shunter.local.views import new_console, show_workflow
-    from shunter.local.workspace import Workspace
+    from shunter.cli.local.views import show_workflow
+    from shunter.engine.workspace import Workspace
     from shunter.planner.mermaid import mermaid
     from shunter.planner.report import report
+    from shunter.runtime.terminal import new_console
 
     if base:
         if as_mermaid:
@@ -52,7 +53,7 @@ def plan(
 def _print_changes(
     base: list[str], files: list[str], name: str | None, namespace: str | None, output: Format
 ) -> None:
-    from shunter.local.changes import as_markdown, changes_between
+    from shunter.cli.local.changes import as_markdown, changes_between
 
     with errors_as(output):
         changes = changes_between(base, files, name, namespace)

@@ -34,12 +34,12 @@ def profile(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Measure each backend and verifier on examples, and write Profiles."""
-    from shunter.api.base import Verifier
-    from shunter.local.profile_file import Destination
-    from shunter.local.profiles import as_yaml, measure, show_report
-    from shunter.local.workspace import Workspace
-    from shunter.profiling.calls import Limits
+    from shunter.engine.workspace import Workspace
+    from shunter.quality.profiling.calls import Limits
+    from shunter.quality.profiling.command import as_yaml, measure, show_report
+    from shunter.quality.profiling.destination import Destination
     from shunter.runtime import process
+    from shunter.spec.kinds.base import Verifier
 
     known = get_args(Verifier)
     if unknown := [verifier for verifier in verifiers or () if verifier not in known]:

@@ -8,7 +8,7 @@ from typer import Option
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.clients.prometheus import PrometheusSettings
+    from shunter.runtime.prometheus import PrometheusSettings
 
 TENANT_HEADER = "X-Scope-OrgID"
 
@@ -22,7 +22,7 @@ TenantHeader = Annotated[str, Option(help="The header that carries the tenant.")
 def settings(
     url: str | None, token_file: Path | None, ca_file: Path | None, tenant: str | None, tenant_header: str
 ) -> "PrometheusSettings | None":
-    from shunter.clients.prometheus import PrometheusSettings
+    from shunter.runtime.prometheus import PrometheusSettings
 
     if not url and (token_file or ca_file or tenant):
         raise FatalError("the other --prometheus options need --prometheus-url")

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from shunter.cli.common import Format, FormatOption
-from shunter.contracts import delivery
-from shunter.contracts.batch import SPOOL_BYTES
+from shunter.spec.formats import delivery
+from shunter.spec.formats.batch import SPOOL_BYTES
 
 
 def router(

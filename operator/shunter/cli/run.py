@@ -9,7 +9,7 @@ from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.workflow.schemas import Schema
+    from shunter.spec.graph.schemas import Schema
 
 
 def run(
@@ -34,10 +34,11 @@ def run(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run a workflow once, in this process."""
-    from shunter.local.once import run_once
-    from shunter.local.views import new_console, printable, show_preview, show_run
-    from shunter.local.workspace import Workspace
+    from shunter.cli.local.once import run_once
+    from shunter.cli.local.views import show_preview, show_run
+    from shunter.engine.workspace import Workspace
     from shunter.runtime import process
+    from shunter.runtime.terminal import new_console, printable
 
     with errors_as(output):
         workspace = Workspace.read(files, namespace)
@@ -64,7 +65,7 @@ def run(
 
 def _parse_pairs(flag: str, pairs: list[str], schemas: Mapping[str, "Schema"]) -> dict[str, Any]:
     """`K=V` is text, so that 007 stays 007, unless its schema gives it a type other than string."""
-    from shunter.workflow.data import loads
+    from shunter.spec.data import loads
 
     inputs = {}
     for pair in pairs:

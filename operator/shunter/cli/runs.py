@@ -14,8 +14,8 @@ from shunter.cli import judging
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
 
 if TYPE_CHECKING:
-    from shunter.attribution.server import Server
-    from shunter.contracts.trajectory import RunFilter
+    from shunter.quality.attribution.server import Server
+    from shunter.spec.formats.trajectory import RunFilter
 
 runs = Typer(help="List, show, export, replay and delete recorded runs.", rich_markup_mode=None)
 
@@ -58,7 +58,7 @@ def list_runs(
     wanted = _filter(workflow, failed, status, blamed, since, until)
 
     async def work(router: "Server") -> None:
-        from shunter.inspection.runs import rows_of, show_rows
+        from shunter.cli.inspection.runs import rows_of, show_rows
 
         rows = [row async for row in rows_of(router, wanted, limit)]
         if output is Format.JSON:
@@ -79,7 +79,7 @@ def show(
     """Show a run's steps, its feedback, and the step that is blamed for it."""
 
     async def work(router: "Server") -> None:
-        from shunter.inspection.runs import show_run
+        from shunter.cli.inspection.runs import show_run
 
         found = await router.run(_id(run))
         if output is Format.JSON:
@@ -109,7 +109,7 @@ def export(
     wanted = _filter(workflow, failed, status, blamed, since, until)
 
     async def work(router: "Server") -> None:
-        from shunter.inspection.runs import trajectories
+        from shunter.cli.inspection.runs import trajectories
 
         found = trajectories(router, [_id(run) for run in ids or ()], wanted, limit or sys.maxsize)
         if output is Format.JSON:
@@ -135,14 +135,14 @@ def replay(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run a recorded run again, on the plans that it had. No side effect is sent."""
-    from shunter.contracts.replay import ReplayRequest
+    from shunter.spec.formats.replay import ReplayRequest
 
     if option and not step:
         raise BadParameter("it needs --step", param_hint="--option")
     request = _checked(ReplayRequest, step=step, option=option)
 
     async def work(router: "Server") -> None:
-        from shunter.inspection.runs import replayed, show_replay
+        from shunter.cli.inspection.runs import replayed, show_replay
 
         result = await replayed(router, _id(run), request)
         if output is Format.JSON:
@@ -170,7 +170,7 @@ def delete(
 
 
 def _with_router(url: str, output: Format, work: Callable[["Server"], Awaitable[None]]) -> None:
-    from shunter.clients.http import new_session
+    from shunter.models.http import new_session
     from shunter.runtime import process
 
     async def main() -> None:
@@ -195,7 +195,7 @@ def _filter(
     since: str | None,
     until: str | None,
 ) -> "RunFilter":
-    from shunter.contracts.trajectory import RunFilter
+    from shunter.spec.formats.trajectory import RunFilter
 
     period = {"since": _moment(since, "--since"), "until": _moment(until, "--until")}
     wanted: RunFilter = _checked(

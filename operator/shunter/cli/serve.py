@@ -8,7 +8,7 @@ from typer import Option
 
 from shunter.cli import prometheus
 from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as
-from shunter.contracts.delivery import ROUTER_PORT
+from shunter.spec.formats.delivery import ROUTER_PORT
 
 
 def serve(
@@ -30,8 +30,8 @@ def serve(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Plan and serve workflows from files, with no cluster. Edits to the files apply as they are saved."""
-    from shunter.local.blaming import keep_blaming
-    from shunter.local.server import LocalServer
+    from shunter.cli.local.blaming import keep_blaming
+    from shunter.cli.local.server import LocalServer
     from shunter.runtime import process
     from shunter.runtime.logs import configure_logs
 

@@ -30,13 +30,13 @@ def simulate(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Replay arrivals in virtual time, to size a fleet."""
-    from shunter.api.duration import seconds
-    from shunter.api.patterns import DURATION
-    from shunter.local import sizing
-    from shunter.local.views import new_console
-    from shunter.local.workspace import Workspace
-    from shunter.rehearsal.plot import plot as draw
-    from shunter.rehearsal.setting import Assumptions
+    from shunter.cli.local import sizing
+    from shunter.engine.workspace import Workspace
+    from shunter.runtime.terminal import new_console
+    from shunter.simulation.plot import plot as draw
+    from shunter.simulation.setting import Assumptions
+    from shunter.spec.kinds.duration import seconds
+    from shunter.spec.kinds.patterns import DURATION
 
     if not 0 < rate_scale <= 1e6:
         raise BadParameter("must be above 0, and at most a million", param_hint="--rate-scale")

@@ -9,7 +9,7 @@ from shunter.cli.common import Format, FormatOption
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
-    from shunter.simulator.settings import Settings
+    from shunter.simulation.mock.settings import Settings
 
 
 class MetricNames(StrEnum):
@@ -39,7 +39,7 @@ def simulator(
     from pydantic import ValidationError
 
     from shunter.runtime.process import run
-    from shunter.simulator.settings import Settings
+    from shunter.simulation.mock.settings import Settings
 
     try:
         settings = Settings(
@@ -66,7 +66,7 @@ async def _serve(settings: "Settings", host: str, port: int, startup_seconds: fl
 
     from shunter.runtime.listener import listening
     from shunter.runtime.process import stop_signal
-    from shunter.simulator.server import Simulator
+    from shunter.simulation.mock.server import Simulator
 
     stop = stop_signal()
     with suppress(TimeoutError):

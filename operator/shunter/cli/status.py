@@ -8,7 +8,7 @@ from typer import BadParameter, Option
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
 
 if TYPE_CHECKING:
-    from shunter.contracts.status import Overview
+    from shunter.spec.formats.status import Overview
 
 
 def status(
@@ -23,10 +23,10 @@ def status(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show backends, their load and replicas, workflows' tiers, and what needs attention."""
-    from shunter.inspection.router import read_router
-    from shunter.inspection.views import show_overview
-    from shunter.local.views import new_console
+    from shunter.cli.inspection.router import read_router
+    from shunter.cli.inspection.views import show_overview
     from shunter.runtime import process
+    from shunter.runtime.terminal import new_console
 
     if server is not None and (namespace or everywhere or kubeconfig):
         raise BadParameter("it cannot be given with -n, -A or --kubeconfig", param_hint="--server")
@@ -41,7 +41,7 @@ def status(
 
 
 async def _from_cluster(kubeconfig: Path | None, namespace: str | None, everywhere: bool) -> "Overview":
-    from shunter.inspection.cluster import read_cluster
-    from shunter.kube.kubeconfig import users_scope
+    from shunter.cli.inspection.cluster import read_cluster
+    from shunter.runtime.kube.kubeconfig import users_scope
 
     return await read_cluster(*users_scope(kubeconfig, namespace, everywhere))

@@ -19,7 +19,7 @@ def validate(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Check manifests offline, as the API server and the controller would."""
-    from shunter.local.workspace import Workspace
+    from shunter.engine.workspace import Workspace
 
     with errors_as(output):
         workspace = Workspace.read(files, namespace)

@@ -22,13 +22,16 @@ from prometheus_client import (
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
-from shunter.api.problems import suggestion
 from shunter.collector.batches import UnknownFormatError, fault_of, read_batch
 from shunter.collector.pages import add_page
-from shunter.contracts import trajectory as paths
-from shunter.contracts.base import Record
-from shunter.contracts.batch import BATCHES_PATH, MAX_BATCH_BYTES, Receipt
-from shunter.contracts.trajectory import (
+from shunter.collector.store.database import Database, StoreError
+from shunter.collector.store.queries import Queries
+from shunter.collector.store.retention import Retention, sweep
+from shunter.collector.store.runs import Runs
+from shunter.spec.formats import trajectory as paths
+from shunter.spec.formats.base import Record
+from shunter.spec.formats.batch import BATCHES_PATH, MAX_BATCH_BYTES, Receipt
+from shunter.spec.formats.trajectory import (
     Attribution,
     Bundles,
     Failures,
@@ -39,10 +42,7 @@ from shunter.contracts.trajectory import (
     RunFilter,
     Trajectory,
 )
-from shunter.store.database import Database, StoreError
-from shunter.store.queries import Queries
-from shunter.store.retention import Retention, sweep
-from shunter.store.runs import Runs
+from shunter.spec.kinds.problems import suggestion
 
 MAX_NOTE_BYTES = 1024 * 1024  # feedback, or an attribution
 BODY_SECONDS = 30

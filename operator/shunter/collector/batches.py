@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 import orjson
 from pydantic import ValidationError
 
-from shunter.contracts.batch import BUNDLE_PREFIX, HEADER
-from shunter.contracts.trajectory import BundleRow
-from shunter.store.runs import Arrival
+from shunter.collector.store.runs import Arrival
+from shunter.spec.formats.batch import BUNDLE_PREFIX, HEADER
+from shunter.spec.formats.trajectory import BundleRow
 
 SLICE_SECONDS = 0.002
 

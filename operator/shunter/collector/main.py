@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shunter.collector.api import Authenticate, Collector
-from shunter.contracts.delivery import TOKEN_AUDIENCE
+from shunter.collector.store.database import Database, StoreError
+from shunter.collector.store.retention import Retention
 from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
-from shunter.store.database import Database, StoreError
-from shunter.store.retention import Retention
+from shunter.spec.formats.delivery import TOKEN_AUDIENCE
 
 MIN_TOKEN_LENGTH = 16
 
@@ -61,8 +61,8 @@ async def _authentication(settings: Settings) -> AsyncIterator[Authenticate]:
         yield _from_files(settings.tokens)
         return
 
-    from shunter.kube.client import KubeError, connect
-    from shunter.kube.tokens import TokenReviewer
+    from shunter.runtime.kube.client import KubeError, connect
+    from shunter.runtime.kube.tokens import TokenReviewer
 
     async with connect(settings.kubeconfig) as kube:
         reviewer = TokenReviewer(kube, TOKEN_AUDIENCE)

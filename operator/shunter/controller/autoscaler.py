@@ -9,19 +9,20 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from shunter.api.backend import ModelBackend, Scaling
-from shunter.api.status import Reason
 from shunter.controller.cache import Cache, Key
 from shunter.controller.status import Finding
 from shunter.controller.survey import SURVEY_SECONDS, Survey, Surveyor
 from shunter.controller.workloads import SCALABLE
 from shunter.controller.writer import Writer
-from shunter.kube.client import KubeError
-from shunter.kube.kinds import BACKENDS, TARGET_KINDS
 from shunter.load.budget import Claim, Grant, Limit, share
-from shunter.load.ledger import Ledger
-from shunter.load.rivalry import Rivalry
+from shunter.load.conflict_backoff import Rivalry
+from shunter.load.fleet_load import Ledger
 from shunter.load.scaling import Policy, Scaler
+from shunter.runtime.kube.client import KubeError
+from shunter.runtime.kube.kinds import TARGET_KINDS
+from shunter.spec.kinds.backend import ModelBackend, Scaling
+from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.status import Reason
 
 RETRY_SECONDS = 15.0  # after a write was refused
 ADVICE_SECONDS = 30.0  # between events that only recommend

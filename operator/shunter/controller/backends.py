@@ -6,20 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from shunter.api.backend import ModelBackend
-from shunter.api.problems import SpecError
-from shunter.api.status import Reason
-from shunter.clients.monitor import Fleet, Monitor
-from shunter.clients.readers import Readers
 from shunter.controller.autoscaler import Autoscaler, Target, limitation, standing
 from shunter.controller.cache import Cache, Key
 from shunter.controller.digest import Digest, Report, report_in
+from shunter.controller.monitoring.monitor import Fleet, Monitor
+from shunter.controller.monitoring.readers import Readers
 from shunter.controller.status import Finding, Outcome
 from shunter.controller.survey import Survey, Surveyor
 from shunter.controller.writer import Writer
-from shunter.kube.client import Kube, Object
-from shunter.kube.kinds import BACKENDS
 from shunter.load.fleets import Place
+from shunter.runtime.kube.client import Kube, Object
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.status import Reason
 
 ROUND_SECONDS = 1.0
 FIRST_REPORT_SECONDS = 6.0  # how long a new backend's Ready may wait, so as to share a write with its load

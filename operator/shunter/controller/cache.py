@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
-from shunter.api.base import Resource
-from shunter.api.hosts import AllowedHosts
-from shunter.api.parse import parse_resource
-from shunter.api.problems import SpecError
-from shunter.kube.client import Listing, Object
-from shunter.kube.kinds import Kind
+from shunter.runtime.kube.client import Listing, Object
+from shunter.runtime.kube.kinds import Kind
+from shunter.spec.kinds.base import Resource
+from shunter.spec.kinds.hosts import AllowedHosts
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.problems import SpecError
 
 R = TypeVar("R", bound=Resource)
 

@@ -1,9 +1,9 @@
 """Pure builders for the objects that the controller creates. They carry none of their owner's labels."""
 
-from shunter.api.base import API_VERSION
-from shunter.api.workflow import AgentWorkflow
-from shunter.contracts.delivery import BUNDLE_KEY, config_map_name
-from shunter.kube.client import Object
+from shunter.runtime.kube.client import Object
+from shunter.spec.formats.delivery import BUNDLE_KEY, config_map_name
+from shunter.spec.kinds.base import API_VERSION
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 LABELS = {"app.kubernetes.io/managed-by": "shunter"}
 OUR_CONFIG_MAPS = ",".join(f"{key}={value}" for key, value in LABELS.items())

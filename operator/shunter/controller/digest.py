@@ -5,9 +5,9 @@ from collections import deque
 from dataclasses import dataclass, field, replace
 from statistics import median_low
 
-from shunter.api.status import Reason
 from shunter.controller.status import Finding
-from shunter.kube.client import Object
+from shunter.runtime.kube.client import Object
+from shunter.spec.kinds.status import Reason
 
 MEDIAN_SECONDS = 15.0
 PERSIST_SECONDS = 2.0  # a change that lasts less is never written

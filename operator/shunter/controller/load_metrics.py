@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from shunter.clients.monitor import Fleet
 from shunter.controller.autoscaler import Target
 from shunter.controller.backends import Backends, load_known
+from shunter.controller.monitoring.monitor import Fleet
 
 _HELP = {
     "load_known": "1 while every replica's metrics are read or there is no replica, else 0.",

@@ -5,19 +5,19 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from shunter.api.hosts import AllowedHosts
-from shunter.clients.http import new_session
-from shunter.clients.prometheus import Prometheus, PrometheusSettings
-from shunter.clients.readers import Readers
-from shunter.contracts.delivery import TOKEN_AUDIENCE
+from shunter.controller.monitoring.readers import Readers
 from shunter.controller.reconciler import Reconciler
 from shunter.controller.server import Server
 from shunter.controller.solver import SolverPool
 from shunter.controller.watch import Watcher
-from shunter.kube.client import connect
-from shunter.kube.tokens import TokenReviewer
+from shunter.models.http import new_session
+from shunter.runtime.kube.client import connect
+from shunter.runtime.kube.tokens import TokenReviewer
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
+from shunter.runtime.prometheus import Prometheus, PrometheusSettings
+from shunter.spec.formats.delivery import TOKEN_AUDIENCE
+from shunter.spec.kinds.hosts import AllowedHosts
 
 log = logging.getLogger(__name__)
 

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 
-from shunter.api.backend import ModelBackend
-from shunter.api.profile import Drift, Profile
-from shunter.api.status import Reason
-from shunter.contracts.live import Tally
 from shunter.controller.cache import Cache, Key
 from shunter.controller.status import Finding, Outcome, condition
-from shunter.kube.client import Object
-from shunter.kube.kinds import BACKENDS, PROFILES
 from shunter.load.live import Live, Recent
 from shunter.planner.drift import describe, drifts
 from shunter.planner.staleness import current, staleness
+from shunter.runtime.kube.client import Object
+from shunter.spec.formats.live import Tally
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.profile import Drift, Profile
+from shunter.spec.kinds.registry import BACKENDS, PROFILES
+from shunter.spec.kinds.status import Reason
 
 
 def decide(profile: Profile, body: Object, models: Mapping[str, str], live: Live) -> Outcome:

@@ -4,13 +4,9 @@ import asyncio
 import logging
 from dataclasses import replace
 
-from shunter.api.hosts import AllowedHosts
-from shunter.api.problems import SpecError
-from shunter.api.status import Reason
-from shunter.clients.readers import Readers
-from shunter.contracts.delivery import config_map_name
 from shunter.controller.backends import Backends
 from shunter.controller.cache import Cache, Key, same_spec
+from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
 from shunter.controller.queue import WorkQueue
 from shunter.controller.solver import SolverPool
@@ -18,8 +14,13 @@ from shunter.controller.status import Outcome
 from shunter.controller.tiers import TierBoard
 from shunter.controller.workflows import Workflows
 from shunter.controller.writer import Writer
-from shunter.kube.client import Kube, KubeError, Object
-from shunter.kube.kinds import BACKENDS, CONFIG_MAPS, PROFILES, WORKFLOWS
+from shunter.runtime.kube.client import Kube, KubeError, Object
+from shunter.runtime.kube.kinds import CONFIG_MAPS
+from shunter.spec.formats.delivery import config_map_name
+from shunter.spec.kinds.hosts import AllowedHosts
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.status import Reason
 
 REVIEW_SECONDS = 1.0
 _OUTLIVE_ERRORS = ("plan", "tier", "drift")

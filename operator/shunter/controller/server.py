@@ -11,19 +11,19 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
-from shunter.api.backend import ModelBackend
-from shunter.contracts.bundle import Endpoint
-from shunter.contracts.load import LoadSnapshot
-from shunter.contracts.plans import Level
-from shunter.contracts.sync import SYNC_PATH, Offer, SyncReply, SyncRequest
 from shunter.controller.cache import Key
 from shunter.controller.load_metrics import LoadCollector
 from shunter.controller.reconciler import Reconciler
 from shunter.controller.status import condition
 from shunter.controller.watch import Watcher
-from shunter.kube.client import KubeError
-from shunter.kube.kinds import BACKENDS, WORKFLOWS
-from shunter.kube.tokens import TokenReviewer
+from shunter.runtime.kube.client import KubeError
+from shunter.runtime.kube.tokens import TokenReviewer
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.load import LoadSnapshot
+from shunter.spec.formats.plans import Level
+from shunter.spec.formats.sync import SYNC_PATH, Offer, SyncReply, SyncRequest
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.registry import BACKENDS, WORKFLOWS
 
 
 class Server:

@@ -9,8 +9,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-from shunter.contracts.bundle import Release, read_release
 from shunter.planner.sources import Sources
+from shunter.spec.formats.bundle import Release, read_release
 
 
 class SolverPool:

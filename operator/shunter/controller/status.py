@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.api.status import Reason
-from shunter.contracts.bundle import Release
-from shunter.contracts.delivery import config_map_name
-from shunter.kube.client import Object
+from shunter.runtime.kube.client import Object
+from shunter.spec.formats.bundle import Release
+from shunter.spec.formats.delivery import config_map_name
+from shunter.spec.kinds.status import Reason
 
 _HEALTHY = {Reason.PLANNED, Reason.ACCEPTED}
 _NEEDS_AN_EDIT = {

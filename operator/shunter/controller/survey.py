@@ -7,8 +7,6 @@ import asyncio
 import math
 from dataclasses import dataclass
 
-from shunter.api.backend import ModelBackend, TargetRef
-from shunter.api.status import Reason
 from shunter.controller.workloads import (
     Workload,
     autoscaler_of,
@@ -17,16 +15,18 @@ from shunter.controller.workloads import (
     pod_selector,
     workload_of,
 )
-from shunter.kube.client import Kube, KubeError
-from shunter.kube.kinds import (
+from shunter.load.fleets import Address, Place
+from shunter.load.meter import Unknown
+from shunter.runtime.kube.client import Kube, KubeError
+from shunter.runtime.kube.kinds import (
     AUTOSCALERS,
     ENDPOINT_SLICES,
     PODS,
     SERVICES,
     TARGET_KINDS,
 )
-from shunter.load.fleets import Address, Place
-from shunter.load.meter import Unknown
+from shunter.spec.kinds.backend import ModelBackend, TargetRef
+from shunter.spec.kinds.status import Reason
 
 REFRESH_SECONDS = 5.0  # for Services, autoscalers, and the pods of a workload that has not changed
 SURVEY_SECONDS = 5.0

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-from shunter.contracts.plans import NORMAL, Tier, tier_name
 from shunter.controller.cache import Key
-from shunter.load.ledger import REPORT_SECONDS
+from shunter.load.fleet_load import REPORT_SECONDS
+from shunter.spec.formats.plans import NORMAL, Tier, tier_name
 
 PERSIST_SECONDS = 3.0  # a change that lasts less is never written; routers find a new controller sooner
 INTERVAL_SECONDS = 10.0  # between writes

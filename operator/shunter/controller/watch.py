@@ -15,9 +15,10 @@ import kopf
 
 from shunter.controller.cache import Cache, Key
 from shunter.controller.children import OUR_CONFIG_MAPS
-from shunter.kube.client import Kube, KubeError
-from shunter.kube.kinds import BACKENDS, CONFIG_MAPS, PROFILES, WORKFLOWS, Kind
-from shunter.kube.kopf_login import connection_info
+from shunter.runtime.kube.client import Kube, KubeError
+from shunter.runtime.kube.kinds import CONFIG_MAPS, Kind
+from shunter.runtime.kube.kopf_login import connection_info
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 
 WATCHED: Mapping[Kind, str | None] = {
     WORKFLOWS: None,

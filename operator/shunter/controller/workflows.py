@@ -3,20 +3,20 @@
 import time
 from dataclasses import dataclass
 
-from shunter.api.backend import ModelBackend
-from shunter.api.problems import SpecError
-from shunter.api.profile import Profile
-from shunter.api.status import Reason
-from shunter.api.workflow import AgentWorkflow
-from shunter.contracts.bundle import BundleError, Release, publish, read_release
-from shunter.contracts.delivery import BUNDLE_KEY
 from shunter.controller.cache import Cache, Key
 from shunter.controller.solver import SolverPool
 from shunter.controller.status import Outcome, plan_status
 from shunter.controller.writer import Writer
-from shunter.kube.client import Object
-from shunter.kube.kinds import BACKENDS, PROFILES, WORKFLOWS
 from shunter.planner.sources import Sources
+from shunter.runtime.kube.client import Object
+from shunter.spec.formats.bundle import BundleError, Release, publish, read_release
+from shunter.spec.formats.delivery import BUNDLE_KEY
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.profile import Profile
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 
 @dataclass

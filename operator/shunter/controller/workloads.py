@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from shunter.kube.client import Object
 from shunter.load.fleets import Address, Place, authority
 from shunter.load.scaling import Replicas
+from shunter.runtime.kube.client import Object
 
 SCALABLE = "shunter.dev/scalable"
 

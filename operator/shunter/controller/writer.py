@@ -4,14 +4,14 @@ import asyncio
 import logging
 from datetime import UTC, datetime
 
-from shunter.api.problems import Problem, SpecError
-from shunter.api.status import Reason
-from shunter.contracts.delivery import config_map_name
 from shunter.controller.cache import Cache, Key
 from shunter.controller.children import differs, event_for, may_overwrite, plan_config_map
 from shunter.controller.status import Outcome, condition, merge_patch, status_for
-from shunter.kube.client import Kube, KubeError, Object
-from shunter.kube.kinds import CONFIG_MAPS, EVENTS
+from shunter.runtime.kube.client import Kube, KubeError, Object
+from shunter.runtime.kube.kinds import CONFIG_MAPS, EVENTS
+from shunter.spec.formats.delivery import config_map_name
+from shunter.spec.kinds.problems import Problem, SpecError
+from shunter.spec.kinds.status import Reason
 
 MAX_CONCURRENT_WRITES = 16
 

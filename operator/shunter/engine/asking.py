@@ -5,19 +5,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from shunter.engine.course import Course
 from shunter.engine.dispatch import dispatch
-from shunter.engine.errors import Code, RunError
+from shunter.engine.plan_selector import Course
 from shunter.engine.ports import Completion, McpCall, ToolCall, ToolDescription
-from shunter.engine.question import Answer, Question
+from shunter.engine.prompt import Answer, Question
 from shunter.engine.record import StepRecord
 from shunter.engine.retry import with_retries
 from shunter.engine.tokens import TokenTap
 from shunter.engine.tool_loop import converse
 from shunter.engine.verifiers import Panel, verify
 from shunter.planner.problem import Pick
-from shunter.workflow.graph import Node, ToolNode
-from shunter.workflow.templates import Scope
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node, ToolNode
+from shunter.spec.graph.templates import Scope
 
 if TYPE_CHECKING:
     from shunter.engine.steps import Steps

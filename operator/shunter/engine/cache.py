@@ -4,7 +4,7 @@ import hashlib
 from collections import OrderedDict
 from typing import Any
 
-from shunter.workflow import data
+from shunter.spec import data
 
 MAX_ENTRIES = 10_000
 MAX_BYTES = 16 * 1024 * 1024

@@ -16,7 +16,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from shunter.api.language import primary
+from shunter.spec.kinds.language import primary
 
 SAMPLE = 600  # characters, which bounds the time that the event loop is held
 MIN_LETTERS = 12

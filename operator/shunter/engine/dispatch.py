@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Completion, Models, StreamingModels
 from shunter.engine.tokens import TokenTap
-from shunter.load.track import Call, Ending, Lane
+from shunter.load.backend_state import Call, Ending, Lane
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
 
 
 class Passage:

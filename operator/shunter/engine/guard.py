@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from shunter.api.base import SecretKeyRef
-from shunter.api.tools import Http, Mcp
-from shunter.api.workflow import AgentWorkflowSpec
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Completion, McpCall, Ports, ToolCall, ToolDescription
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.base import SecretKeyRef
+from shunter.spec.kinds.tools import Http, Mcp
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 
 def is_side_effect(call: Http | Mcp | ToolCall | McpCall) -> bool:

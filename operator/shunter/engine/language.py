@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from shunter.api.language import normalise
 from shunter.engine.detector import detector, text_in
+from shunter.spec.kinds.language import normalise
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from shunter.api.step import ForEach, Repeat
-from shunter.engine.errors import Code, RunError
 from shunter.engine.record import StepRecord
-from shunter.workflow.graph import Node
-from shunter.workflow.templates import Scope, TemplateError
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, TemplateError
+from shunter.spec.kinds.step import ForEach, Repeat
 
 Once = Callable[[Scope], Awaitable[Any]]
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from shunter.api.step import Llm
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Completion
-from shunter.workflow import data
-from shunter.workflow.graph import Node
-from shunter.workflow.templates import Scope
+from shunter.spec import data
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope
+from shunter.spec.kinds.step import Llm
 
 
 def model_request(node: Node, llm: Llm, scope: Scope) -> dict[str, Any]:

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
-from shunter.api.tools import SecretHeader
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.errors import RunError
 from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
+from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.tools import SecretHeader
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,15 @@
 
 from typing import Any
 
-from shunter.engine.program import Program
+from shunter.engine.loaded import Program
 from shunter.engine.progress import Progress
 from shunter.engine.record import Status
 from shunter.engine.run import RunRequest
 from shunter.planner.problem import Axis, quality_of
 from shunter.planner.shape import shape
 from shunter.planner.tasks import problem_for
-from shunter.workflow.demand import Phase
-from shunter.workflow.narrow import cut, opened
+from shunter.spec.graph.demand import Phase
+from shunter.spec.graph.narrow import cut, opened
 
 
 def preview(program: Program, request: RunRequest) -> dict[str, Any]:

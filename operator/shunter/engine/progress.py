@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from shunter.api.problems import suggestion
-from shunter.engine.errors import Code, RunError
-from shunter.engine.layout import Layout
 from shunter.engine.record import Status, StepRecord
+from shunter.engine.request_graph import Layout
 from shunter.engine.steps import checked
-from shunter.workflow.demand import Demand, Phase
-from shunter.workflow.graph import Node
-from shunter.workflow.templates import Scope, Template, TemplateError, evaluate
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.demand import Demand, Phase
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, Template, TemplateError, evaluate
+from shunter.spec.kinds.problems import suggestion
 
 # A step's output if it is known without running it, as in a replay.
 Recall = Callable[[Node, Scope], tuple[Any] | None]

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
-from shunter.contracts.plans import NORMAL
-from shunter.engine.errors import Code, RunError
 from shunter.engine.language import UNSTATED, RequestLanguage
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.plans import NORMAL
 
 
 class Status(StrEnum):

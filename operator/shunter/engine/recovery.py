@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from shunter.engine.course import Course
-from shunter.engine.route import MAX_REPLANNED_OPTIONS
+from shunter.engine.plan_selector import Course
+from shunter.engine.plan_set import MAX_REPLANNED_OPTIONS
 from shunter.planner.problem import Assignment, Axis, Pick, Problem, Task
 from shunter.planner.replan import replan
-from shunter.workflow.graph import Graph, Node
-from shunter.workflow.templates import Scope
+from shunter.spec.graph.graph import Graph, Node
+from shunter.spec.graph.templates import Scope
 
 
 def writers(nodes: Mapping[str, Node], step: str, scope: Scope) -> list[str]:

@@ -8,21 +8,21 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from shunter.api.problems import suggestion
-from shunter.api.step import Step
-from shunter.api.workflow import Objective
-from shunter.contracts.bundle import GENERAL, Bundle, Release
-from shunter.contracts.plans import QUEUEING, Goal, Option, Pace, Plan, Use
-from shunter.contracts.replay import Replayed, ReplayRequest
-from shunter.contracts.trajectory import Trajectory
-from shunter.engine.errors import Code, RunError
 from shunter.engine.guard import Guard, Present
-from shunter.engine.memory import Memory
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.record import Status
+from shunter.engine.recorded_outputs import Memory
 from shunter.engine.run import Run, RunRequest
 from shunter.load.traffic import Traffic
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import GENERAL, Bundle, Release
+from shunter.spec.formats.plans import QUEUEING, Goal, Option, Pace, Plan, Use
+from shunter.spec.formats.replay import Replayed, ReplayRequest
+from shunter.spec.formats.trajectory import Trajectory
+from shunter.spec.kinds.problems import suggestion
+from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.workflow import Objective
 
 _NO_PACE = Pace(service_seconds=1, first_token_seconds=1, waits=[1e9] * len(QUEUEING))
 

@@ -5,10 +5,10 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from shunter.api.duration import seconds
-from shunter.api.step import Step
-from shunter.engine.errors import Code, RunError
 from shunter.engine.record import StepRecord
+from shunter.spec.errors import Code, RunError
+from shunter.spec.kinds.duration import seconds
+from shunter.spec.kinds.step import Step
 
 MAX_RETRY_WAIT = 60.0
 

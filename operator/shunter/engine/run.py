@@ -11,17 +11,17 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.engine.course import Course
-from shunter.engine.errors import Code, RunError
-from shunter.engine.growing import Grower
+from shunter.engine.growth import Grower
+from shunter.engine.loaded import Program
+from shunter.engine.plan_selector import Course
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.recovery import plan_repair, tainted, writers
+from shunter.engine.snapshot import Trail
 from shunter.engine.steps import Steps
 from shunter.engine.tokens import TokenTap, streamable
-from shunter.engine.trail import Trail
+from shunter.spec.errors import Code, RunError
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 
-from shunter.api.step import Step
 from shunter.engine.record import RunRecord, StepRecord
+from shunter.spec.kinds.step import Step
 
 Block = AbstractContextManager[object]
 

@@ -5,23 +5,23 @@ from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any
 
-from shunter.api.duration import seconds
-from shunter.api.step import Step
-from shunter.api.tools import Http, Mcp
 from shunter.engine.asking import Asking
-from shunter.engine.course import Course
-from shunter.engine.errors import Code, RunError
+from shunter.engine.loaded import Program
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
+from shunter.engine.plan_selector import Course
 from shunter.engine.ports import McpCall, Ports
-from shunter.engine.program import Program
-from shunter.engine.question import Turn, follow_up
+from shunter.engine.prompt import Turn, follow_up
 from shunter.engine.record import StepRecord
 from shunter.engine.retry import with_retries
 from shunter.engine.tokens import TokenTap
 from shunter.engine.tool_step import accepted, outgoing
-from shunter.workflow.graph import Node
-from shunter.workflow.templates import Scope, TemplateError, as_text, evaluate, templates_in
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
+from shunter.spec.kinds.duration import seconds
+from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.tools import Http, Mcp
 
 
 @dataclass(slots=True)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from shunter.workflow.graph import Graph
-from shunter.workflow.templates import Template
+from shunter.spec.graph.graph import Graph
+from shunter.spec.graph.templates import Template
 
 _OPENING, _CLOSING = "<think>", "</think>"
 

@@ -3,16 +3,16 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-from shunter.api.problems import suggestion
-from shunter.api.step import Llm
-from shunter.engine.errors import Code, RunError
 from shunter.engine.model_step import model_output, model_request
 from shunter.engine.ports import Completion, McpCall, ToolDescription, ToolUse
-from shunter.engine.question import Answer, Consult, Turn, follow_up
+from shunter.engine.prompt import Answer, Consult, Turn, follow_up
 from shunter.engine.tool_step import outgoing
-from shunter.workflow import data
-from shunter.workflow.graph import Node, ToolNode
-from shunter.workflow.templates import Scope, TemplateError, as_text
+from shunter.spec import data
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node, ToolNode
+from shunter.spec.graph.templates import Scope, TemplateError, as_text
+from shunter.spec.kinds.problems import suggestion
+from shunter.spec.kinds.step import Llm
 
 MAX_CALLS_PER_TURN = 32
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from shunter.api.tools import Http, Mcp
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import McpCall, ToolCall
-from shunter.workflow import data
-from shunter.workflow.templates import Scope, Template, TemplateError, as_text, evaluate
+from shunter.spec import data
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.templates import Scope, Template, TemplateError, as_text, evaluate
+from shunter.spec.kinds.tools import Http, Mcp
 
 FIELDS_HEADER = "Shunter-Fields"
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from shunter.engine.detector import detector, text_in
-from shunter.engine.question import Answer, Question, follow_up
+from shunter.engine.prompt import Answer, Question, follow_up
 from shunter.planner.verified import VOTES
 
 _VERDICT_TOKENS = 256  # room for a model that reasons before it says yes or no

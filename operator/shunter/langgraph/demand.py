@@ -13,8 +13,8 @@ from typing import Any, TypeVar, cast
 from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END
 
-from shunter.api.problems import suggestion
 from shunter.langgraph.flow import Choice, Flow, Graph
+from shunter.spec.kinds.problems import suggestion
 
 G = TypeVar("G", bound=Graph)
 

@@ -13,8 +13,8 @@ from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 
-from shunter.api.base import API_VERSION
 from shunter.langgraph.flow import Flow, Graph, step_name
+from shunter.spec.kinds.base import API_VERSION
 
 _MAX_DEPTH = 6
 

@@ -10,9 +10,9 @@ from typing import Any
 from langgraph.graph import StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from shunter.api.problems import suggestion
 from shunter.langgraph.flow import Graph
 from shunter.runtime.errors import FatalError
+from shunter.spec.kinds.problems import suggestion
 
 
 def load_graph(target: str) -> Graph:

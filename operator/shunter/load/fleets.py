@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from shunter.api.backend import ModelBackend
+from shunter.spec.kinds.backend import ModelBackend
 
 _NAME = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 _SERVICE_HOST = re.compile(rf"(?P<name>{_NAME})(\.(?P<namespace>{_NAME})(?P<suffix>\.svc(\..+)?)?)?")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from shunter.contracts.plans import QUEUEING, Level
+from shunter.spec.formats.plans import QUEUEING, Level
 
 
 @dataclass

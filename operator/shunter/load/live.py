@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from shunter.contracts.live import MAX_TALLIES, NOTHING, Moments, Tally
+from shunter.spec.formats.live import MAX_TALLIES, NOTHING, Moments, Tally
 
 MIN_TIMED_TOKENS = 8  # fewer may arrive in one packet
 MAX_TOKENS = 1e8  # beyond this, a server's count is nonsense

@@ -6,12 +6,12 @@ Whatever is not plainly a measurement of this one fleet raises `Unknown`, and ne
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
-from shunter.api.status import Reason
 from shunter.load.presets import Preset
 from shunter.load.sample import Sample
+from shunter.runtime.prometheus import Series
+from shunter.spec.kinds.status import Reason
 
 MEAN_SECONDS = 60.0  # latencies are means over this time
 ACTIVE_SECONDS = 5.0
@@ -27,22 +27,6 @@ class Unknown(Exception):
     def __init__(self, message: str, reason: Reason = Reason.METRICS_UNAVAILABLE) -> None:
         super().__init__(message)
         self.reason = reason
-
-
-@dataclass(frozen=True)
-class Series:
-    name: str
-    labels: Mapping[str, str]
-    value: float
-
-    @property
-    def replica(self) -> str:
-        return self.labels.get("pod") or self.labels.get("instance", "")
-
-    @property
-    def engine(self) -> tuple[str, str, str]:
-        """Data-parallel engines add up. Tensor-parallel ranks, and a pod scraped twice, only repeat."""
-        return self.replica, self.labels.get("engine", ""), self.labels.get("dp_rank", "")
 
 
 def usable(value: float) -> bool:

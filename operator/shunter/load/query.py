@@ -9,11 +9,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from shunter.api.backend import ModelBackend
-from shunter.api.status import Reason
 from shunter.load.fleets import Address, Place
-from shunter.load.meter import Series, Unknown, of_model, require_one_fleet
+from shunter.load.meter import Unknown, of_model, require_one_fleet
 from shunter.load.presets import Preset
+from shunter.runtime.prometheus import Series
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.status import Reason
 
 STALE_SECONDS = 90.0  # longer than Prometheus' default scrape interval, and shorter than its lookback
 _AGE = "shunter_age"

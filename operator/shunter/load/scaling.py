@@ -8,9 +8,9 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from shunter.api.backend import Scaling
-from shunter.api.duration import seconds
-from shunter.load.ledger import Ledger
+from shunter.load.fleet_load import Ledger
+from shunter.spec.kinds.backend import Scaling
+from shunter.spec.kinds.duration import seconds
 
 DEFAULT_CONCURRENCY = 32
 TOLERANCE = 0.1  # demand must pass the target by this share before a fleet grows

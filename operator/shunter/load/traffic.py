@@ -3,9 +3,9 @@
 import random
 from collections.abc import Iterable, Mapping
 
-from shunter.contracts.load import LoadSnapshot, Summary, Usage
+from shunter.load.backend_state import SNAPSHOT_SECONDS, Claim, Lane, Track
 from shunter.load.live import Tallies
-from shunter.load.track import SNAPSHOT_SECONDS, Claim, Lane, Track
+from shunter.spec.formats.load import LoadSnapshot, Summary, Usage
 
 HOLD_SECONDS = 3.0  # a level lasts for one to one and a half times this after the wait has fallen
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from shunter.contracts.plans import Option, Plan
 from shunter.planner.options import Field, tidy
 from shunter.planner.problem import Assignment, Axis, Problem, quality_of
 from shunter.planner.shape import Place
 from shunter.planner.tasks import Menus, pick_for, problem_for
-from shunter.workflow.graph import Graph
+from shunter.spec.formats.plans import Option, Plan
+from shunter.spec.graph.graph import Graph
 
 LIMIT_FIELDS = {Axis.LATENCY: "deadline", Axis.COST: "maxCost", Axis.LOSS: "minQuality"}
 

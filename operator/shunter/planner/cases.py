@@ -2,17 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 
-from shunter.api.backend import ModelBackendSpec
-from shunter.api.problems import Problem, SpecError
-from shunter.api.status import Reason
-from shunter.api.step import Step
+from shunter.planner.alternatives import choose_ways
 from shunter.planner.case import Case
 from shunter.planner.evidence import Evidence
 from shunter.planner.options import Field, field_for
 from shunter.planner.shape import shape
-from shunter.planner.ways import choose_ways
-from shunter.workflow.graph import Graph
-from shunter.workflow.narrow import cut
+from shunter.spec.graph.graph import Graph
+from shunter.spec.graph.narrow import cut
+from shunter.spec.kinds.backend import ModelBackendSpec
+from shunter.spec.kinds.problems import Problem, SpecError
+from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.step import Step
 
 
 def cases_for(graph: Graph, backends: Mapping[str, ModelBackendSpec], evidence: Evidence) -> tuple[Case, ...]:

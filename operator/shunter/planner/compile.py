@@ -7,11 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Generic, TypeVar
 
-from shunter.api.problems import Problem as SpecProblem
-from shunter.api.problems import SpecError
-from shunter.api.status import Reason
-from shunter.contracts.bundle import GENERAL, MAX_BYTES, Bundle, Endpoint, Release, publish
-from shunter.contracts.plans import Goal, Option, Pace, Plan, Tier
 from shunter.planner.case import Case
 from shunter.planner.cases import cases_for
 from shunter.planner.effort import Effort
@@ -21,7 +16,12 @@ from shunter.planner.options import ASSUMED_SPEED
 from shunter.planner.problem import Problem
 from shunter.planner.sources import Sources
 from shunter.planner.tiers import MAX_TIERS, Loading, TierPolicy, pace_for, tiers_for
-from shunter.workflow.build import build_graph
+from shunter.spec.formats.bundle import GENERAL, MAX_BYTES, Bundle, Endpoint, Release, publish
+from shunter.spec.formats.plans import Goal, Option, Pace, Plan, Tier
+from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.problems import Problem as SpecProblem
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.status import Reason
 
 # Tiers times options (and four more for each step), over all goals and languages. Past it, fewer tiers.
 WORK_BUDGET = 200_000

@@ -7,10 +7,10 @@ remembers no answer, leaves a status as it found it.
 import math
 from collections.abc import Iterator, Sequence
 
-from shunter.api.language import normalise
-from shunter.api.profile import Drift, Figure, Profile
 from shunter.load.live import Live, Sample, Work
 from shunter.planner.evidence import Evidence
+from shunter.spec.kinds.language import normalise
+from shunter.spec.kinds.profile import Drift, Figure, Profile
 
 MIN_ANSWERS = 30
 TOLERANCE = 1.5  # a factor, either way

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable
 
-from shunter.api.language import lookup_order, normalise
-from shunter.api.profile import Profile, SkillFigures, Speed, StepFigures
 from shunter.planner.staleness import Staleness
+from shunter.spec.kinds.language import lookup_order, normalise
+from shunter.spec.kinds.profile import Profile, SkillFigures, Speed, StepFigures
 
 MIN_SAMPLES = 20
 TRUSTED_SAMPLES = 200

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shunter.contracts.base import Record
-from shunter.contracts.plans import Plan
 from shunter.planner.case import LIMIT_FIELDS, Case
 from shunter.planner.options import lack_of_evidence
 from shunter.planner.problem import MEASURES, Axis, Problem, quality_of
 from shunter.planner.swaps import Swaps
+from shunter.spec.formats.base import Record
+from shunter.spec.formats.plans import Plan
 
 _MAX_ALTERNATIVES = 3
 

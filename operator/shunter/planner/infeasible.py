@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 
-from shunter.api.problems import Problem as SpecProblem
-from shunter.api.problems import SpecError
-from shunter.api.status import Reason
 from shunter.planner.case import LIMIT_FIELDS, Case
 from shunter.planner.effort import Effort
 from shunter.planner.problem import MEASURES, Axis, Problem, quality_of
+from shunter.spec.kinds.problems import Problem as SpecProblem
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.status import Reason
 
 
 def explain_infeasible(cases: Sequence[Case], effort: Effort) -> SpecError:

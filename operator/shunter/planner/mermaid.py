@@ -1,8 +1,8 @@
 """A workflow's graph in Mermaid, with the normal plan for all its outputs. Only checked names are drawn."""
 
 from shunter.planner.compile import Compiled
-from shunter.workflow.build import build_graph
-from shunter.workflow.graph import Node
+from shunter.spec.graph.build import build_graph
+from shunter.spec.graph.graph import Node
 
 
 def mermaid(compiled: Compiled) -> str:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from shunter.api.backend import ModelBackendSpec
-from shunter.api.profile import SkillFigures, Speed
-from shunter.api.step import Llm, Step
-from shunter.contracts.plans import Option, Use
 from shunter.planner.evidence import MIN_SAMPLES, Evidence, cautious_accuracy, is_thin
 from shunter.planner.verified import NEEDS_PARTNER, VERIFIERS, Figures, verified_option
+from shunter.spec.formats.plans import Option, Use
+from shunter.spec.kinds.backend import ModelBackendSpec
+from shunter.spec.kinds.profile import SkillFigures, Speed
+from shunter.spec.kinds.step import Llm, Step
 
 # Stand-ins where a Profile is silent. A plan is never refused on their account.
 ASSUMED_SPEED = Speed.model_validate({"firstTokenSeconds": 0.5, "tokensPerSecond": 30})

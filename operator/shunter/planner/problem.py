@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from operator import attrgetter
 
-from shunter.contracts.plans import Use
+from shunter.spec.formats.plans import Use
 
 MIN_FACTOR = 1e-6  # keeps the logarithm of a hopeless step finite
 TOLERANCE = 1e-9

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from shunter.contracts.bundle import Bundle
-from shunter.contracts.plans import NORMAL, QUEUEING, Goal, Plan, Tier, tier_name
 from shunter.planner.case import Case
 from shunter.planner.compile import Compiled
 from shunter.planner.explain import baselines, explain_steps, notes
+from shunter.spec.formats.bundle import Bundle
+from shunter.spec.formats.plans import NORMAL, QUEUEING, Goal, Plan, Tier, tier_name
 
 
 def report(compiled: Compiled) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from shunter.workflow.graph import Graph
+from shunter.spec.graph.graph import Graph
 
 # An error matters less with each model that stands between it and an output, since that one may recover.
 IMPACT_DECAY = 0.8

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from shunter import __version__
-from shunter.api.backend import ModelBackend, ModelBackendSpec
-from shunter.api.library import with_callees
-from shunter.api.problems import Problem, SpecError, suggestion
-from shunter.api.profile import Profile, StepFigures
-from shunter.api.status import Reason
-from shunter.api.workflow import AgentWorkflow, AgentWorkflowSpec
-from shunter.contracts.bundle import digest
 from shunter.planner.evidence import is_thin
 from shunter.planner.staleness import Staleness, current, staleness
-from shunter.workflow.inline import inlined
+from shunter.spec.formats.bundle import digest
+from shunter.spec.graph.inline import inlined
+from shunter.spec.kinds.backend import ModelBackend, ModelBackendSpec
+from shunter.spec.kinds.library import with_callees
+from shunter.spec.kinds.problems import Problem, SpecError, suggestion
+from shunter.spec.kinds.profile import Profile, StepFigures
+from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.workflow import AgentWorkflow, AgentWorkflowSpec
 
 _UNPLANNED = {name: ModelBackendSpec.model_fields[name].default for name in ("metrics", "scaling", "suspend")}
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from shunter.api.problems import FieldPath
-from shunter.api.profile import Profile, SkillFigures
+from shunter.spec.kinds.problems import FieldPath
+from shunter.spec.kinds.profile import Profile, SkillFigures
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from shunter.api.duration import seconds
-from shunter.api.workflow import Objective
-from shunter.contracts.plans import Option
 from shunter.planner.problem import Axis, Pick, Problem, Task, loss_of
 from shunter.planner.shape import Place
-from shunter.workflow.graph import Graph
+from shunter.spec.formats.plans import Option
+from shunter.spec.graph.graph import Graph
+from shunter.spec.kinds.duration import seconds
+from shunter.spec.kinds.workflow import Objective
 
 Menus = Mapping[str, Sequence[Option]]  # by model step
 

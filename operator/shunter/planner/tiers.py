@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from itertools import islice, permutations, product
 from statistics import fmean
 
-from shunter.api.profile import Speed
-from shunter.api.workflow import DEFAULT_PRIORITY
-from shunter.contracts.plans import QUEUEING, Level, Pace, Plan, Tier
 from shunter.planner.options import tidy
 from shunter.planner.problem import Assignment, Axis, Pick, Problem, Task
+from shunter.spec.formats.plans import QUEUEING, Level, Pace, Plan, Tier
+from shunter.spec.kinds.profile import Speed
+from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
 MAX_TIERS = 216  # every tier of three backends
 REFERENCE_TOKENS = 256  # prices are for a reply of this length, so they are the same for every workflow

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from shunter.api.backend import Cost
-from shunter.api.profile import SkillFigures, Speed
-from shunter.contracts.plans import Option, Use
+from shunter.spec.formats.plans import Option, Use
+from shunter.spec.kinds.backend import Cost
+from shunter.spec.kinds.profile import SkillFigures, Speed
 
 VOTES = 3
 NEEDS_PARTNER = frozenset({"check", "agree", "judge", "language"})

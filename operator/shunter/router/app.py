@@ -7,9 +7,6 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from shunter.contracts.replay import REPLAYS_PATH
-from shunter.contracts.status import STATUS_PATH
-from shunter.engine.errors import RunError
 from shunter.engine.ports import Ports
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
@@ -30,6 +27,9 @@ from shunter.router.replies import (
 from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
 from shunter.router.status import overview
+from shunter.spec.errors import RunError
+from shunter.spec.formats.replay import REPLAYS_PATH
+from shunter.spec.formats.status import STATUS_PATH
 
 _OWN_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 

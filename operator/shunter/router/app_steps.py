@@ -5,7 +5,6 @@ import asyncio
 from aiohttp import web
 
 from shunter.engine.asking import Asking
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Relayed
 from shunter.engine.record import Status, StepRecord
 from shunter.engine.retry import with_retries
@@ -15,7 +14,8 @@ from shunter.router.completions import Completions
 from shunter.router.forwarding import AppCall, forward
 from shunter.router.sessions import Session
 from shunter.router.structure import Checked, schema_of
-from shunter.workflow.templates import Scope
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.templates import Scope
 
 _NOT_FOR_A_VERIFIER = ("model", "stream", "stream_options", "priority", "shunter")
 

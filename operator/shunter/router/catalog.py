@@ -4,15 +4,15 @@ import asyncio
 import logging
 from collections.abc import Collection, Mapping
 
-from shunter.api.problems import suggestion
-from shunter.api.workflow import DEFAULT_PRIORITY
-from shunter.contracts.bundle import BundleError, Endpoint, read_release
-from shunter.contracts.plans import QUEUEING, Level, Pace
-from shunter.contracts.status import Notice
-from shunter.engine.errors import Code, RunError
-from shunter.engine.program import Program
-from shunter.load.track import Claim, Lane
+from shunter.engine.loaded import Program
+from shunter.load.backend_state import Claim, Lane
 from shunter.load.traffic import Traffic
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import BundleError, Endpoint, read_release
+from shunter.spec.formats.plans import QUEUEING, Level, Pace
+from shunter.spec.formats.status import Notice
+from shunter.spec.kinds.problems import suggestion
+from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
 PASSING = ""  # in place of a workflow's name, for calls that only pass through
 _NO_PACE = Pace(service_seconds=1, first_token_seconds=1, waits=[1e9] * len(QUEUEING))

@@ -6,8 +6,8 @@ from typing import Any
 from aiohttp import web
 
 from shunter.router.forwarding import AppCall
-from shunter.router.outlet import DONE, event
 from shunter.router.replies import json_reply
+from shunter.router.sink import DONE, event
 
 
 class Completions:

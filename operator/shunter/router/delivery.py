@@ -17,10 +17,10 @@ from pathlib import Path
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
 
-from shunter.contracts.bundle import Endpoint
-from shunter.contracts.delivery import WORKFLOWS_ANNOTATION, config_map_name
-from shunter.contracts.sync import SYNC_PATH, SyncReply, SyncRequest
 from shunter.router.catalog import Catalog
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.delivery import WORKFLOWS_ANNOTATION, config_map_name
+from shunter.spec.formats.sync import SYNC_PATH, SyncReply, SyncRequest
 
 POLL_SECONDS = 1.0
 POLL_TIMEOUT = aiohttp.ClientTimeout(total=10, connect=2, sock_read=2)

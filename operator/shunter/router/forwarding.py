@@ -8,14 +8,14 @@ from typing import Any
 
 from aiohttp import web
 
-from shunter.contracts.bundle import Endpoint
-from shunter.engine.course import START_RETRY_SECONDS
 from shunter.engine.dispatch import Passage
-from shunter.engine.errors import Code, RunError
+from shunter.engine.plan_selector import START_RETRY_SECONDS
 from shunter.engine.ports import Forwarding, Outlet, Ports, Relayed
-from shunter.load.track import Lane, Outage
-from shunter.router.outlet import HttpOutlet
-from shunter.workflow import data
+from shunter.load.backend_state import Lane, Outage
+from shunter.router.sink import HttpOutlet
+from shunter.spec import data
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
 
 _PASSED_HEADERS = ("traceparent", "tracestate", "X-Request-Id")
 # A caller must not jump the backend's queue, and `shunter` is addressed to us.

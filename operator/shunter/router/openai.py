@@ -8,23 +8,23 @@ from typing import Any
 
 from aiohttp import web
 
-from shunter.engine.errors import Code, RunError
+from shunter.engine.loaded import Program
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.run import Run
 from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
 from shunter.router.forwarding import AppCall, forward
 from shunter.router.metrics import Metrics
-from shunter.router.outlet import HttpOutlet, event
 from shunter.router.replies import failure_reply, json_reply, openai_error, openai_failure
 from shunter.router.requests import LANGUAGE, parse_run_request, read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
+from shunter.router.sink import HttpOutlet, event
 from shunter.runtime.logs import current_run
-from shunter.workflow.data import dumps
-from shunter.workflow.templates import as_text
+from shunter.spec.data import dumps
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.templates import as_text
 
 CHAT = "/chat/completions"
 PASSED_PATHS = ("/completions", "/embeddings", "/responses", "/rerank", "/score", "/moderations")

@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from shunter import __version__
-from shunter.contracts import replay, runs, status, trajectory
-from shunter.contracts.delivery import ROUTER_PORT
 from shunter.router.openai import CHAT, PASSED_PATHS
+from shunter.spec.formats import replay, runs, status, trajectory
+from shunter.spec.formats.delivery import ROUTER_PORT
 
 Model = type[BaseModel]
 

@@ -5,10 +5,6 @@ import asyncio
 from aiohttp import web
 from pydantic import ValidationError
 
-from shunter.contracts.bundle import BundleError, read_release
-from shunter.contracts.replay import ReplayRequest
-from shunter.contracts.trajectory import BUNDLE_PATH, RUN_PATH, Trajectory
-from shunter.engine.errors import Code, RunError
 from shunter.engine.guard import Present
 from shunter.engine.ports import Ports
 from shunter.engine.replay import Replay
@@ -17,6 +13,10 @@ from shunter.router.metrics import Metrics
 from shunter.router.recording.archive import Archive
 from shunter.router.replies import json_reply
 from shunter.router.requests import read_json
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import BundleError, read_release
+from shunter.spec.formats.replay import ReplayRequest
+from shunter.spec.formats.trajectory import BUNDLE_PATH, RUN_PATH, Trajectory
 
 
 class Replays:

@@ -9,10 +9,10 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Refused
 from shunter.engine.record import RunRecord
-from shunter.workflow.data import dumps, loads
+from shunter.spec.data import dumps, loads
+from shunter.spec.errors import Code, RunError
 
 STATUSES = {
     Code.INVALID_REQUEST: 400,

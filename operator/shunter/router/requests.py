@@ -8,10 +8,10 @@ import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from shunter.api.problems import suggestion
-from shunter.engine.errors import Code, RunError
 from shunter.engine.run import RunRequest
-from shunter.workflow.data import loads
+from shunter.spec.data import loads
+from shunter.spec.errors import Code, RunError
+from shunter.spec.kinds.problems import suggestion
 
 MAX_BODY_BYTES = 16 * 1024 * 1024
 BODY_SECONDS = 30

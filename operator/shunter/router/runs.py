@@ -7,18 +7,18 @@ from typing import Any
 
 from aiohttp import web
 
-from shunter.engine.errors import Code
 from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.run import Run
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
-from shunter.router.outlet import HttpOutlet, event
 from shunter.router.recording.archive import Archive
 from shunter.router.replies import failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request, read_json
+from shunter.router.sink import HttpOutlet, event
 from shunter.runtime.logs import current_run
+from shunter.spec.errors import Code
 
 log = logging.getLogger(__name__)
 

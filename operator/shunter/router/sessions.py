@@ -7,16 +7,16 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 
-from shunter.contracts.plans import tier_name
-from shunter.engine.course import Course
 from shunter.engine.language import RequestLanguage
-from shunter.engine.layout import Layout
+from shunter.engine.loaded import Program
+from shunter.engine.plan_selector import Course
 from shunter.engine.ports import Ports
-from shunter.engine.program import Program
 from shunter.engine.record import RunRecord, Status, StepRecord
+from shunter.engine.request_graph import Layout
+from shunter.engine.snapshot import Trail
 from shunter.engine.steps import Steps
-from shunter.engine.trail import Trail
 from shunter.planner.problem import Pick
+from shunter.spec.formats.plans import tier_name
 
 MAX_SESSIONS = 5000
 IDLE_SECONDS = 900.0

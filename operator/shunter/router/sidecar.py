@@ -6,9 +6,8 @@ from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from shunter.clients.http import new_session
-from shunter.clients.secrets import Secrets, mounted_secrets
-from shunter.contracts.batch import SPOOL_BYTES
+from shunter.models.http import new_session
+from shunter.models.secrets import Secrets, mounted_secrets
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
 from shunter.router.delivery import ControllerLink, Delivery
@@ -18,6 +17,7 @@ from shunter.router.shared import Sharing, listening_shared
 from shunter.router.tracing.switch import router_ports
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
+from shunter.spec.formats.batch import SPOOL_BYTES
 
 log = logging.getLogger(__name__)
 

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Iterator
 
-from shunter.api.backend import ModelBackend
-from shunter.api.status import UNTROUBLED
-from shunter.api.workflow import AgentWorkflow
-from shunter.contracts.load import Summary
-from shunter.contracts.plans import tier_name
-from shunter.contracts.status import BackendState, Notice, Overview, WorkflowState
 from shunter.router.catalog import Catalog
+from shunter.spec.formats.load import Summary
+from shunter.spec.formats.plans import tier_name
+from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.status import UNTROUBLED
+from shunter.spec.kinds.workflow import AgentWorkflow
 
 
 def overview(catalog: Catalog, now: float) -> Overview:

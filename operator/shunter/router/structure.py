@@ -8,10 +8,10 @@ from typing import Any
 
 import orjson
 
-from shunter.clients.sse import SseParser
-from shunter.engine.errors import Code, RunError
 from shunter.engine.ports import Outlet
-from shunter.workflow.schemas import Schema
+from shunter.models.sse import SseParser
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.schemas import Schema
 
 _ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError)  # not ours to judge
 

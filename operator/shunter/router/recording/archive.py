@@ -5,9 +5,9 @@ from typing import Protocol
 
 from aiohttp import web
 
-from shunter.contracts import trajectory
-from shunter.engine.program import Program
-from shunter.engine.trail import Trail
+from shunter.engine.loaded import Program
+from shunter.engine.snapshot import Trail
+from shunter.spec.formats import trajectory
 
 _ROUTES = (
     ("GET", trajectory.RUNS_PATH),

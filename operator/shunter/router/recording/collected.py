@@ -6,18 +6,18 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from shunter.contracts.trajectory import FEEDBACK_PATH, RUN_PATH, path_of
-from shunter.engine.errors import Code, RunError
-from shunter.engine.program import Program
-from shunter.engine.trail import Trail
+from shunter.engine.loaded import Program
+from shunter.engine.snapshot import Trail
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.recording.content import scrubber
 from shunter.router.recording.recorder import BATCH_SECONDS, Recorder
 from shunter.router.replies import cross_site_reply, is_rebound
 from shunter.router.requests import parse_feedback, read_bytes, read_json
-from shunter.workflow.data import dumps
-from shunter.workflow.redaction import rewritten
+from shunter.spec.data import dumps
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.trajectory import FEEDBACK_PATH, RUN_PATH, path_of
+from shunter.spec.graph.redaction import rewritten
 
 
 class Collected:

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
-from shunter.api.workflow import Capture
-from shunter.clients.secrets import redact
-from shunter.clients.sse import SseParser
 from shunter.engine.ports import McpCall, ToolCall
-from shunter.engine.trail import Trail
+from shunter.engine.snapshot import Trail
+from shunter.models.secrets import redact
+from shunter.models.sse import SseParser
 from shunter.router.recording.outline import Json
-from shunter.workflow.data import dumps, loads
-from shunter.workflow.redaction import REDACTED, leaves, pattern, rewritten
+from shunter.spec.data import dumps, loads
+from shunter.spec.graph.redaction import REDACTED, leaves, pattern, rewritten
+from shunter.spec.kinds.workflow import Capture
 
 MAX_RUN_BYTES = 4 * 1024 * 1024
 MIN_HIDDEN = 3  # a shorter value of an input is replaced only where it is that input

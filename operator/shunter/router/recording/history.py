@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from shunter.contracts.trajectory import BUNDLE_PATH, FEEDBACK_PATH, RUN_PATH, Feedback, Trajectory
-from shunter.engine.errors import Code, RunError
-from shunter.engine.program import Program
-from shunter.engine.trail import Trail
+from shunter.engine.loaded import Program
+from shunter.engine.snapshot import Trail
 from shunter.router.metrics import Metrics
 from shunter.router.recording.outline import outline
 from shunter.router.requests import parse_feedback, read_json
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.trajectory import BUNDLE_PATH, FEEDBACK_PATH, RUN_PATH, Feedback, Trajectory
 
 MAX_RUNS = 2000
 MAX_STEPS = 20_000

@@ -13,9 +13,9 @@ from prometheus_client.registry import Collector
 from pydantic import ValidationError
 from yarl import URL
 
-from shunter.contracts.batch import BATCHES_PATH, Receipt
-from shunter.engine.errors import Code, RunError
 from shunter.router.recording.spool import Batch, Spool
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.batch import BATCHES_PATH, Receipt
 
 TIMEOUT = aiohttp.ClientTimeout(total=30, connect=2)
 RETRY_SECONDS = (0.25, 5.0)

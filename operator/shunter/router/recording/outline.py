@@ -3,11 +3,11 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from shunter.api.duration import seconds
-from shunter.engine.program import Program
+from shunter.engine.loaded import Program
 from shunter.engine.record import Status, StepRecord
-from shunter.engine.trail import Trail
-from shunter.workflow.graph import Node
+from shunter.engine.snapshot import Trail
+from shunter.spec.graph.graph import Node
+from shunter.spec.kinds.duration import seconds
 
 Json = dict[str, Any]
 

@@ -6,21 +6,21 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 
-from shunter.api.secrets import secret_refs
-from shunter.clients.http import new_session
-from shunter.clients.secrets import Secrets
-from shunter.contracts.batch import HEADER, MAX_BATCH_BYTES
-from shunter.contracts.bundle import Release
-from shunter.engine.errors import RunError
-from shunter.engine.program import Program
-from shunter.engine.trail import Trail
+from shunter.engine.loaded import Program
+from shunter.engine.snapshot import Trail
+from shunter.models.http import new_session
+from shunter.models.secrets import Secrets
 from shunter.router.catalog import Catalog
 from shunter.router.recording.content import with_content
 from shunter.router.recording.outbox import CollectorLink, Outbox
 from shunter.router.recording.outline import outline
 from shunter.router.recording.spool import Spool
 from shunter.runtime.process import background
-from shunter.workflow.data import dumps
+from shunter.spec.data import dumps
+from shunter.spec.errors import RunError
+from shunter.spec.formats.batch import HEADER, MAX_BATCH_BYTES
+from shunter.spec.formats.bundle import Release
+from shunter.spec.kinds.secrets import secret_refs
 
 BATCH_SECONDS = 0.5
 BATCH_RUNS = 250

@@ -10,10 +10,10 @@ import aiohttp
 from opentelemetry.trace import Span, SpanKind
 from yarl import URL
 
-from shunter.contracts.bundle import Endpoint
 from shunter.engine.ports import Completion, Forwarding, Models, Outlet, Relay, Relayed, StreamingModels
 from shunter.router.tracing import names
 from shunter.router.tracing.spans import PROPAGATOR, TracedSpans, note
+from shunter.spec.formats.bundle import Endpoint
 
 _FINISH_REASON = re.compile(rb'"finish_reason"\s*:\s*"([a-z_]{1,32})"')
 

@@ -13,10 +13,10 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from shunter import __version__
-from shunter.clients.ports import http_ports
-from shunter.clients.secrets import Secrets
+from shunter.engine.http_ports import http_ports
 from shunter.engine.ports import Ports
 from shunter.load.traffic import Traffic
+from shunter.models.secrets import Secrets
 from shunter.router.tracing import names
 from shunter.router.tracing.calls import TracedCalls, propagation
 from shunter.router.tracing.spans import TracedSpans

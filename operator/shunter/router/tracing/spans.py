@@ -9,12 +9,12 @@ from opentelemetry import context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from shunter.api.step import Step
-from shunter.engine.errors import RunError
 from shunter.engine.record import RunRecord, StepRecord
 from shunter.engine.spans import Block, Spans
 from shunter.router.metrics import UNKNOWN_STEP
 from shunter.router.tracing import names
+from shunter.spec.errors import RunError
+from shunter.spec.kinds.step import Step
 
 # Baggage is left out: it is the caller's data, and a tool may be another company's.
 PROPAGATOR = TraceContextTextMapPropagator()

@@ -5,10 +5,10 @@ import os
 from collections.abc import Mapping
 from contextlib import AbstractAsyncContextManager
 
-from shunter.clients.ports import http_ports
-from shunter.clients.secrets import Secrets
+from shunter.engine.http_ports import http_ports
 from shunter.engine.ports import Ports
 from shunter.load.traffic import Traffic
+from shunter.models.secrets import Secrets
 
 log = logging.getLogger(__name__)
 

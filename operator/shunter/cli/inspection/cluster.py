@@ -1,0 +1,80 @@
+"""An Overview from what the controller has written, read with the user's own rights."""
+
+import asyncio
+from collections.abc import Iterator
+from pathlib import Path
+
+from shunter.cli.inspection.drain import drain_problem
+from shunter.runtime.errors import FatalError
+from shunter.runtime.kube.client import Kube, KubeError, Object, connect
+from shunter.runtime.kube.kinds import TARGET_KINDS
+from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.status import UNTROUBLED
+
+
+async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overview:
+    """A `namespace` of None means all."""
+    async with connect(kubeconfig) as kube:
+        try:
+            backends, workflows, profiles = [
+                (await kube.list(kind, namespace)).items for kind in (BACKENDS, WORKFLOWS, PROFILES)
+            ]
+        except KubeError as error:
+            if error.status == 404:
+                raise FatalError("this cluster does not have Shunter's CRDs; install the chart") from None
+            raise FatalError(f"cannot read the cluster: {error}") from None
+        turn = asyncio.Semaphore(16)
+        drains = await asyncio.gather(*(_check_drain(kube, backend, turn) for backend in backends))
+    conditions = [notice for body in (*backends, *workflows, *profiles) for notice in _troubles(body)]
+    return Overview(
+        backends=list(map(_backend, backends)),
+        workflows=list(map(_workflow, workflows)),
+        warnings=[*conditions, *filter(None, drains)],
+    )
+
+
+def _identity(body: Object) -> Object:
+    return {"namespace": body["metadata"]["namespace"], "name": body["metadata"]["name"]}
+
+
+def _backend(body: Object) -> BackendState:
+    status = body.get("status", {})
+    return BackendState.model_validate(
+        status | status.get("load", {}) | _identity(body) | {"model": body["spec"]["model"]}
+    )
+
+
+def _workflow(body: Object) -> WorkflowState:
+    status = body.get("status", {})
+    revision = status.get("plan", {}).get("revision")
+    return WorkflowState(**_identity(body), revision=revision, tier=status.get("tier"))
+
+
+def _notice(body: Object, reason: str, message: str) -> Notice:
+    return Notice(kind=body["kind"], **_identity(body), reason=reason, message=message)
+
+
+def _troubles(body: Object) -> Iterator[Notice]:
+    status = body.get("status", {})
+    if status.get("observedGeneration") != body["metadata"]["generation"]:
+        message = "the controller has not acted on its latest edit; if that lasts, see whether it is running"
+        yield _notice(body, "NotObserved", message)
+    # `Stalled` and `Reconciling` repeat the reason of `Ready`.
+    messages = {one["reason"]: one["message"] for one in status.get("conditions", ())}
+    for reason, message in messages.items():
+        if reason not in UNTROUBLED:
+            yield _notice(body, reason, message)
+
+
+async def _check_drain(kube: Kube, backend: Object, turn: asyncio.Semaphore) -> Notice | None:
+    if not (scaling := backend["spec"].get("scaling")):
+        return None
+    kind, name = scaling["targetRef"]["kind"], scaling["targetRef"]["name"]
+    try:
+        async with turn:
+            workload = await kube.get(TARGET_KINDS[kind], backend["metadata"]["namespace"], name)
+    except KubeError as error:
+        return _notice(backend, "DrainUnknown", f"cannot check how {kind} {name} drains: {error}")
+    problem = workload and drain_problem(workload["spec"]["template"]["spec"], backend["spec"]["engine"])
+    return _notice(backend, "NoDrain", f"{kind} {name}: {problem}") if problem else None

@@ -1,0 +1,143 @@
+"""The doctor in a cluster, with the user's own rights. It stores nothing and reads no Secret."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import aiohttp
+
+from shunter.cli.inspection.doctor.checks import About, Check
+from shunter.cli.inspection.doctor.connections import ANSWER_SECONDS, Direct, Line, Proxied
+from shunter.cli.inspection.doctor.installation import check_crds, check_webhook
+from shunter.cli.inspection.doctor.servers import check_server
+from shunter.cli.inspection.drain import drain_problem
+from shunter.load.fleets import Address
+from shunter.models.http import new_session
+from shunter.runtime.errors import FatalError
+from shunter.runtime.kube.client import Kube, KubeError, Object, connect
+from shunter.runtime.kube.kinds import AUTOSCALERS, SERVICES, TARGET_KINDS
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.parse import parse_resource
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.status import MEANINGS, UNTROUBLED, Reason
+
+_CHECK_OF = {"Ready": "ready", "LoadKnown": "metrics", "ScalingActive": "scaling", "ScalingLimited": "limits"}
+_RIGHTS = "run the doctor with the right to read it"
+
+
+async def check_cluster(kubeconfig: Path | None, namespace: str | None, *, calls: bool) -> list[Check]:
+    """A `namespace` of None means all."""
+    async with connect(kubeconfig, timeout=ANSWER_SECONDS) as kube, new_session(reuse=False) as session:
+        bodies: list[Object] = []
+        for kind in (BACKENDS, WORKFLOWS, PROFILES):
+            try:
+                bodies += (await kube.list(kind, namespace)).items
+            except KubeError as error:
+                if error.status != 404:  # else the check of its CRD says so
+                    raise FatalError(f"cannot read the cluster: {error}") from None
+        found = [check async for check in check_crds(kube)]
+        for space in sorted({body["metadata"]["namespace"] for body in bodies}) or [namespace or "default"]:
+            found.append(await check_webhook(kube, space))
+        turn = asyncio.Semaphore(8)
+
+        async def one(body: Object) -> list[Check]:
+            subject = f"{body['kind']} {body['metadata']['namespace']}/{body['metadata']['name']}"
+            checks = list(conditions(subject, body))
+            with suppress(SpecError):  # its conditions say why
+                if body["kind"] == ModelBackend.kind and not _host_refused(body):
+                    backend = parse_resource(ModelBackend, body)
+                    async with turn:
+                        checks += [c async for c in _backend(kube, session, backend, subject, calls=calls)]
+            return checks
+
+        return found + [check for some in await asyncio.gather(*map(one, bodies)) for check in some]
+
+
+def conditions(subject: str, body: Object) -> Iterator[Check]:
+    status = body.get("status", {})
+    if status.get("observedGeneration") != body["metadata"]["generation"]:
+        remedy = "see that the controller is running and watches this namespace, and read its log"
+        yield About(subject, "ready").failed("the controller has not acted on its latest edit", remedy)
+        return
+    for one in status["conditions"]:
+        if one["type"] in ("Stalled", "Reconciling"):  # they repeat `Ready`
+            continue
+        about = About(subject, _CHECK_OF.get(one["type"], one["type"].lower()))
+        remedy = MEANINGS.get(one["reason"], "upgrade this program, which does not know that reason")
+        detail = f"{one['reason']}: {one['message']}"
+        if one["reason"] in UNTROUBLED:
+            yield about.ok(one["message"])
+        elif one["type"] == "Ready" and one["reason"] != Reason.SUSPENDED:
+            yield about.failed(detail, remedy)
+        else:
+            yield about.warning(detail, remedy)
+
+
+def _host_refused(body: Object) -> bool:
+    """The doctor may have an administrator's rights and network, and must not call what routers may not."""
+    return any(
+        one["reason"] == Reason.HOST_NOT_ALLOWED for one in body.get("status", {}).get("conditions", ())
+    )
+
+
+async def _backend(
+    kube: Kube, session: aiohttp.ClientSession, backend: ModelBackend, subject: str, *, calls: bool
+) -> AsyncIterator[Check]:
+    asleep = False
+    if scaling := backend.spec.scaling:
+        target, drain = scaling.target_ref, About(subject, "drain")
+        try:
+            workload = await kube.get(TARGET_KINDS[target.kind], backend.namespace, target.name)
+        except KubeError as error:
+            yield drain.unknown(str(error), _RIGHTS)
+        else:
+            if workload:  # else a condition says that it is missing
+                asleep = workload["spec"].get("replicas") == 0
+                problem = drain_problem(workload["spec"]["template"]["spec"], backend.spec.engine)
+                detail, _, remedy = (problem or "").partition("; ")
+                yield (
+                    drain.warning(detail, remedy) if problem else drain.ok("no setting cuts live generations")
+                )
+        yield await _autoscalers(kube, backend, About(subject, "autoscalers"))
+    if ".." in unquote(Address.of(backend).path).split("/"):
+        # Behind the API server's proxy it would lead out of the Service, to the API itself.
+        yield About(subject, "reach").failed('its URL has ".." in its path', "write spec.url without it")
+        return
+    if asleep:
+        yield About(subject, "reach").unknown("it has no replica", "send it a call, and run the doctor again")
+        return
+    async for check in check_server(backend, subject, await _line_to(kube, session, backend), calls=calls):
+        yield check
+
+
+async def _line_to(kube: Kube, session: aiohttp.ClientSession, backend: ModelBackend) -> Line:
+    address = Address.of(backend)
+    if service := address.service:
+        with suppress(KubeError):
+            if service.certain or await kube.get(SERVICES, service.namespace, service.name):
+                return Proxied(kube, address, service)
+    return Direct(session, address, None, is_routers_view=False)
+
+
+async def _autoscalers(kube: Kube, backend: ModelBackend, about: About) -> Check:
+    assert backend.spec.scaling
+    target = backend.spec.scaling.target_ref
+    try:
+        listing = await kube.list(AUTOSCALERS, backend.namespace)
+    except KubeError as error:
+        return about.unknown(str(error), _RIGHTS)
+    rivals = [
+        one["metadata"]["name"]
+        for one in listing.items
+        if (one["spec"]["scaleTargetRef"]["kind"], one["spec"]["scaleTargetRef"]["name"])
+        == (target.kind, target.name)
+    ]
+    if not rivals:
+        return about.ok(f"no HorizontalPodAutoscaler scales {target.name}")
+    detail = f"HorizontalPodAutoscaler {rivals[0]} scales {target.name}"
+    if backend.spec.scaling.mode == "Recommend":
+        return about.ok(f"{detail}, and Shunter only recommends")
+    return about.failed(detail, "delete it, or its KEDA ScaledObject; or set spec.scaling.mode: Recommend")

@@ -1,0 +1,29 @@
+"""The attribution job beside the router of `shunter serve`, in place of a CronJob."""
+
+import asyncio
+import logging
+
+from shunter.models.http import new_session
+from shunter.quality.attribution.attribute import Attributor
+from shunter.quality.attribution.chat import HttpChat
+from shunter.quality.attribution.job import Job, Limits
+from shunter.quality.attribution.judge import Judge
+from shunter.quality.attribution.server import Server, ServerError
+
+IDLE_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+async def keep_blaming(url: str, judge: str | None) -> None:
+    limits = Limits()
+    async with new_session() as session:
+        server = Server(session, url)
+        attributor = Attributor(server.replay, Judge(HttpChat(session, url, judge)) if judge else None)
+        while True:
+            spent = False
+            try:
+                spent = (await Job(server, attributor, limits).work()).stopped_by == "budget"
+            except ServerError as error:
+                log.warning("cannot attribute runs: %s", error)
+            await asyncio.sleep(limits.seconds if spent else IDLE_SECONDS)

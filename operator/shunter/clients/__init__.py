@@ -1,1 +1,0 @@
-"""Adapters for model servers, tools and the controller."""

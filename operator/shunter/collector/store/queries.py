@@ -1,0 +1,137 @@
+"""Lists and counts, within one namespace. Pages follow a key, so a late one costs what the first does."""
+
+import base64
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from shunter.collector.store.database import Database
+from shunter.collector.store.runs import DELETED
+from shunter.collector.store.tables import FAILED, UNSUCCESSFUL, bundles, runs
+from shunter.spec.formats.trajectory import (
+    BundleRow,
+    Period,
+    RunFilter,
+    RunPage,
+    RunRow,
+    StepFailures,
+    Summary,
+)
+
+MAX_GROUPS = 1000
+
+_c = runs.c
+_NAMED = _c.finding.in_(("blamed", "confirmed"))
+
+
+class Queries:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def page(self, namespace: str, wanted: RunFilter) -> RunPage:
+        """Raises ValueError if `after` is not from an earlier page."""
+        query = (
+            sa.select(
+                *(_c[name] for name in Summary.model_fields), _c.finding, _c.suspect_step, _c.suspect_agent
+            )
+            .where(*_within(namespace, wanted), *_matching(wanted))
+            .order_by(_c.started_at.desc(), _c.id.desc())
+            .limit(wanted.limit + 1)
+        )
+        async with self._database.reading() as connection:
+            rows = (await connection.execute(query)).all()
+        shown = [_row(row) for row in rows[: wanted.limit]]
+        more = rows[wanted.limit :] and base64.urlsafe_b64encode(
+            orjson.dumps([shown[-1].started_at, shown[-1].id])
+        )
+        return RunPage(runs=shown, next=more.decode() if more else None)
+
+    async def failures(self, namespace: str, period: Period) -> list[StepFailures]:
+        group = _c.workflow, _c.suspect_step.label("step"), _c.suspect_agent.label("agent")
+        count = sa.func.count().label("runs")
+        query = (
+            sa.select(
+                *group,
+                count,
+                sa.func.count().filter(_NAMED).label("blamed"),
+                sa.func.count().filter(_c.finding == "confirmed").label("confirmed"),
+            )
+            .where(*_within(namespace, period), FAILED)
+            .group_by(*group)
+            .order_by(count.desc(), _c.workflow, _c.suspect_step.nulls_last())
+            .limit(MAX_GROUPS)
+        )
+        async with self._database.reading() as connection:
+            return [StepFailures(**row) for row in (await connection.execute(query)).mappings()]
+
+    async def latest_bundles(self, namespace: str) -> list[BundleRow]:
+        c = bundles.c
+        query = (
+            sa.select(c.workflow, c.revision, c.published_at)
+            .where(c.namespace == namespace)
+            .order_by(c.published_at)
+        )
+        async with self._database.reading() as connection:
+            latest = {
+                row["workflow"]: BundleRow(**row) for row in (await connection.execute(query)).mappings()
+            }
+        return [latest[name] for name in sorted(latest)]
+
+    async def bundle(self, namespace: str, revision: str) -> bytes | None:
+        c = bundles.c
+        async with self._database.reading() as connection:
+            found: bytes | None = await connection.scalar(
+                sa.select(c.document).where(c.namespace == namespace, c.revision == revision)
+            )
+        return found
+
+
+def _within(namespace: str, period: Period) -> list[Any]:
+    conditions = [_c.namespace == namespace]
+    if period.workflow is not None:
+        conditions.append(_c.workflow == period.workflow)
+    if period.since is not None:
+        conditions.append(_c.started_at >= period.since)
+    if period.until is not None:
+        conditions.append(_c.started_at < period.until)
+    return conditions
+
+
+def _matching(wanted: RunFilter) -> list[Any]:
+    conditions: list[Any] = [_c.status == wanted.status if wanted.status else _c.status != DELETED]
+    if wanted.status not in (None, "succeeded"):
+        conditions.append(UNSUCCESSFUL)
+    if wanted.failed or wanted.failure:
+        conditions.append(FAILED)  # in the words of the index, or SQLite would not use it
+    if wanted.failed is False:
+        conditions.append(_c.failure.is_(None))
+    if wanted.failure:
+        conditions.append(_c.failure == wanted.failure)
+    if wanted.attributed is not None:
+        conditions.append(_c.finding.is_not(None) if wanted.attributed else _c.finding.is_(None))
+    if wanted.blamed_step:
+        conditions += [_c.finding.is_not(None), _NAMED, _c.suspect_step == wanted.blamed_step]
+    if wanted.after:
+        conditions.append(sa.tuple_(_c.started_at, _c.id) < _position(wanted.after))
+    return conditions
+
+
+def _position(after: str) -> tuple[float, str]:
+    try:
+        match orjson.loads(base64.urlsafe_b64decode(after)):
+            case [float(time) | int(time), str(run)] if "\0" not in run:
+                return float(time), run
+    except ValueError:
+        pass
+    raise ValueError('"after" must be the "next" of an earlier page')
+
+
+def _row(row: Any) -> RunRow:
+    named = row.finding in ("blamed", "confirmed")
+    return RunRow(
+        **{name: getattr(row, name) for name in Summary.model_fields},
+        blamed_step=row.suspect_step if named else None,
+        blamed_agent=row.suspect_agent if named else None,
+        confirmed=row.finding == "confirmed",
+    )

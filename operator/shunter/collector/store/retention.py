@@ -1,0 +1,81 @@
+"""Deletes runs that are too old, or too many. Each transaction is short, so that arrivals never wait long."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from shunter.collector.store.database import Database
+from shunter.collector.store.tables import bundles, runs
+
+CHUNK = 500
+BUNDLE_GRACE_SECONDS = 86_400
+
+_c = runs.c
+
+
+@dataclass(frozen=True)
+class Retention:
+    seconds: float = 14 * 86_400
+    max_bytes: int = 4 << 30
+
+
+@dataclass(frozen=True)
+class Swept:
+    expired: int
+    evicted: int
+    kept_bytes: int
+
+
+async def sweep(database: Database, retention: Retention, now: float) -> Swept:
+    """Over the limit on size, the namespaces that hold the most lose their oldest runs."""
+    cutoff = now - retention.seconds
+    expired = await _delete_all(database, _c.expires_at <= now)
+    for namespace in await _sizes(database):
+        expired += await _delete_all(database, _c.namespace == namespace, _c.received_at < cutoff)
+    sizes, evicted = await _sizes(database), 0
+    while (excess := sum(sizes.values()) - retention.max_bytes) > 0:
+        namespace = max(sizes, key=sizes.__getitem__)
+        count, freed = await _delete_some(database, _c.namespace == namespace, most_bytes=excess)
+        evicted += count
+        sizes[namespace] = sizes[namespace] - freed if count else 0
+    async with database.writing() as connection:
+        await connection.execute(bundles.delete().where(bundles.c.used_at < cutoff - BUNDLE_GRACE_SECONDS))
+    return Swept(expired, evicted, sum(sizes.values()))
+
+
+async def _sizes(database: Database) -> dict[str, int]:
+    async with database.reading() as connection:
+        rows = await connection.execute(sa.select(_c.namespace, sa.func.sum(_c.size)).group_by(_c.namespace))
+        return {namespace: int(size) for namespace, size in rows}
+
+
+async def _delete_all(database: Database, *conditions: Any) -> int:
+    total = 0
+    while count := (await _delete_some(database, *conditions))[0]:
+        total += count
+    return total
+
+
+async def _delete_some(
+    database: Database, *conditions: Any, most_bytes: int | None = None
+) -> tuple[int, int]:
+    """Returns how many runs and bytes went. With `most_bytes`, the oldest go until that many have."""
+    query = (
+        sa.select(_c.namespace, _c.id, _c.size)
+        .where(*conditions)
+        .limit(CHUNK)
+        .with_for_update(skip_locked=True)
+    )
+    keys, freed = [], 0
+    async with database.writing() as connection:
+        for row in await connection.execute(query.order_by(_c.received_at) if most_bytes else query):
+            if most_bytes and freed >= most_bytes:
+                break
+            keys.append({"n": row.namespace, "i": row.id})
+            freed += row.size
+        if keys:
+            await connection.execute(
+                runs.delete().where(_c.namespace == sa.bindparam("n"), _c.id == sa.bindparam("i")), keys
+            )
+    return len(keys), freed

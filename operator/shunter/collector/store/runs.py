@@ -1,0 +1,259 @@
+"""Stores runs, and what is said of them. Every method acts within one namespace."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from shunter.collector.store import parts
+from shunter.collector.store.database import Database
+from shunter.collector.store.tables import OPEN, bundles, runs
+from shunter.spec.formats.trajectory import Attribution, BundleRow, Feedback, Lease, LeaseRequest, Trajectory
+
+DELETED = "deleted"
+ROW_BYTES = 512  # about what a run takes besides its document, indexes included
+
+_USE_SECONDS = 600  # how stale a bundle's `used_at` may be
+_EMPTIED = "document parts feedback attribution failure finding suspect_step suspect_agent"
+_TOMBSTONE = dict.fromkeys(_EMPTIED.split()) | {"status": DELETED, "size": ROW_BYTES}
+
+
+class Arrival(NamedTuple):
+    """A parsed run is many times the size of its text, so it is held only if it may have to be merged."""
+
+    row: dict[str, Any]
+    retention_seconds: float | None
+    going_on: Trajectory | None
+
+    @classmethod
+    def of(cls, text: bytes) -> "Arrival":
+        """Raises ValidationError."""
+        run = Trajectory.model_validate_json(text).judged(None)
+        if run.attribution:  # like feedback, it has a route of its own
+            run = run.model_copy(update={"attribution": None})
+        goes_on = run.by_application or run.sequence > 1
+        return cls(_columns(run, text) | {"id": run.id}, run.retention_seconds, run if goes_on else None)
+
+
+class Runs:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    async def add(
+        self,
+        namespace: str,
+        arrivals: Sequence[Arrival],
+        releases: Sequence[tuple[BundleRow, bytes]],
+        now: float,
+    ) -> list[str]:
+        """Returns the revisions whose bundles are missing."""
+        arrivals = sorted(arrivals, key=lambda arrival: arrival.row["id"])  # replicas then lock in one order
+        rows = [
+            row | {"namespace": namespace, "received_at": now, "expires_at": retention and now + retention}
+            for row, retention, _ in arrivals
+        ]
+        going_on = [(run, row["document"]) for row, _, run in arrivals if run]
+        async with self._database.writing() as connection:
+            missing = await self._add_bundles(
+                connection, namespace, releases, {arrival.row["revision"] for arrival in arrivals}, now
+            )
+            await _tie_replays(connection, namespace, [row for row in rows if row["replay_of"]])
+            if rows:
+                await connection.execute(self._database.insert(runs).on_conflict_do_nothing(), rows)
+            for at in range(0, len(going_on), 500):
+                await self._continue(connection, namespace, going_on[at : at + 500])
+        return missing
+
+    async def get(self, namespace: str, run: str) -> Trajectory | None:
+        async with self._database.reading() as connection:
+            row = (await connection.execute(sa.select(runs).where(_the(namespace, run)))).first()
+        return _read(row) if row else None
+
+    async def give_feedback(self, namespace: str, run: str, feedback: Feedback) -> Trajectory | None:
+        """An attribution that rested on other feedback is withdrawn, so that the run is looked at again."""
+
+        def change(before: Trajectory) -> tuple[Trajectory, dict[str, Any]]:
+            after = before.judged(feedback if before.content else Feedback(ok=feedback.ok))
+            if after.fails_as(before):
+                return after, {}
+            return after.model_copy(update={"attribution": None}), {"leases": 0, "leased_until": 0}
+
+        return await self._change(namespace, run, change)
+
+    async def attribute(self, namespace: str, run: str, attribution: Attribution) -> Trajectory | None:
+        return await self._change(
+            namespace,
+            run,
+            lambda before: (before.model_copy(update={"attribution": attribution}), {"leased_until": 0}),
+        )
+
+    async def delete(self, namespace: str, run: str) -> bool:
+        """Its replays go too, since they hold copies of its content."""
+        c, gone = runs.c, list[str]()
+        emptying = runs.update().where(c.namespace == namespace, c.status != DELETED).returning(c.id)
+        emptying = emptying.values(_TOMBSTONE)
+        async with self._database.writing() as connection:
+            gone += await connection.scalars(emptying.where(c.id == run))
+            for original in gone:  # it grows
+                gone += await connection.scalars(emptying.where(c.replay_of == original))
+        return bool(gone)
+
+    async def lease(self, namespace: str, asked: LeaseRequest, now: float) -> list[Lease]:
+        c = runs.c
+        free = (
+            sa.select(c.id, c.workflow, c.leases)
+            .where(c.namespace == namespace, OPEN, c.leased_until <= now, c.leases < asked.max_attempts)
+            .where(sa.true() if asked.workflow is None else c.workflow == asked.workflow)
+            .order_by(c.started_at)
+            .limit(asked.limit)
+            .with_for_update(skip_locked=True)
+        )
+        until = now + asked.seconds
+        async with self._database.writing() as connection:
+            if rows := (await connection.execute(free)).all():
+                await connection.execute(
+                    runs.update()
+                    .where(c.namespace == namespace, c.id.in_([row.id for row in rows]))
+                    .values(leases=c.leases + 1, leased_until=until)
+                )
+        return [
+            Lease(run=row.id, workflow=row.workflow, attempt=row.leases + 1, expires_at=until) for row in rows
+        ]
+
+    async def _change(
+        self, namespace: str, run: str, change: Callable[[Trajectory], tuple[Trajectory, dict[str, Any]]]
+    ) -> Trajectory | None:
+        async with self._database.writing() as connection:
+            found = await connection.execute(sa.select(runs).where(_the(namespace, run)).with_for_update())
+            if (row := found.first()) is None:
+                return None
+            after, more = change(_read(row))
+            said = {
+                name: value and value.model_dump_json(exclude_defaults=True).encode()
+                for name, value in (("feedback", after.feedback), ("attribution", after.attribution))
+            }
+            size = ROW_BYTES + sum(len(text or b"") for text in (row.document, row.parts, *said.values()))
+            await connection.execute(
+                runs.update()
+                .where(_the(namespace, run))
+                .values(_standing(after) | said | more | {"size": size})
+            )
+        return after
+
+    async def _continue(
+        self, connection: AsyncConnection, namespace: str, arrivals: Sequence[tuple[Trajectory, bytes]]
+    ) -> None:
+        c = runs.c
+        wanted = c.namespace == namespace, c.id.in_({run.id for run, _ in arrivals}), c.status != DELETED
+        rows = await connection.execute(sa.select(runs).where(*wanted).order_by(c.id).with_for_update())
+        for row in rows.all():
+            news = [run for run, text in arrivals if run.id == row.id and text != row.document]
+            if not news:
+                continue
+            known = held = [
+                Trajectory.model_validate_json(line) for line in (row.parts or row.document).split(b"\n")
+            ]
+            for run in news:
+                known = parts.updated(known, run) or known
+            if known is held:
+                continue
+            whole, before = parts.joined(known) if known[1:] else known[0], _read(row)
+            several = b"\n".join(map(_text, known)) if known[1:] else None
+            after = whole.judged(before.feedback)
+            if after.fails_as(before):
+                values = _columns(after.model_copy(update={"attribution": before.attribution}), _text(whole))
+            else:  # such as when the application has tried a failed step again
+                values = _columns(after, _text(whole)) | {"attribution": None, "leases": 0, "leased_until": 0}
+            values.update(parts=several, size=values["size"] + len(several or b""))
+            await connection.execute(runs.update().where(_the(namespace, row.id)).values(values))
+
+    async def _add_bundles(
+        self,
+        connection: AsyncConnection,
+        namespace: str,
+        releases: Sequence[tuple[BundleRow, bytes]],
+        used: set[str],
+        now: float,
+    ) -> list[str]:
+        c = bundles.c
+        for release, text in sorted(releases, key=lambda each: each[0].revision):
+            row = release.model_dump(by_alias=False) | {
+                "namespace": namespace,
+                "used_at": now,
+                "document": text,
+            }
+            later = sa.case(
+                (c.published_at > release.published_at, c.published_at), else_=release.published_at
+            )
+            await connection.execute(
+                self._database.insert(bundles)
+                .values(row)
+                .on_conflict_do_update(
+                    index_elements=[c.namespace, c.revision], set_={"published_at": later, "used_at": now}
+                )
+            )
+        these = c.namespace == namespace, c.revision.in_(sorted(used)[:1000])
+        found = {
+            row.revision: row.used_at
+            for row in await connection.execute(sa.select(c.revision, c.used_at).where(*these))
+        }
+        if any(at < now - _USE_SECONDS for at in found.values()):
+            await connection.execute(bundles.update().where(*these).values(used_at=now))
+        return sorted(used - found.keys())
+
+
+async def _tie_replays(connection: AsyncConnection, namespace: str, rows: list[dict[str, Any]]) -> None:
+    """A replay holds a copy of its run's content, so it goes when the run does, even if that was before."""
+    c = runs.c
+    for row in rows:
+        query = sa.select(c.status, c.received_at, c.expires_at).with_for_update(read=True)
+        found = await connection.execute(query.where(c.namespace == namespace, c.id == row["replay_of"]))
+        if original := found.first():
+            row.update(received_at=original.received_at, expires_at=original.expires_at)
+            if original.status == DELETED:
+                row.update({name: value for name, value in _TOMBSTONE.items() if name in row})
+
+
+def _the(namespace: str, run: str) -> sa.ColumnElement[bool]:
+    return sa.and_(runs.c.namespace == namespace, runs.c.id == run, runs.c.status != DELETED)
+
+
+def _text(run: Trajectory) -> bytes:
+    return run.model_dump_json(exclude_defaults=True).encode()
+
+
+def _read(row: sa.Row[Any]) -> Trajectory:
+    feedback = Feedback.model_validate_json(row.feedback) if row.feedback else None
+    attribution = Attribution.model_validate_json(row.attribution) if row.attribution else None
+    run = Trajectory.model_validate_json(row.document).judged(feedback)
+    return run.model_copy(update={"attribution": attribution})
+
+
+def _columns(run: Trajectory, text: bytes) -> dict[str, Any]:
+    return _standing(run) | {
+        "workflow": run.workflow,
+        "revision": run.revision,
+        "status": run.status,
+        "started_at": run.started_at,
+        "seconds": run.seconds,
+        "cost": run.cost,
+        "tier": run.tier,
+        "error_code": run.error_code,
+        "replay_of": run.replay_of,
+        "size": ROW_BYTES + len(text),
+        "document": text,
+    }
+
+
+def _standing(run: Trajectory) -> dict[str, Any]:
+    """The columns that feedback and attribution decide. A replay is an experiment, and no failure."""
+    found, finding, step, agent = run.attribution, None, None, None
+    if found and found.step and not found.abstained:
+        finding, step, agent = "confirmed" if found.confirmed else "blamed", found.step, found.agent
+    else:
+        finding = "abstained" if found else None
+        if run.failure == "error":
+            step, agent = next(((s.name, s.agent) for s in run.steps if s.status == "failed"), (None, None))
+    failure = None if run.replay_of else run.failure
+    return {"failure": failure, "finding": finding, "suspect_step": step, "suspect_agent": agent}

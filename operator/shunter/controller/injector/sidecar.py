@@ -1,0 +1,167 @@
+"""The sidecar for a pod, as a pure function. The application's own containers are never changed."""
+
+from collections.abc import Mapping, MutableSequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import Any
+
+from shunter.controller.injector.mounts import InjectionError, Mounts
+from shunter.spec.formats import delivery
+
+Object = dict[str, Any]
+
+CONTAINER = "shunter"
+
+_PROBE_PORT_NAME = "shunter-metrics"
+_IMAGE_USER = 65532
+_BUNDLES, _SECRETS, _TOKEN, _STATE = (f"shunter-{name}" for name in ("bundles", "secrets", "token", "state"))
+
+DEFAULT_RESOURCES: Object = {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is the same for every pod."""
+
+    image: str
+    controller_url: str | None = None
+    collector_url: str | None = None
+    image_pull_policy: str | None = None
+    log_level: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    resources: Object = field(default_factory=lambda: DEFAULT_RESOURCES)
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    container: Object
+    volumes: list[Object]
+
+    def add_to(self, init_containers: MutableSequence[Any], volumes: MutableSequence[Any]) -> None:
+        """Replaces an earlier sidecar where it stands. A new one goes first, for init containers to use."""
+        _put(init_containers, self.container, default_index=0)
+        for volume in self.volumes:
+            _put(volumes, volume, default_index=len(volumes))
+
+
+def _put(items: MutableSequence[Any], item: Object, default_index: int) -> None:
+    names = [existing.get("name") for existing in items]
+    if item["name"] in names:
+        items[names.index(item["name"])] = item
+    else:
+        items.insert(default_index, item)
+
+
+def build_sidecar(pod_spec: Mapping[str, Any], mounts: Mounts, settings: Settings) -> Sidecar:
+    _check_fit(pod_spec)
+    return Sidecar(_container(pod_spec, mounts, settings), _volumes(mounts))
+
+
+def _check_fit(pod_spec: Mapping[str, Any]) -> None:
+    if pod_spec.get("hostNetwork"):
+        raise InjectionError(
+            "a hostNetwork pod cannot have the sidecar: it trusts whoever reaches its loopback address,"
+            " which would be the node's"
+        )
+    ours = {_BUNDLES, _SECRETS, _TOKEN, _STATE}
+    others = [init for init in pod_spec.get("initContainers") or () if not _is_sidecar(init)]
+    for container in (*others, *(pod_spec.get("containers") or ())):
+        name = container.get("name")
+        if name == CONTAINER:
+            raise InjectionError(f'the container name "{CONTAINER}" is the sidecar\'s; rename yours')
+        if taken := ours & _mounted(container):
+            raise InjectionError(
+                f'container "{name}" mounts "{min(taken)}", a volume name that the sidecar needs'
+            )
+        for port in container.get("ports") or ():
+            number = port.get("containerPort")
+            if number in (delivery.ROUTER_PORT, delivery.PROBE_PORT) and port.get("protocol", "TCP") == "TCP":
+                raise InjectionError(f'container "{name}" uses port {number}, which the sidecar needs')
+
+
+def _mounted(container: Mapping[str, Any]) -> set[str]:
+    return {mount.get("name") for mount in container.get("volumeMounts") or ()}
+
+
+def _is_sidecar(container: Mapping[str, Any]) -> bool:
+    return container.get("name") == CONTAINER and _BUNDLES in _mounted(container)
+
+
+def _container(pod_spec: Mapping[str, Any], mounts: Mounts, settings: Settings) -> Object:
+    env = {
+        **settings.env,
+        "SHUNTER_CONTROLLER_URL": settings.controller_url,
+        "SHUNTER_COLLECTOR_URL": settings.collector_url,
+        "SHUNTER_WORKFLOWS": ",".join(mounts.workflows) if mounts.named else None,
+        "SHUNTER_LOG_LEVEL": settings.log_level,
+    }
+    container = {
+        "name": CONTAINER,
+        "image": settings.image,
+        "imagePullPolicy": settings.image_pull_policy,
+        "args": ["router"],
+        "restartPolicy": "Always",
+        "env": [{"name": name, "value": value} for name, value in env.items() if value],
+        "ports": [{"name": _PROBE_PORT_NAME, "containerPort": delivery.PROBE_PORT}],
+        "resources": deepcopy(settings.resources),
+        "securityContext": _security_context(pod_spec.get("securityContext") or {}),
+        # The application starts once this passes. With no readiness probe, we never take it out of service.
+        "startupProbe": _probe("/readyz", period=1, timeout=2, failures=300),
+        "livenessProbe": _probe("/healthz", period=10, timeout=5, failures=6),
+        "volumeMounts": [
+            {"name": _BUNDLES, "mountPath": str(delivery.BUNDLES_DIR), "readOnly": True},
+            {"name": _SECRETS, "mountPath": str(delivery.SECRETS_DIR), "readOnly": True},
+            {"name": _TOKEN, "mountPath": str(delivery.TOKEN_FILE.parent), "readOnly": True},
+            {"name": _STATE, "mountPath": str(delivery.STATE_DIR)},
+        ],
+    }
+    return {key: value for key, value in container.items() if value}
+
+
+def _probe(path: str, *, period: int, timeout: int, failures: int) -> Object:
+    return {
+        "httpGet": {"path": path, "port": delivery.PROBE_PORT},
+        "periodSeconds": period,
+        "timeoutSeconds": timeout,
+        "failureThreshold": failures,
+    }
+
+
+def _security_context(pod_context: Mapping[str, Any]) -> Object:
+    """Inherits the pod's user, which OpenShift assigns, and its seccomp profile, unless either is unsafe."""
+    context: Object = {
+        "runAsNonRoot": True,
+        "allowPrivilegeEscalation": False,
+        "readOnlyRootFilesystem": True,
+        "capabilities": {"drop": ["ALL"]},
+    }
+    if pod_context.get("runAsUser") == 0:
+        context["runAsUser"] = _IMAGE_USER
+    if (pod_context.get("seccompProfile") or {}).get("type") != "Localhost":
+        context["seccompProfile"] = {"type": "RuntimeDefault"}
+    return context
+
+
+def _volumes(mounts: Mounts) -> list[Object]:
+    bundles = [
+        _source("configMap", name, {delivery.BUNDLE_KEY: f"{name}.json"})
+        for name in map(delivery.config_map_name, mounts.workflows)
+    ]
+    secrets = [
+        _source("secret", name, {ref.key: f"{name}/{ref.key}" for ref in refs})
+        for name, refs in groupby(mounts.secrets, key=lambda ref: ref.name)
+    ]
+    token = {"audience": delivery.TOKEN_AUDIENCE, "expirationSeconds": 3600, "path": delivery.TOKEN_FILE.name}
+    return [
+        {"name": _BUNDLES, "projected": {"sources": bundles}},
+        {"name": _SECRETS, "projected": {"sources": secrets}},
+        {"name": _TOKEN, "projected": {"sources": [{"serviceAccountToken": token}]}},
+        {"name": _STATE, "emptyDir": {"sizeLimit": "256Mi"}},
+    ]
+
+
+def _source(kind: str, name: str, paths: Mapping[str, str]) -> Object:
+    """Optional, so that the pod starts without the object and the files appear when it does."""
+    items = [{"key": key, "path": path} for key, path in paths.items()]
+    return {kind: {"name": name, "optional": True, "items": items}}

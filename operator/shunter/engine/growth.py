@@ -1,0 +1,104 @@
+"""Admits the steps that a step has returned: checks them, bounds them, and plans them with what is left."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from shunter.engine.plan_selector import Course
+from shunter.engine.request_graph import improvised
+from shunter.engine.steps import Steps
+from shunter.planner.problem import Axis, quality_of
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Graph, Node, OutputNode, Reads
+from shunter.spec.graph.growth import Growth, GrowthError, grown
+from shunter.spec.graph.templates import Reference
+from shunter.spec.kinds.workflow import Objective
+
+MAX_DEPTH = 16
+
+
+class Grower:
+    def __init__(self, steps: Steps) -> None:
+        self._steps = steps
+        self._added: Counter[str] = Counter()  # under each step that has grown, at any depth
+        self._limits: dict[str, int] = {}
+
+    def __contains__(self, step: str) -> bool:
+        return step in self._limits
+
+    def grow(self, node: Node, given: Any, now: float) -> tuple[Node, Mapping[str, Node]]:
+        """The node that takes this one's place and yields the result, and the nodes to add."""
+        name, program = node.step.name, self._steps.program
+        self._count(node, given)
+        try:
+            growth = grown(node, given, program.graph.templates)
+        except GrowthError as error:
+            raise RunError(Code.INVALID_OUTPUT, f"it {error}") from None
+        language = self._steps.course.route.language
+        route = improvised(
+            program.bundle, self._graph(name, growth, now), ["result"], language, growth.templates
+        )
+        if route is None:
+            raise RunError(
+                Code.LIMIT_EXCEEDED, "the steps that it added do not fit in what is left of the objective"
+            )
+        course = Course(program, route, self._steps.ports.traffic, now)
+        self._steps.course.adopt(course)
+        self._steps.courses |= dict.fromkeys(growth.nodes, course)
+        step = node.step.model_copy(update={"llm": None, "http": None, "mcp": None, "grow": None})
+        return Node(
+            step, None, {"value": Reference(growth.result)}, None, Reads(), Reads((growth.result,))
+        ), growth.nodes
+
+    def _count(self, node: Node, given: Any) -> None:
+        assert node.step.grow is not None
+        parts = node.step.name.split(".")
+        if len(parts) > MAX_DEPTH:
+            raise RunError(Code.LIMIT_EXCEEDED, f"steps have added steps more than {MAX_DEPTH} deep")
+        self._limits[node.step.name] = node.step.grow.max_steps
+        listed = given.get("steps") if isinstance(given, dict) else None
+        for owner in (".".join(parts[: depth + 1]) for depth in range(len(parts))):
+            self._added[owner] += len(listed) if isinstance(listed, list) else 0
+            if self._added[owner] > self._limits[owner]:
+                message = (
+                    f"{owner} would add {self._added[owner]} steps, and its maxSteps is {self._limits[owner]}"
+                )
+                raise RunError(Code.LIMIT_EXCEEDED, message)
+
+    def _graph(self, owner: str, growth: Growth, now: float) -> Graph:
+        """The added steps alone. Those of the workflow that they read are in its own plan already."""
+
+        def inside(reads: Reads) -> Reads:
+            return Reads(tuple(name for name in reads.steps if name in growth.nodes))
+
+        nodes = {
+            n: replace(node, gate=inside(node.gate), needs=inside(node.needs), lazy=())
+            for n, node in growth.nodes.items()
+        }
+        spec = self._steps.program.graph.spec.model_copy(
+            update={"objective": self._left(owner.partition(".")[0], now)}
+        )
+        return Graph(spec, nodes, {"result": OutputNode(None, Reads((growth.result,)))})
+
+    def _left(self, root: str, now: float) -> Objective:
+        """The objective, less what has been used and what the plans so far still count on."""
+        steps, main = self._steps, self._steps.course
+        limits, changes = dict(main.route.problem.limits), dict[str, Any]()
+        courses = {main, *steps.courses.values()}
+        if Axis.COST in limits:
+            promised = sum(
+                p.cost for c in courses for name, p in c.route.normal.items() if name not in c.chosen
+            )
+            changes["max_cost"] = max(0.0, limits[Axis.COST] - steps.spent - promised)
+        if Axis.LOSS in limits:
+            lost = sum(c.chosen.get(name, p).loss for c in courses for name, p in c.route.normal.items())
+            changes["min_quality"] = min(1.0, quality_of(limits[Axis.LOSS] - lost))
+        if main.deadline is not None:
+            after = {root: 0.0}
+            for task in main.route.problem.tasks:
+                if starts := [after[name] for name in task.follows if name in after]:
+                    pick = main.route.normal.get(task.name)
+                    after[task.name] = max(starts) + (pick.latency if pick else task.fixed_latency)
+            changes["deadline"] = f"{max(0.001, main.deadline - now - max(after.values())):.3f}s"
+        return steps.program.graph.spec.objective.model_copy(update=changes)

@@ -1,0 +1,116 @@
+"""A release made ready to run. It never changes, so a run that holds one is untouched by edits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from shunter.engine.cache import AnswerCache
+from shunter.engine.detector import DetectorMissing, detector
+from shunter.engine.language import RequestLanguage, language_of
+from shunter.engine.plan_set import Route
+from shunter.engine.request_graph import Layouts
+from shunter.load.backend_state import Claim
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import BundleError, Release
+from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.duration import seconds
+from shunter.spec.kinds.problems import SpecError, suggestion
+
+
+class Program:
+    def __init__(self, release: Release) -> None:
+        """Raises BundleError if this release of the router cannot run it."""
+        self.release = release
+        self.bundle = bundle = release.bundle
+        try:
+            self.graph = build_graph(bundle.workflow, as_written=False)
+        except SpecError as error:
+            raise BundleError(f"this release cannot run it: {error}") from None
+        try:
+            if bundle.workflow.needs_detector:
+                detector()  # now, so that no request waits for it
+        except DetectorMissing as error:
+            raise BundleError(str(error)) from None
+        deadline = bundle.workflow.objective.deadline
+        self.deadline = seconds(deadline) if deadline else None
+        self.outputs = [output.name for output in bundle.workflow.outputs]  # that callers may ask for
+        self.layouts = Layouts(bundle, self.graph)
+        self.cache = AnswerCache()
+        self.claims = {
+            name: Claim(
+                bundle.name,
+                name,
+                to.address,
+                bundle.workflow.priority,
+                to.concurrency_per_replica,
+                pace,
+            )
+            for name, pace in bundle.paces.items()
+            for to in [bundle.backends[name]]
+        }
+        self._declared = {declared.name: declared for declared in bundle.workflow.inputs}
+        self._defaults = {
+            name: item.default for name, item in self._declared.items() if item.default is not None
+        }
+
+    def check_outputs(self, asked: Sequence[str]) -> list[str]:
+        if not self.outputs:
+            raise RunError(
+                Code.UNKNOWN_OUTPUT, "the workflow has no outputs: the application calls its steps"
+            )
+        for name in asked:
+            if name not in self.outputs:
+                hint = suggestion(name, self.outputs) or f"; it has {', '.join(self.outputs)}"
+                raise RunError(Code.UNKNOWN_OUTPUT, f'the workflow has no output "{name[:100]}"{hint}')
+        return list(dict.fromkeys(asked or self.outputs))
+
+    def check_inputs(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The inputs with their defaults."""
+        for name, value in given.items() if self._declared else ():
+            if name not in self._declared:
+                hint = suggestion(name, self._declared) or f"; it has {', '.join(self._declared)}"
+                raise RunError(Code.INVALID_INPUT, f'the workflow has no input "{name[:100]}"{hint}')
+            schema = self.graph.input_schemas.get(name)
+            if schema and (violation := schema.violation(value)):
+                raise RunError(Code.INVALID_INPUT, f'input "{name}" breaks its schema: {violation}')
+        return {**self._defaults, **given}
+
+    def check_given(self, given: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The supplied outputs by step. That of a `workflow` step supplies each output that it has."""
+        nodes, checked = self.graph.nodes, dict(given)
+        for name, value in given.items():
+            if name not in nodes:
+                raise RunError(
+                    Code.INVALID_REQUEST,
+                    f'the workflow has no step "{name[:100]}"{suggestion(name[:100], nodes)}',
+                )
+            step, schema = nodes[name].step, nodes[name].schema
+            if f"{name}__all" in nodes and isinstance(value, dict):
+                parts = {f"{name}__out__{key}": part for key, part in value.items()}
+                checked |= {f"{name}__all": value} | {
+                    key: part for key, part in parts.items() if key in nodes
+                }
+            elif step.for_each and not isinstance(value, list):
+                raise RunError(Code.INVALID_INPUT, f'the value given for step "{name}" must be a list')
+            for item in (value if step.for_each else [value]) if schema and not step.grow else ():
+                if schema and (violation := schema.violation(item)):
+                    raise RunError(
+                        Code.INVALID_INPUT,
+                        f'the value given for step "{name}" breaks its schema: {violation}',
+                    )
+        return checked
+
+    def language_of(self, declared: str | None, inputs: Mapping[str, Any]) -> RequestLanguage:
+        return language_of(declared, inputs, self.bundle.workflow.detect_language_from)
+
+    def route(self, outputs: Sequence[str], language: str | None) -> Route:
+        return self.layouts.get(outputs, language).route
+
+    def barred_by(self, error: RunError, backend: str) -> set[str]:
+        """The backends not worth trying after one gave this error; none if no other would do better."""
+        if error.code is Code.CONTEXT_LENGTH_EXCEEDED:
+            endpoints = self.bundle.backends
+            own = endpoints[backend].context_tokens or 0
+            return {backend, *(name for name, to in endpoints.items() if 0 < (to.context_tokens or 0) <= own)}
+        return (
+            {backend} if error.code in (Code.BACKEND_FAILED, Code.STEP_TIMEOUT) and error.transient else set()
+        )

@@ -1,0 +1,273 @@
+"""Steers one run through the load. It only compares plans that were compiled ahead, and time is an argument.
+
+A switch touches only steps that have not been sent, and the mixture of old and new choices must itself keep
+within minQuality and maxCost.
+"""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from shunter.engine.loaded import Program
+from shunter.engine.plan_set import Route
+from shunter.load.backend_state import Outage, Pressure
+from shunter.load.traffic import Traffic
+from shunter.planner.problem import Assignment, Axis, Pick, loss_of
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.plans import NORMAL, Level, Tier, tier_name
+
+SPREAD = 0.5  # a run's remaining time is taken to be log-normal, with this deviation
+TOLERATED_RISK = 0.01  # of missing the deadline by queueing, before other plans are weighed
+RETHINK_SECONDS = 0.25
+START_RETRY_SECONDS = 15.0
+CALM = "no backend is under pressure"
+
+
+class Course:
+    def __init__(self, program: Program, route: Route, traffic: Traffic, now: float) -> None:
+        """Raises RunError if the run could not succeed, so that it costs the backends nothing."""
+        self.deadline = None if program.deadline is None else now + program.deadline
+        self.lanes = {backend: traffic.lane(program.claims[backend]) for backend in route.backends}
+        self.tier, self.reason = NORMAL, CALM  # of the most pressed choice so far
+        self.step_tiers: dict[str, str] = {}
+        self.route = route
+        self._ticket = traffic.rng.random()
+        self._plan = route.normal
+        self._plan_tier: Tier = {}
+        self._severity = 0
+        self.chosen: dict[str, Pick] = {}
+        self._family: list[Course] = []  # once the run has grown, all its courses, the workflow's own first
+        self._imposed: Assignment = {}
+        self._ends: dict[str, float] = {}  # when each step that is under way or over should end
+        self._pressures: Mapping[str, Pressure] = {}
+        self._thought: tuple[float, Tier] = (float("-inf"), {})
+        self._admit(now)
+
+    def choose(self, step: str, now: float) -> Pick:
+        """The option for a step that is about to be sent. Raises RunError if it has nowhere to go."""
+        self._steer(now)
+        pick, tier = self._imposed.get(step) or self._plan[step], self._plan_tier
+        earlier = self.chosen.get(step)  # a loop chooses for each item, and plans were checked with this one
+        if earlier and earlier.key != pick.key and not self._may_change(step, pick):
+            pick = earlier
+        if down := self._down(pick):
+            pick, tier = self._detour(step, ()) or pick, {**tier, **dict.fromkeys(down, Level.DOWN)}
+        if closed := self._closed(pick):
+            self._divert(self.route.normal[step], None, now)
+            raise self._unavailable(closed)
+        self._divert(self.route.normal[step], pick, now)
+        self._commit(step, pick, tier, now)
+        if earlier and earlier is not pick:  # the items already answered still count
+            self.chosen[step] = replace(
+                pick, loss=max(pick.loss, earlier.loss), cost=max(pick.cost, earlier.cost)
+            )
+        return pick
+
+    def has_detour(self, step: str, avoid: Collection[str], now: float) -> bool:
+        self._read(now)
+        return self._detour(step, avoid) is not None
+
+    def reroute(self, step: str, avoid: Collection[str], cause: str, now: float) -> Pick | None:
+        """Another option for a step that `avoid` has failed, or None."""
+        self._read(now)
+        if (pick := self._detour(step, avoid)) is None:
+            return None
+        return self._commit(step, pick, {**self._plan_tier, **dict.fromkeys(avoid, Level.DOWN)}, now, cause)
+
+    def is_down(self, backend: str, now: float) -> bool:
+        lane = self.lanes[backend]
+        return lane.track.pressure(lane, now, self._ticket).level is Level.DOWN
+
+    def conditions(self, now: float) -> tuple[dict[str, float], set[str]]:
+        """Each backend's wait, and those that are down."""
+        self._read(now)
+        pressures = self._pressures.items()
+        return {name: p.wait for name, p in pressures}, {name for name, p in pressures if p.outage}
+
+    def impose(self, picks: Assignment) -> None:
+        """These steps are to run, or run again, on these picks. Only an outage moves them now."""
+        self._imposed = picks
+        for step in picks:
+            self.chosen.pop(step, None)
+            self._ends.pop(step, None)
+
+    def adopt(self, added: "Course") -> None:
+        """Joins the course of steps that were added. They share this one's deadline and minQuality."""
+        added.deadline = self.deadline
+        added._family = self._family = self._family or [self]
+        self._family.append(added)
+
+    def reused(self, step: str) -> None:
+        """The step has an earlier answer of its normal option. That is free, and as likely to be wrong."""
+        self.chosen.setdefault(step, replace(self.route.normal[step], cost=0.0))
+
+    def settled(self, step: str, now: float) -> None:
+        """The step has ended or been skipped."""
+        self._ends[step] = now
+
+    def _admit(self, now: float) -> None:
+        lateness = self._steer(now)
+        stuck = [s for s in self.route.sure if self._closed(self._plan[s]) and not self._detour(s, ())]
+        if not stuck and lateness <= 0:
+            return
+        for pick in self.route.normal.values():
+            self._divert(pick, None, now, pick.chance)
+        if stuck:
+            raise self._unavailable(self._closed(self._plan[stuck[0]]))
+        message = f"no plan within the objective can meet the deadline now: {self._describe()}"
+        raise RunError(Code.OVERLOADED, message, retry_after=lateness)
+
+    def _read(self, now: float) -> Tier:
+        self._pressures = {
+            name: lane.track.pressure(lane, now, self._ticket) for name, lane in self.lanes.items()
+        }
+        return {name: pressure.level for name, pressure in self._pressures.items() if pressure.level}
+
+    def _steer(self, now: float) -> float:
+        """Picks the plan for the steps not yet sent, and returns how late even the fastest would be."""
+        tier = self._read(now)
+        waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
+        if not tier and not waits and self._plan is self.route.normal:
+            self._plan_tier = {}
+            return 0.0
+        if tier == self._thought[1] and now - self._thought[0] < RETHINK_SECONDS:
+            return 0.0
+        self._thought = now, tier
+        fitting, late = [], []
+        for label, plan in self.route.plans_for(tier):
+            if not self._usable(plan):
+                continue
+            if (lateness := self._lateness(plan, waits, now)) > 0:
+                late.append((lateness, {**tier, **label}, plan))
+                continue
+            fitting.append((self._risk(plan, lateness, now), {**tier, **label}, plan))
+            if fitting[0][0] <= TOLERATED_RISK:
+                break
+        if fitting:
+            # Quality beyond the tier's own plan earns nothing here, since its price has ruled that out.
+            own = self._loss_ahead(self.route.plan_of(tier) or fitting[0][2])
+            _, self._plan_tier, self._plan = min(
+                fitting,
+                key=lambda entry: max(entry[0], TOLERATED_RISK) + max(self._loss_ahead(entry[2]), own),
+            )
+            return 0.0
+        if not late:  # every plan needs a backend that is down; each step looks for its own detour
+            self._plan_tier = tier
+            return 0.0
+        lateness, self._plan_tier, self._plan = min(late, key=lambda entry: entry[0])
+        return lateness
+
+    def _risk(self, plan: Assignment, lateness: float, now: float) -> float:
+        """What the queues take from the chance of ending in time, on the same scale as a Pick's loss."""
+        if self.deadline is None:
+            return 0.0
+        left = self.deadline - now
+        queued, unqueued = left + lateness, left + self._lateness(plan, {}, now)
+        return loss_of(_chance_within(left, queued)) - loss_of(_chance_within(left, unqueued))
+
+    def _loss_ahead(self, plan: Assignment) -> float:
+        return sum(pick.loss for step, pick in plan.items() if step not in self._ends)
+
+    def _usable(self, plan: Assignment) -> bool:
+        ahead = (pick for step, pick in plan.items() if step not in self._ends)
+        return not any(self._down(pick) for pick in ahead) and self._within_limits(plan)
+
+    def _mixed(self, plan: Assignment) -> list[Pick]:
+        """What has been sent, and the plan for the rest."""
+        return [
+            self.chosen.get(step, pick)
+            for step, pick in plan.items()
+            if step in self.chosen or step not in self._ends
+        ]
+
+    def _within_limits(self, plan: Assignment) -> bool:
+        mixed = self._mixed(plan)
+        if self._family and (floor := dict(self._family[0].route.problem.limits).get(Axis.LOSS)) is not None:
+            theirs = [
+                pick for other in self._family if other is not self for pick in other._mixed(other._plan)
+            ]
+            if sum(pick.loss for pick in mixed + theirs) > floor * (1 + 1e-6):
+                return False
+        limits = ((axis, limit) for axis, limit in self.route.problem.limits if axis is not Axis.LATENCY)
+        return all(sum(pick.on(axis) for pick in mixed) <= limit * (1 + 1e-6) for axis, limit in limits)
+
+    def _may_change(self, step: str, pick: Pick) -> bool:
+        earlier, self.chosen[step] = self.chosen[step], pick
+        fits = self._within_limits(self._plan)
+        self.chosen[step] = earlier
+        return fits
+
+    def _lateness(self, plan: Assignment, waits: Mapping[str, float], now: float) -> float:
+        if self.deadline is None:
+            return 0.0
+        finish: dict[str, float] = {}
+        for task in self.route.problem.tasks:
+            if task.name in self._ends:
+                finish[task.name] = max(now, self._ends[task.name])
+                continue
+            pick = plan.get(task.name)
+            start = max([now, *(finish[name] for name in task.follows)])
+            finish[task.name] = start + (pick.latency + pick.wait(waits) if pick else task.fixed_latency)
+        return max(finish.values(), default=now) - self.deadline - 1e-6
+
+    def _detour(self, step: str, avoid: Collection[str]) -> Pick | None:
+        barred = {*avoid, *(name for name, pressure in self._pressures.items() if pressure.outage)}
+        sent = self.chosen.pop(step, None), self._ends.pop(step, None)
+        picks = [
+            p for p in self.route.tasks[step].avoiding(barred) if self._within_limits({**self._plan, step: p})
+        ]
+        if sent[0] and sent[1] is not None:
+            self.chosen[step], self._ends[step] = sent[0], sent[1]
+        waits = {name: pressure.wait for name, pressure in self._pressures.items()}
+        priorities = self.route.problem.priorities
+        loaded = [(replace(pick, latency=pick.latency + pick.wait(waits)), pick) for pick in picks]
+        return min(loaded, key=lambda pair: [pair[0].on(axis) for axis in priorities], default=(None, None))[
+            1
+        ]
+
+    def _down(self, pick: Pick) -> list[str]:
+        return [use.backend for use in pick.uses if self._pressures[use.backend].outage]
+
+    def _closed(self, pick: Pick) -> list[str]:
+        """An ejected backend is still tried by a step that has no other: it may have recovered."""
+        return [name for name in self._down(pick) if self._pressures[name].outage is not Outage.EJECTED]
+
+    def _commit(self, step: str, pick: Pick, tier: Tier, now: float, cause: str | None = None) -> Pick:
+        self.chosen[step] = pick
+        self._ends[step] = now + pick.latency + pick.wait({n: p.wait for n, p in self._pressures.items()})
+        self.step_tiers[step] = name = tier_name(tier) if tier else NORMAL
+        if (severity := sum(tier.values())) > self._severity:
+            self._severity, self.tier, self.reason = severity, name, cause or self._describe()
+        return pick
+
+    def _divert(self, preferred: Pick, actual: Pick | None, now: float, chance: float = 1.0) -> None:
+        """Counts the work that a backend was spared, so that it is scaled for what was wanted of it."""
+        for use in preferred.uses if preferred is not actual else ():
+            spared = use.seconds - (actual.seconds_on(use.backend) if actual else 0.0)
+            if spared > 0:
+                self.lanes[use.backend].track.diverted.add(chance * spared, now)
+
+    def _unavailable(self, backends: list[str]) -> RunError:
+        pressure = self._pressures[backends[0]]
+        message = f"{self._describe()}, and no other backend is within the objective"
+        if pressure.outage is Outage.FULL:
+            return RunError(Code.OVERLOADED, message, retry_after=min(pressure.wait / 2, 60))
+        return RunError(Code.BACKEND_UNAVAILABLE, message, retry_after=START_RETRY_SECONDS)
+
+    def _describe(self) -> str:
+        clauses = []
+        for name, pressure in self._pressures.items():
+            if pressure.outage:
+                clauses.append(f"{name} {pressure.outage.value}")
+            elif pressure.wait:
+                wait = float(f"{pressure.wait:.2g}")  # shown as 110, not 1.1e+02
+                clauses.append(f"a call to {name} would wait about {wait:g}s")
+            elif pressure.level:
+                clauses.append(f"{name} had a queue moments ago")
+        return "; ".join(clauses) or "the run is short of time"
+
+
+def _chance_within(limit: float, expected: float) -> float:
+    if expected <= 0:
+        return 1.0
+    return math.erfc((math.log(expected / limit) / SPREAD - SPREAD / 2) / math.sqrt(2)) / 2

@@ -1,0 +1,128 @@
+"""One model step's question, in the forms in which verifiers put it. It does not care who answers."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from shunter.engine.model_step import model_output, model_request
+from shunter.engine.ports import Completion, ToolCall
+from shunter.engine.tool_step import accepted, tool_call
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, TemplateError, as_data, as_text
+
+SAMPLING_TEMPERATURE = 0.7
+
+T = TypeVar("T")
+Turn = dict[str, str]
+
+
+class Consult(Protocol):
+    def __call__(
+        self, backend: str, request: dict[str, Any], read: Callable[[Completion], T]
+    ) -> Awaitable[T]:
+        """Sends a request and reads the reply, trying again after a fault that may pass."""
+
+
+@dataclass(slots=True)
+class Answer:
+    backend: str
+    text: str
+    value: Any = None
+    fault: RunError | None = None  # why it is no usable output
+    truncated: bool = False
+
+
+def follow_up(said: str, reply: str) -> list[Turn]:
+    return [{"role": "assistant", "content": said}, {"role": "user", "content": reply}]
+
+
+class Question:
+    def __init__(
+        self,
+        node: Node,
+        scope: Scope,
+        consult: Consult,
+        call_tool: Callable[[ToolCall], Awaitable[Any]],
+        history: Sequence[Turn] = (),
+        request: dict[str, Any] | None = None,
+    ) -> None:
+        """`history` follows the prompt in every request: an earlier answer, and why it was rejected."""
+        assert node.step.llm is not None
+        self._node, self._llm, self._scope = node, node.step.llm, scope
+        self._consult, self._call_tool = consult, call_tool
+        self._request = request or model_request(node, self._llm, scope)
+        self._request = self._with(history)
+
+    @property
+    def messages(self) -> Any:
+        return self._request["messages"]
+
+    async def insist(self, backend: str, turns: Sequence[Turn] = ()) -> Answer:
+        """A usable answer, or RunError."""
+        return await self._consult(backend, self._with(turns), lambda reply: self._read(backend, reply))
+
+    async def attempt(self, backend: str, turns: Sequence[Turn] = (), sample: int = 0) -> Answer:
+        """An answer that may have a `fault`. Each `sample` above 0 is a different random draw."""
+        request = self._with(turns)
+        if sample:
+            request |= {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE), "seed": sample}
+
+        def read(reply: Completion) -> Answer:
+            try:
+                return self._read(backend, reply)
+            except RunError as error:
+                return Answer(backend, reply.text, fault=error)
+
+        return await self._consult(backend, request, read)
+
+    async def remark(self, backend: str, turns: Sequence[Turn], most_tokens: int | None = None) -> str:
+        """Free text about an answer, bound by no schema."""
+        request = {key: value for key, value in self._with(turns).items() if key != "response_format"}
+        if most_tokens:
+            request |= {"max_tokens": min(most_tokens, self._llm.max_tokens or most_tokens), "temperature": 0}
+        return await self._consult(backend, request, lambda reply: reply.text)
+
+    def gist(self, answer: Answer) -> str | None:
+        """The part by which answers are compared, less case and spacing; None for one that is unusable."""
+        if answer.fault:
+            return None
+        compare = self._node.parts.get("compare")
+        try:
+            part = compare.value(self._scope.plus(output=answer.value)) if compare else answer.value
+        except TemplateError:  # it lacks that part
+            return None
+        return " ".join(as_text(_sorted(as_data(part))).casefold().split()).rstrip(".")
+
+    async def objection(self, answer: Answer) -> str | None:
+        """Why the step's schema or check turns the answer down, or None."""
+        if answer.fault:
+            return str(answer.fault)
+        check, parts = self._llm.check, self._node.parts
+        scope = self._scope.plus(output=answer.value)
+        try:
+            if check and check.expression and not parts["expression"].value(scope):
+                return f"it does not satisfy: {check.expression}"
+            if check and check.http:
+                accepted(
+                    parts["check"], await self._call_tool(tool_call(parts["check"], check.http, scope)), scope
+                )
+        except TemplateError as error:
+            return f"checking it {error}"
+        except RunError as error:
+            if error.code is not Code.TOOL_REJECTED:
+                raise
+            return str(error)
+        return None
+
+    def _with(self, turns: Sequence[Turn]) -> dict[str, Any]:
+        return self._request | {"messages": [*self._request["messages"], *turns]}
+
+    def _read(self, backend: str, reply: Completion) -> Answer:
+        return Answer(backend, reply.text, model_output(self._node, reply), truncated=reply.truncated)
+
+
+def _sorted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _sorted(value[key]) for key in sorted(value)}
+    return [_sorted(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,1 @@
+"""Calls to HTTP tools and MCP servers."""

@@ -1,0 +1,122 @@
+"""HTTP sessions for calls to backends and tools, and the meaning of their failures."""
+
+import errno
+import ipaddress
+import math
+import socket
+import time
+from email.utils import parsedate_to_datetime
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import aiohttp
+from aiohttp.connector import Connection
+
+from shunter import __version__
+from shunter.spec.errors import Code, RunError
+
+MAX_REPLY_BYTES = 32 * 1024 * 1024
+CONNECT_SECONDS = 5
+KEEP_ALIVE_SECONDS = 4  # vLLM drops an idle connection after 5 s
+CONNECTION_SECONDS = 10  # an older connection is used once more
+TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
+EXCERPT = 400
+
+_OTHER_METADATA_ADDRESSES = ("fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254", "100.100.100.200")
+
+
+class _RenewingConnector(aiohttp.TCPConnector):
+    """A Service balances connections, not calls, so ones kept for ever would leave a new replica idle."""
+
+    def __init__(self) -> None:
+        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=open_socket)
+        self._opened_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
+
+    async def connect(self, *args: Any, **options: Any) -> Connection:
+        connection = await super().connect(*args, **options)
+        protocol, now = connection.protocol, time.monotonic()
+        if protocol is not None and now - self._opened_at.setdefault(protocol, now) >= CONNECTION_SECONDS:
+            protocol.force_close()
+        return connection
+
+
+def new_session(
+    *, reuse: bool = True, traces: list[aiohttp.TraceConfig] | None = None
+) -> aiohttp.ClientSession:
+    """No cap on connections or total time, and no cookies, which would pass from one run to another."""
+    connector = (
+        _RenewingConnector()
+        if reuse
+        else aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=open_socket)
+    )
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers={"User-Agent": f"shunter/{__version__}"},
+        trace_configs=traces,
+    )
+
+
+def open_socket(info: aiohttp.AddrInfoType) -> socket.socket:
+    """Refuses link-local addresses, where clouds serve credentials. It sees the address after DNS."""
+    family, kind, protocol, _, target = info
+    address = ipaddress.ip_address(str(target[0]).partition("%")[0])
+    address = getattr(address, "ipv4_mapped", None) or address
+    if address.is_link_local or str(address) in _OTHER_METADATA_ADDRESSES:
+        raise OSError(errno.EACCES, "link-local and cloud metadata addresses are refused")
+    return socket.socket(family, kind, protocol)
+
+
+async def read_body(response: aiohttp.ClientResponse, code: Code) -> bytes:
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > MAX_REPLY_BYTES:
+            raise too_large(code)
+    return bytes(body)
+
+
+def too_large(code: Code) -> RunError:
+    return RunError(code, f"the reply is larger than {MAX_REPLY_BYTES >> 20} MiB")
+
+
+def transport_error(code: Code, server: str, error: Exception) -> RunError:
+    """Uses no text of aiohttp's own, since that may quote a URL with inserted values, or headers."""
+    if isinstance(error, aiohttp.ClientSSLError):
+        return RunError(code, f"TLS to {server} failed: {error.os_error}", had_no_effect=True)
+    if isinstance(error, aiohttp.ClientConnectorError):
+        cause = "connection refused" if error.errno == errno.ECONNREFUSED else error.strerror or "no route"
+        return RunError(code, f"cannot connect to {server}: {cause}", transient=True, had_no_effect=True)
+    if isinstance(error, aiohttp.ConnectionTimeoutError):
+        return RunError(code, f"cannot connect to {server}: timed out", transient=True, had_no_effect=True)
+    if isinstance(error, ValueError):
+        return RunError(code, f"{server} is not a usable address", had_no_effect=True)
+    return RunError(code, f"the connection to {server} broke ({type(error).__name__})", transient=True)
+
+
+def status_error(code: Code, server: str, response: aiohttp.ClientResponse, detail: str) -> RunError:
+    status = response.status
+    detail = "redirects are not followed" if 300 <= status < 400 else " ".join(detail[: 4 * EXCERPT].split())
+    rejected = code is Code.TOOL_FAILED and status in (400, 422)
+    return RunError(
+        Code.TOOL_REJECTED if rejected else code,
+        f"{server} answered {status}" + (f": {detail[:EXCERPT]}" if detail else ""),
+        transient=status in TRANSIENT_STATUSES,
+        had_no_effect=rejected or status == 429,
+        retry_after=_retry_after(response.headers.get("Retry-After", "")),
+    )
+
+
+def server_of(url: str) -> str:
+    return url.split("/", 3)[2].partition("?")[0]
+
+
+def _retry_after(header: str) -> float | None:
+    try:
+        wait = (
+            float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
+        )
+    except ValueError:
+        return None
+    return max(wait, 0.0) if math.isfinite(wait) else None

@@ -1,0 +1,1 @@
+"""Measuring and improving answers: profiling, evaluation and attribution."""

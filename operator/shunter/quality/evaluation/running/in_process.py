@@ -1,0 +1,98 @@
+"""Cases run by the engine in this process. Models are called as `shunter profile` calls them."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shunter.engine.loaded import Program
+from shunter.engine.ports import Completion, Ports, Tools
+from shunter.engine.run import Run
+from shunter.engine.workspace import Workspace
+from shunter.quality.evaluation.scoring import Outcome
+from shunter.quality.profiling.calls import Calls
+from shunter.router.replies import failure_body
+from shunter.router.requests import parse_run_request
+from shunter.runtime.errors import FatalError
+from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint, Release, digest
+from shunter.spec.kinds.problems import suggestion
+from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.workflow import AgentWorkflow, Objective
+
+_PATIENT = Step.model_construct(name="")  # its timeout and retries, the defaults, are those of each call
+
+
+class InProcess:
+    calls: Calls
+    tools: Tools
+
+    def __init__(self, workspace: Workspace, backend: str | None) -> None:
+        """With `backend`, every model step runs on it alone."""
+        self.namespace = workspace.sole_namespace(workspace.workflows())
+        backends = workspace.among(workspace.manifests.backends, self.namespace)
+        self.endpoints = {each.name: Endpoint.of(each.spec) for each in backends}
+        if backend is not None:
+            self.require_backend(backend)
+            alone = [_all_on(workflow, backend) for workflow in workspace.manifests.workflows]
+            workspace = replace(workspace, manifests=replace(workspace.manifests, workflows=alone))
+        self._workspace, self._programs = workspace, dict[str, Program]()
+        self.names = [workflow.name for workflow in workspace.workflows()]
+
+    def require_backend(self, name: str) -> None:
+        if name not in self.endpoints:
+            raise FatalError(f'the files hold no ModelBackend "{name}"{suggestion(name, self.endpoints)}')
+
+    def release(self, workflow: str) -> Release:
+        if workflow not in self._programs:
+            (self._programs[workflow],) = self._workspace.programs(self._workspace.workflows(workflow))
+        return self._programs[workflow].release
+
+    def model_of(self, backend: str) -> str | None:
+        return self.endpoints[backend].model
+
+    async def run(self, workflow: str, body: Mapping[str, Any]) -> Outcome:
+        # Each run has traffic of its own, so that our own queue is not taken for load and changes no plan.
+        try:
+            run = Run(
+                self._programs[workflow], parse_run_request(body), Ports(_Models(self.calls), self.tools)
+            )
+        except RunError as error:
+            return Outcome(failure_body(error))
+        record = await run.execute()
+        return Outcome(failure_body(record.error, record) if record.error else record.to_json(), run.values)
+
+    async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
+        reply = await self.calls.ask(backend, request, _PATIENT)
+        return "" if reply.fault else reply.text
+
+
+@dataclass(frozen=True)
+class _Models:
+    """For one run. A request that it repeats, after an unusable answer, is another call."""
+
+    calls: Calls
+    _sent: Counter[str] = field(default_factory=Counter)
+
+    async def complete(
+        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
+    ) -> Completion:
+        backend = next(name for name, known in self.calls.endpoints.items() if known == endpoint)
+        self._sent[key := digest([backend, request])] += 1
+        started()
+        return (await self.calls.ask(backend, request, _PATIENT, self._sent[key] - 1)).completion()
+
+
+def _all_on(workflow: AgentWorkflow, backend: str) -> AgentWorkflow:
+    def alone(step: Step) -> Step:
+        freed = {"backend": None, "backends": [], "verifiers": ["none"]}
+        return step.model_copy(update={"llm": step.llm.model_copy(update=freed)}) if step.llm else step
+
+    spec = workflow.spec
+    changes = {
+        "backends": [backend],
+        "objective": Objective(),
+        "steps": list(map(alone, spec.steps)),
+        "templates": list(map(alone, spec.templates)),
+    }
+    return workflow.model_copy(update={"spec": spec.model_copy(update=changes)})

@@ -1,0 +1,35 @@
+"""What an evaluation needs of the place where its cases run."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from shunter.quality.evaluation.scoring import Outcome
+from shunter.spec.errors import Code
+from shunter.spec.formats.bundle import Release
+
+# These say nothing of a model's answers, so they stop the job, and no score is made of them.
+OUTAGES = (
+    Code.BACKEND_FAILED,
+    Code.BACKEND_UNAVAILABLE,
+    Code.OVERLOADED,
+    Code.SECRET_UNAVAILABLE,
+    Code.WORKFLOW_NOT_READY,
+    "internal_error",
+)
+
+
+class Target(Protocol):
+    @property
+    def names(self) -> list[str]:
+        """Of its workflows."""
+
+    def release(self, workflow: str) -> Release: ...
+
+    def model_of(self, backend: str) -> str | None:
+        """None if it cannot be seen from here."""
+
+    async def run(self, workflow: str, body: Mapping[str, Any]) -> Outcome:
+        """`body` is that of the runs route."""
+
+    async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
+        """The text of a model's answer."""

@@ -1,0 +1,194 @@
+"""Every call that profiling makes. None is made twice, none passes a cap, and none has a side effect.
+
+A call is a task of its own, so that one whose asker has gone is still recorded.
+"""
+
+import asyncio
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from shunter.engine.ports import Completion, Models, ToolCall, Tools, ToolUse
+from shunter.engine.record import StepRecord
+from shunter.engine.retry import with_retries
+from shunter.planner.options import CHARACTERS_PER_TOKEN
+from shunter.quality.profiling.journal import Journal
+from shunter.spec.errors import MID_ANSWER, Code, RunError
+from shunter.spec.formats.bundle import Endpoint, digest
+from shunter.spec.kinds.step import Step
+
+TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its speed includes no queue
+
+
+class CapReached(Exception):
+    """What has been measured stands, and nothing more is sent."""
+
+
+class BackendFailed(Exception):
+    """A backend gave no answer. That says nothing of its model, so no figure may be made of it."""
+
+
+class Withheld(Exception):
+    """The call might have had an effect, and was not sent."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    calls: int | None = None
+    cost: float | None = None
+    concurrency: int = 4  # for each backend
+    timed_calls: int = TIMED_CALLS
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Its fields are part of the resume file's format."""
+
+    date: str
+    text: str = ""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    truncated: bool = False
+    estimated: bool = False  # the server did not count tokens
+    first_token_seconds: float = 0.0
+    seconds: float | None = None  # None if it shared the backend with other calls
+    fault: str | None = None  # a Code; `text` is then the message
+    tool_uses: Sequence[Mapping[str, str]] = ()
+
+    def completion(self) -> Completion:
+        if self.fault:
+            raise RunError(Code(self.fault), self.text)
+        uses = [ToolUse(**use) for use in self.tool_uses]
+        return Completion(self.text, self.input_tokens, self.output_tokens, self.truncated, uses)
+
+
+def is_models_fault(error: RunError) -> bool:
+    """Whether it belongs to the model and the question, and so counts as a wrong answer.
+
+    An answer that is broken off on every try would be on every resumption, and the job could never end.
+    """
+    return error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED) or MID_ANSWER in str(error)
+
+
+def is_harmless(method: str, repeatable: bool) -> bool:
+    """Safe to repeat is not enough: a PUT, a DELETE or an upsert by POST acts the first time."""
+    return repeatable and method in ("GET", "HEAD")
+
+
+class Calls:
+    def __init__(
+        self,
+        endpoints: Mapping[str, Endpoint],
+        models: Models,
+        tools: Tools,
+        journal: Journal,
+        limits: Limits,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.endpoints, self.limits = endpoints, limits
+        self._models, self._tools, self._journal, self._clock = models, tools, journal, clock
+        self.made, self.cost, self.reused = 0, 0.0, 0
+        self.replies: defaultdict[str, dict[str, Reply]] = defaultdict(dict)  # those used, by backend
+        self._resumed = set(journal.entries)
+        self._pending: dict[str, asyncio.Task[None]] = {}
+        self._slots = {name: asyncio.Semaphore(limits.concurrency) for name in endpoints}
+        self._alone = {name: asyncio.Lock() for name in endpoints}
+        self._answered = Counter[str]()
+        self._stop: Exception | None = None
+
+    async def ask(self, backend: str, request: Mapping[str, Any], step: Step, attempt: int = 0) -> Reply:
+        """A later `attempt` at the same request is another call."""
+        key = digest([backend, self.endpoints[backend].model, request, attempt])
+        if key not in self.replies[backend]:
+            value = await self._once(key, lambda: self._queue(backend, request, step))
+            self.replies[backend][key] = Reply(**value)
+        return self.replies[backend][key]
+
+    async def look_up(self, call: ToolCall, step: Step, *, is_check: bool = False) -> Any:
+        """A check has no side effect by definition, whatever its method."""
+        if not is_check and not is_harmless(call.method, call.repeatable):
+            raise Withheld
+
+        async def send() -> Any:
+            try:
+                return {"response": await _patiently(step, lambda: self._tools.call(call))}
+            except RunError as error:
+                if error.code is not Code.TOOL_REJECTED:
+                    raise
+                return {"rejected": str(error)}
+
+        key = digest([call.method, call.url, call.headers, (call.body or b"").hex()])
+        if "rejected" in (value := await self._once(key, send)):
+            raise RunError(Code.TOOL_REJECTED, value["rejected"], had_no_effect=True)
+        return value["response"]
+
+    async def close(self, *, wait: bool) -> None:
+        self._stop = self._stop or CapReached()
+        for task in () if wait else self._pending.values():
+            task.cancel()
+        await asyncio.gather(*self._pending.values(), return_exceptions=True)
+
+    async def _once(self, key: str, send: Callable[[], Awaitable[Any]]) -> Any:
+        async def record() -> None:
+            self._journal.add(key, await send())
+            del self._pending[key]
+
+        if key not in self._journal.entries:
+            if key not in self._pending:
+                self._pending[key] = asyncio.create_task(record())
+            await asyncio.shield(self._pending[key])
+        elif key in self._resumed:
+            self._resumed.remove(key)
+            self.reused += 1
+        return self._journal.entries[key]
+
+    async def _queue(self, backend: str, request: Mapping[str, Any], step: Step) -> dict[str, Any]:
+        async with self._alone[backend]:
+            if self._answered[backend] < self.limits.timed_calls or self.limits.concurrency == 1:
+                return asdict(await self._send(backend, request, step, timed=True))
+        async with self._slots[backend]:
+            return asdict(await self._send(backend, request, step, timed=False))
+
+    async def _send(self, backend: str, request: Mapping[str, Any], step: Step, *, timed: bool) -> Reply:
+        endpoint, date = self.endpoints[backend], datetime.now(UTC).date().isoformat()
+        times: list[float] = []
+
+        async def attempt() -> Completion:
+            self._admit()
+            times[:] = [self._clock()]
+            return await self._models.complete(endpoint, request, lambda: times.append(self._clock()))
+
+        try:
+            said = await _patiently(step, attempt)
+        except RunError as error:
+            if is_models_fault(error):
+                return Reply(date, str(error), fault=error.code)
+            self._stop = BackendFailed(
+                f'step "{step.name}" on {backend}: {error}' if step.name else f"{backend}: {error}"
+            )
+            raise self._stop from None
+        tokens = said.input_tokens, said.output_tokens
+        if estimated := not any(tokens):
+            prompt = sum(len(str(message.get("content"))) for message in request["messages"])
+            tokens = 1 + prompt // CHARACTERS_PER_TOKEN, 1 + len(said.text) // CHARACTERS_PER_TOKEN
+        self._answered[backend] += 1
+        self.cost += endpoint.cost.of(*tokens)
+        first, seconds = times[:2][-1] - times[0], self._clock() - times[0]
+        reply = Reply(date, said.text, *tokens, said.truncated, estimated, first, seconds if timed else None)
+        return replace(reply, tool_uses=[asdict(use) for use in said.tool_uses])
+
+    def _admit(self) -> None:
+        if self._stop:
+            raise self._stop
+        if self.limits.calls is not None and self.made >= self.limits.calls:
+            raise CapReached(f"--max-calls {self.limits.calls}")
+        if self.limits.cost is not None and self.cost >= self.limits.cost:
+            raise CapReached(f"--max-cost {self.limits.cost:g}")
+        self.made += 1
+
+
+async def _patiently(step: Step, attempt: Callable[[], Awaitable[Any]]) -> Any:
+    return await with_retries(step, StepRecord(step.name), attempt, None, lambda _: False)

@@ -1,0 +1,92 @@
+"""What a reader should know before trusting the figures."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from shunter.planner.evidence import MIN_SAMPLES
+from shunter.quality.evaluation.labels import compared
+from shunter.quality.profiling.calls import Reply
+from shunter.quality.profiling.figures import models_of
+from shunter.quality.profiling.profiler import Measurements, pooled
+from shunter.quality.profiling.skills import Case, Skill, trials_of
+from shunter.quality.profiling.steps import is_simple
+from shunter.quality.profiling.trials import Choice
+from shunter.spec.graph.templates import TemplateError
+
+_PROSE = 80  # characters
+
+
+def notes(parts: Sequence[Measurements], replies: Mapping[str, Mapping[str, Reply]]) -> Iterator[str]:
+    if stopped_by := parts[0].stopped_by:
+        yield f"It stopped at {stopped_by}, so the figures are partial. Run it again to go on."
+    for skill in pooled(parts):
+        yield from _about_skill(skill, models_of(parts), partial=bool(stopped_by))
+    for found in parts:
+        where = f"{found.sources.workflow.name}: " if parts[1:] else ""
+        yield from (where + note for note in (*_about_steps(found), *_about_labels(found)))
+    for backend, own in replies.items():
+        if any(reply.estimated for reply in own.values()):
+            yield f"{backend} reports no token counts, so they are estimated from the text."
+
+
+def _about_labels(found: Measurements) -> Iterator[str]:
+    labelled = {name for example in found.examples for name in example.expected}
+    for name in sorted(labelled - found.labels.owners.keys()):
+        yield f"expected.{name} is not used, since no one model step decides it. Label the steps instead."
+
+
+def _about_skill(skill: Skill, models: Mapping[str, str], *, partial: bool) -> Iterator[str]:
+    name, count = skill.name, len(skill.cases)
+    if skill.reference and count:
+        model = models[skill.reference]
+        yield (
+            f"{name} has no labels, so its accuracy is agreement with {model}. That model scores 1 by "
+            "definition, and nothing can be seen to beat it."
+        )
+    if count < MIN_SAMPLES and not partial:
+        kind = "samples" if skill.reference else "labelled samples"
+        yield f"{name} has {count} {kind}, and the planner needs {MIN_SAMPLES}. Add examples."
+    languages = Counter(tag.partition("-")[0] for c in skill.cases if (tag := c.language))
+    if count >= MIN_SAMPLES and (few := sorted(t for t, n in languages.items() if n < MIN_SAMPLES)):
+        yield f"{name} has under {MIN_SAMPLES} samples in {', '.join(few)}, which get no plan of their own."
+    if skill.repeats:
+        yield f"{skill.repeats} questions of {name} repeat others, and are counted once."
+    if count and median(map(_length, skill.cases)) > _PROSE:
+        yield (
+            f"Answers for {name} are prose, which seldom matches word for word, so accuracy is understated. "
+            "Set llm.compare to the part that matters."
+        )
+    for backend in models:
+        trials = trials_of(skill.cases, Choice(backend))
+        if errors := [trial.error for trial in trials if trial.error]:
+            yield f"{backend} gave no usable answer to {len(errors)} of {len(trials)} for {name}: {errors[0]}"
+
+
+def _length(case: Case) -> int:
+    if case.trace.example.checks:  # it is not matched word for word
+        return 0
+    try:
+        part = compared(case.node, case.trace.scope, case.trace.value(case.node.step.name))
+    except TemplateError:
+        return 0
+    texts = part.values() if isinstance(part, dict) else [part]
+    return max((len(text) for text in texts if isinstance(text, str)), default=0)
+
+
+def _about_steps(found: Measurements) -> Iterator[str]:
+    traces, skills = found.traces, {skill.name for skill in found.skills}
+    for name, node in found.graph.nodes.items():
+        if withheld := sum(name in trace.withheld for trace in traces):
+            yield (
+                f'Step "{name}" may have a side effect, so it was not called, and what reads it was passed '
+                f"over in {withheld} examples. Supply its output as given.{name}."
+            )
+        if failed := [trace for trace in traces if name in trace.failed]:
+            first = min(failed, key=lambda trace: trace.example.line)
+            where = f"{len(failed)} examples, first on line {first.example.line}"
+            yield f'Step "{name}" failed in {where}: {first.failed[name]}'
+        if node.step.llm and not is_simple(node.step):
+            yield f'Step "{name}" is more than one question, so it was run but not measured.'
+        elif node.step.llm and node.step.llm.skill not in skills:
+            yield f'Step "{name}" is pinned and has no labels, so there is nothing to measure it against.'

@@ -1,0 +1,46 @@
+"""Which steps can be measured alone, and on which backends."""
+
+from collections.abc import Mapping
+
+from shunter.quality.profiling.calls import is_harmless
+from shunter.spec.kinds.backend import ModelBackendSpec
+from shunter.spec.kinds.step import Step
+
+
+def is_simple(step: Step) -> bool:
+    """Whether it is one question, one call or one value. Any other is left to the engine."""
+    return not (step.for_each or step.repeat or step.grow or (step.llm and step.llm.tools))
+
+
+def may_act(step: Step) -> bool:
+    """MCP has no methods, so nothing shows that one of its tools only reads."""
+    return bool(step.mcp or (step.http and not is_harmless(step.http.method, step.http.repeatable)))
+
+
+def backends_for(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:
+    """Those that may answer it, the default first. A pinned step's prompts go to no other."""
+    assert step.llm is not None
+    return [step.llm.backend] if step.llm.backend else able(step, backends)
+
+
+def able(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:
+    needs_structure = step.output_schema is not None
+    names = (step.llm and step.llm.backends) or list(backends)
+    return [name for name in names if backends[name].capabilities.structured_output or not needs_structure]
+
+
+def may_use(step: Step, verifier: str) -> bool:
+    llm = step.llm
+    assert llm is not None
+    if verifier not in llm.verifiers and (llm.verifiers or llm.backend or verifier == "language"):
+        return False
+    if verifier != "check":
+        return True
+    http = llm.check.http if llm.check else None
+    if http and (http.method in ("PUT", "PATCH", "DELETE") or http.idempotent is False):
+        return False
+    return llm.check is not None or step.output_schema is not None
+
+
+def insists(step: Step) -> bool:
+    return bool(step.llm and step.llm.verifiers and "none" not in step.llm.verifiers)

@@ -1,0 +1,56 @@
+"""From a trace's rows, or from nothing, to the arrivals that a rehearsal plays."""
+
+import json
+import math
+import random
+from collections.abc import Sequence
+
+from shunter.runtime.errors import FatalError
+from shunter.simulation.setting import Arrival
+from shunter.simulation.trace import Row
+from shunter.spec.kinds.problems import suggestion
+
+MAX_ARRIVALS = 2_000_000
+COPY_SPREAD_SECONDS = 1.0
+# Seconds, and load as a share of what the first replicas can serve.
+BURST = ((180, 0.5), (420, 2.5), (900, 0.5))
+
+
+def dealt(rows: Sequence[Row], workflows: Sequence[str], path: str) -> list[Arrival]:
+    """Rows that name no workflow are dealt out evenly, at random."""
+    rng = random.Random("deal")
+    for row in rows:
+        if row.workflow is not None and row.workflow not in workflows:
+            hint = suggestion(row.workflow, workflows) or f"; they hold {', '.join(workflows)}"
+            raise FatalError(
+                f"{path}:{row.line}: the files hold no AgentWorkflow {json.dumps(row.workflow[:253])}{hint}"
+            )
+    return [Arrival(row.at, row.workflow or rng.choice(workflows)) for row in rows]
+
+
+def scaled(arrivals: Sequence[Arrival], factor: float) -> list[Arrival]:
+    """Drops or copies arrivals at random. Unlike playing them faster, this keeps each burst's length."""
+    _require_few(len(arrivals) * factor)
+    rng = random.Random("scale")
+    return sorted(
+        Arrival(at + (rng.uniform(0, COPY_SPREAD_SECONDS) if copy else 0), workflow)
+        for at, workflow in arrivals
+        for copy in range(math.floor(factor + rng.random()))
+    )
+
+
+def burst(workflows: Sequence[str], capacity: float) -> list[Arrival]:
+    """Poisson arrivals in the shape of BURST. `capacity` is in runs a second."""
+    _require_few(sum(seconds * load for seconds, load in BURST) * capacity)
+    rng, arrivals, start = random.Random("burst"), [], 0.0
+    for seconds, load in BURST:
+        at = start
+        while (at := at + rng.expovariate(load * capacity)) < start + seconds:
+            arrivals.append(Arrival(at, rng.choice(workflows)))
+        start += seconds
+    return arrivals
+
+
+def _require_few(count: float) -> None:
+    if count > MAX_ARRIVALS:
+        raise FatalError(f"that makes {count:,.0f} runs, and at most {MAX_ARRIVALS:,} can be simulated")

@@ -1,0 +1,61 @@
+"""One fleet as the controller has it: servers, their lagging metrics, a Ledger and a replica count."""
+
+from dataclasses import dataclass, replace
+
+from shunter.load.fleet_load import Ledger
+from shunter.load.sample import Sample
+from shunter.load.scaling import DEFAULT_CONCURRENCY
+from shunter.simulation.clock import Clock
+from shunter.simulation.servers import Servers
+from shunter.simulation.setting import Assumptions, Policies
+from shunter.spec.kinds.backend import ModelBackend
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A fleet's true state in one second."""
+
+    running: int
+    waiting: int
+    slots: int
+    ready: int
+    replicas: int  # those that hold GPUs: loading, ready or draining
+
+
+class Fleet:
+    def __init__(self, owner: ModelBackend, clock: Clock, assumed: Assumptions, policies: Policies) -> None:
+        spec, scaling = owner.spec, owner.spec.scaling
+        self.name = owner.name
+        self.gpus = 1 if scaling is None or scaling.gpus_per_replica is None else scaling.gpus_per_replica
+        self.servers = Servers(
+            clock,
+            spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
+            assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
+            assumed.replica_start_seconds,
+        )
+        self.ledger = Ledger(spec.concurrency_per_replica)
+        self.moments: list[Moment] = []
+        self._clock = clock
+        self._sizer = policies.sizing(scaling) if scaling else None
+        self._has_metrics = spec.metrics.source != "None"
+        self._is_read = policies.routers_poll or scaling is not None
+        self._scraped: Sample | None = None
+
+    def scrape(self) -> None:
+        self._scraped = self.servers.scrape() if self._has_metrics else None
+
+    def tick(self) -> None:
+        """The controller's round. It reads Prometheus each second, and gets what was last scraped."""
+        servers, ledger, now = self.servers, self.ledger, self._clock.now
+        if self._is_read:
+            ledger.ready_replicas = servers.ready
+            sample = self._scraped
+            ledger.sample = sample and replace(sample, at=now, partial=(sample.replicas or 0) < servers.ready)
+        if self._sizer:
+            servers.scale(self._sizer(ledger, servers.replicas, now))
+        replicas, slots = servers.replicas, servers.ready * servers.concurrency
+        self.moments.append(
+            Moment(
+                servers.running, servers.waiting, slots, servers.ready, replicas.desired + replicas.leaving
+            )
+        )

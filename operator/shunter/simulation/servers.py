@@ -1,0 +1,119 @@
+"""The replicas behind one backend: one first-come queue, and a fixed number of slots in each ready replica.
+
+A call's length does not depend on how many others are running.
+"""
+
+import math
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import partial
+
+from shunter.load.meter import MEAN_SECONDS
+from shunter.load.sample import Sample
+from shunter.load.scaling import Replicas
+from shunter.simulation.clock import Clock
+
+
+class State(Enum):
+    NEW = auto()
+    QUEUED = auto()
+    RUNNING = auto()
+    OVER = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Job:
+    seconds: float
+    on_end: Callable[[], None] | None = None
+    first_token_seconds: float = 0.0
+    on_first_token: Callable[[], None] | None = None
+    state: State = State.NEW
+
+
+class Servers:
+    def __init__(self, clock: Clock, concurrency: int, replicas: int, start_seconds: float) -> None:
+        self.concurrency = concurrency
+        self.ready = replicas
+        self.running = self.waiting = 0
+        self._clock = clock
+        self._start_seconds = start_seconds
+        self._loading: deque[float] = deque()  # when each will be ready
+        self._queue: deque[Job] = deque()
+        self._ended: deque[tuple[float, float]] = deque()  # when, and after how long
+        self._scraped_at = -math.inf
+
+    @property
+    def replicas(self) -> Replicas:
+        """A removed replica drains, and keeps its GPUs until the others have room for what is running."""
+        draining = max(0, math.ceil(self.running / self.concurrency) - self.ready)
+        return Replicas(self.ready + len(self._loading), self.ready, leaving=draining)
+
+    def scale(self, count: int) -> None:
+        while self.ready + len(self._loading) < count:
+            self._loading.append(self._clock.now + self._start_seconds)
+            self._clock.after(self._start_seconds, self._open)
+        while self._loading and self.ready + len(self._loading) > count:
+            self._loading.pop()
+        self.ready = min(self.ready, count)
+
+    def submit(self, job: Job) -> None:
+        job.state = State.QUEUED
+        self.waiting += 1
+        self._queue.append(job)
+        self._admit()
+
+    def cancel(self, job: Job) -> None:
+        state, job.state = job.state, State.OVER
+        if state is State.QUEUED:
+            self.waiting -= 1
+        elif state is State.RUNNING:
+            self.running -= 1
+            self._admit()
+
+    def scrape(self) -> Sample | None:
+        """None if there is no replica to answer."""
+        now, ended = self._clock.now, self._ended
+        while ended and ended[0][0] < now - MEAN_SECONDS:
+            ended.popleft()
+        since, self._scraped_at = self._scraped_at, now
+        if not self.ready:
+            return None
+        return Sample(
+            now,
+            self.running,
+            self.waiting,
+            service_seconds=sum(seconds for _, seconds in ended) / len(ended) if ended else None,
+            replicas=self.ready + self.replicas.leaving,
+            active=bool(self.running or (ended and ended[-1][0] > since)),
+        )
+
+    def _open(self) -> None:
+        while self._loading and self._loading[0] <= self._clock.now:
+            self._loading.popleft()
+            self.ready += 1
+        self._admit()
+
+    def _admit(self) -> None:
+        while self._queue and self.running < self.ready * self.concurrency:
+            job = self._queue.popleft()
+            if job.state is State.QUEUED:
+                job.state = State.RUNNING
+                self.waiting -= 1
+                self.running += 1
+                if job.on_first_token:
+                    self._clock.after(min(job.first_token_seconds, job.seconds), partial(_speak, job))
+                self._clock.after(job.seconds, partial(self._end, job))
+
+    def _end(self, job: Job) -> None:
+        if job.state is State.RUNNING:
+            self._ended.append((self._clock.now, job.seconds))
+            self.cancel(job)
+            if job.on_end:
+                job.on_end()
+
+
+def _speak(job: Job) -> None:
+    if job.state is State.RUNNING and job.on_first_token:
+        job.on_first_token()

@@ -1,0 +1,61 @@
+"""What a rehearsal is given: arrivals, assumptions, and the policies that it tries."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from shunter.engine.loaded import Program
+from shunter.engine.plan_selector import Course
+from shunter.engine.plan_set import Route
+from shunter.load.backend_state import Lane
+from shunter.load.fleet_load import Ledger
+from shunter.load.scaling import Policy, Replicas, Scaler
+from shunter.load.traffic import Traffic
+from shunter.planner.problem import Pick
+from shunter.spec.kinds.backend import Scaling
+
+
+class Arrival(NamedTuple):
+    at: float  # seconds from the start
+    workflow: str
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    routers: int = 3
+    replica_start_seconds: float = 180.0
+    replicas: Mapping[str, int] = field(default_factory=dict)  # at the start; else minReplicas, else one
+    scrape_seconds: float = 15.0
+    variation: float = 0.5  # of a call's length, which is log-normal: its deviation over its mean
+    seed: int = 0
+
+
+class Steering(Protocol):
+    """The part of a Course that a run uses. A call to a backend with no lane goes straight to it."""
+
+    @property
+    def lanes(self) -> Mapping[str, Lane]: ...
+
+    @property
+    def tier(self) -> str: ...
+
+    def choose(self, step: str, now: float) -> Pick: ...
+
+    def settled(self, step: str, now: float) -> None: ...
+
+
+Sizer = Callable[[Ledger, Replicas, float], int]  # asked each second for one fleet's replica count
+
+
+def by_demand(scaling: Scaling) -> Sizer:
+    scaler, policy = Scaler(), Policy.of(scaling)
+    return lambda ledger, replicas, now: scaler.recommend(policy, ledger, replicas, now).replicas
+
+
+@dataclass(frozen=True)
+class Policies:
+    """Shunter's own, unless a benchmark puts a rival's in their place."""
+
+    steering: Callable[[Program, Route, Traffic, float], Steering] = Course
+    sizing: Callable[[Scaling], Sizer] = by_demand
+    routers_poll: bool = True

@@ -1,0 +1,1 @@
+"""What users write and what Shunter stores: the kinds, the graph, manifests, formats and errors."""

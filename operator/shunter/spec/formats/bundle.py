@@ -1,0 +1,156 @@
+"""The plan bundle: all that a router needs to serve one workflow, and no secret value.
+
+A reader refuses a bundle whole unless it knows its `format`, all its `features` and every field of its
+workflow. Fields at their defaults are left out, so only workflows that use a new field are refused.
+"""
+
+import hashlib
+import json
+from typing import Any, Self
+
+from pydantic import ValidationError, model_validator
+
+from shunter.spec.formats.base import Record
+from shunter.spec.formats.plans import Goal, Level, Option, Pace, Plan
+from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Timeouts
+from shunter.spec.kinds.base import SecretKeyRef
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
+
+FORMAT = 1
+FEATURES = frozenset(
+    {"llm", "http", "mcp", "value", "one_of", "check", "vote", "agree", "judge", "refine", "debate"}
+    | {"language"}
+)
+GENERAL = "*"  # in place of a language
+
+# A ConfigMap holds 1 MiB, keys included.
+MAX_BYTES = 1_048_576 - 1024
+
+
+class BundleError(Exception):
+    """The text is not a bundle that this release can serve."""
+
+
+class Endpoint(Record):
+    """The part of a ModelBackend that a router uses."""
+
+    url: str
+    model: str
+    api_key_secret_ref: SecretKeyRef | None = None
+    cost: Cost = Cost()
+    context_tokens: int | None = None
+    concurrency_per_replica: int | None = None
+    capabilities: Capabilities = Capabilities()
+    timeouts: Timeouts = Timeouts()
+
+    @property
+    def address(self) -> str:
+        return f"{self.url} {self.model}"
+
+    @classmethod
+    def of(cls, backend: ModelBackendSpec) -> "Endpoint":
+        return cls(**{name: getattr(backend, name) for name in cls.model_fields})
+
+
+class Bundle(Record):
+    namespace: str
+    name: str
+    workflow: AgentWorkflowSpec
+    backends: dict[str, Endpoint]
+    paces: dict[str, Pace]  # for each backend that some option uses
+    menus: list[list[Option]]  # each distinct list of options, once
+    step_menus: dict[str, dict[str, int]]  # by language and step; a language lists only where it differs
+    tiers: list[dict[str, Level]]  # the first is the normal one
+    plans: list[Plan]
+    goals: list[Goal]  # the first is all outputs together, in no particular language
+
+    @model_validator(mode="after")
+    def _check_references(self) -> Self:
+        used = {use.backend for menu in self.menus for option in menu for use in option.uses}
+        if not used <= self.backends.keys() & self.paces.keys():
+            raise ValueError("an option names a backend that is not there")
+        if not self.goals or self.tiers[:1] != [{}]:
+            raise ValueError("the normal tier is not there")
+        try:
+            keys = {
+                language: {
+                    step: {option.key for option in menu} for step, menu in self.menus_in(language).items()
+                }
+                for language in {goal.language for goal in self.goals}
+            }
+            for goal in self.goals:
+                chosen = (
+                    item for at in set(goal.plans) if at is not None for item in self.plans[at].steps.items()
+                )
+                known = all(key in keys[goal.language][step] for step, key in chosen)
+                if not known or len(goal.plans) != len(self.tiers) or goal.plans[0] is None:
+                    raise LookupError
+        except LookupError:
+            raise ValueError("a goal names a plan or an option that is not there") from None
+        return self
+
+    def menus_in(self, language: str | None) -> dict[str, list[Option]]:
+        places = self.step_menus[GENERAL] | self.step_menus.get(language or GENERAL, {})
+        return {step: self.menus[place] for step, place in places.items()}
+
+    @property
+    def main_plan(self) -> Plan:
+        return self.plans[self.goals[0].plans[0] or 0]
+
+    @property
+    def features(self) -> list[str]:
+        steps = self.workflow.steps
+        kinds = {kind for step in steps for kind in step.exactly_one_of if getattr(step, kind) is not None}
+        return sorted(kinds | {option.verifier for menu in self.menus for option in menu} - {"none"})
+
+
+class Release(Record):
+    """A bundle as published. Of two copies of a workflow, the one published later is the newer."""
+
+    bundle: Bundle
+    revision: str
+    published_at: float
+    text: str
+
+
+def publish(bundle: Bundle, now: float) -> Release:
+    """Equal bundles get equal revisions, whenever they are published."""
+    content = bundle.model_dump(mode="json", exclude_defaults=True)
+    content |= {"format": FORMAT, "features": bundle.features}
+    return read_release(_canonical(content | {"revision": digest(content), "publishedAt": now}))
+
+
+def read_release(text: str) -> Release:
+    try:
+        content = json.loads(text)
+        _check_readable(content["format"], content["features"])
+        revision, published_at = content.pop("revision"), content.pop("publishedAt")
+        if revision != digest(content):
+            raise BundleError("its content does not match its revision")
+        bundle = Bundle.model_validate(content)
+        return Release(bundle=bundle, revision=revision, published_at=published_at, text=text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "the bundle"
+        raise BundleError(f"this release cannot read {place}: {first['msg']}") from None
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise BundleError("it is not a plan bundle") from None
+
+
+def digest(content: Any) -> str:
+    return hashlib.sha256(_canonical(content).encode()).hexdigest()[:16]
+
+
+def _check_readable(format_: int, features: list[str]) -> None:
+    if format_ != FORMAT:
+        raise BundleError(
+            f"it has format {format_} and this release reads format {FORMAT}; upgrade the router"
+        )
+    if unknown := sorted(set(features) - FEATURES):
+        raise BundleError(
+            f"it needs features that this release lacks ({', '.join(unknown)}); upgrade the router"
+        )
+
+
+def _canonical(content: Any) -> str:
+    return json.dumps(content, sort_keys=True, separators=(",", ":"), ensure_ascii=False)

@@ -1,0 +1,34 @@
+"""A router's poll of the controller. The caller's token, not the request, decides the namespace."""
+
+from pydantic import Field
+
+from shunter.spec.formats.base import Record
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.live import MAX_TALLIES, Tally
+from shunter.spec.formats.load import LoadSnapshot, Usage
+
+SYNC_PATH = "/v1/sync"
+
+
+class SyncRequest(Record):
+    workflows: list[str] | None = Field(None, max_length=10_000)  # None: all in the namespace
+    seen: dict[str, str] = Field({}, max_length=10_000)  # revisions that need not be sent again
+    router: str = Field("", max_length=64)  # random, and new at each start
+    usage: dict[str, Usage] = Field({}, max_length=10_000)  # for every backend in the router's bundles
+    # For each workflow under pressure, the Level of each backend that is.
+    tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
+    tallies: list[Tally] = Field([], max_length=MAX_TALLIES)  # of answers since the last poll
+
+
+class Offer(Record):
+    revision: str
+    text: str
+
+
+class SyncReply(Record):
+    """A workflow that is listed with no offer keeps the bundle that it has. One not listed is deleted."""
+
+    workflows: list[str]
+    offers: dict[str, Offer] = Field({})
+    backends: dict[str, Endpoint] | None = None  # all of the namespace's, for a router that serves all of it
+    load: LoadSnapshot | None = None

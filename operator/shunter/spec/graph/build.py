@@ -1,0 +1,134 @@
+"""Turns a spec into a Graph, or reports everything that is wrong with it."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from shunter.spec.graph.graph import APPLICATION, Graph, Node, OutputNode, Reads, ToolNode
+from shunter.spec.graph.growth import instructed, templates_within_reach
+from shunter.spec.graph.nodes import step_node, tool_node
+from shunter.spec.graph.reading import Reader
+from shunter.spec.graph.redaction import pattern
+from shunter.spec.graph.schemas import Schema
+from shunter.spec.graph.templates import templates_in
+from shunter.spec.kinds.problems import FieldPath, Problem, SpecError
+from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
+
+
+def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
+    """A spec with other workflows inlined is not `as_written`, and may have steps that nothing needs."""
+    reader = Reader(spec)
+    reader.positive(spec.objective.deadline, ("spec", "objective", "deadline"), "the deadline")
+    _check_capture(reader)
+    schemas = _input_schemas(reader)
+    tools = {tool.name: tool_node(reader, tool, ("spec", "tools", at)) for at, tool in enumerate(spec.tools)}
+    templates = _templates(reader, tools)
+    nodes = {}
+    for at, step in enumerate(spec.steps):
+        path, owner = ("spec", "steps", at), f'step "{step.name}"'
+        nodes[step.name] = _growing(
+            reader, step_node(reader, step, tools, path, owner), templates, path, owner
+        )
+    outputs = {}
+    for at, output in enumerate(spec.outputs):
+        value = reader.value(output.value, ("spec", "outputs", at, "value"), f'output "{output.name}"')
+        check = reader.expression(
+            output.check, ("spec", "outputs", at, "check"), f'output "{output.name}"', "output"
+        )
+        outputs[output.name] = OutputNode(value, Reads.of([value, check]), check)
+    if theirs := tuple(step.name for step in spec.steps if step.is_applications):
+        outputs[APPLICATION] = OutputNode(None, Reads(theirs))
+    reader.stop_on_problems()  # the checks below would only echo a broken name or template
+
+    graph = Graph(
+        spec, {name: nodes[name] for name in _order(reader, nodes)}, outputs, schemas, tools, templates
+    )
+    if as_written and spec.detect_language_from:
+        _check_detection(reader, graph)
+    reached = graph.behind(outputs)
+    for name, at in reader.index.items():
+        if as_written and name not in reached:
+            advice = "read it from an output, or name it in another step's after"
+            reader.report(
+                ("spec", "steps", at), f'step "{name}" would never run, since no output needs it; {advice}'
+            )
+    reader.stop_on_problems()
+    return graph
+
+
+def _check_detection(reader: Reader, graph: Graph) -> None:
+    """A misspelt input would never be there, and every request would quietly take the general plan."""
+    spec = reader.spec
+    nodes = (*graph.nodes.values(), *graph.templates.values())
+    trees = [[node.when, dict(node.parts)] for node in nodes] + [o.value for o in graph.outputs.values()]
+    read = {name for template in templates_in(trees) for name in template.inputs}
+    known = {item.name for item in spec.inputs} or read | {"message"}
+    path = ("spec", "detectLanguageFrom")
+    reader.known(spec.detect_language_from, known, path, "detectLanguageFrom", "an input")
+
+
+def _templates(reader: Reader, tools: Mapping[str, ToolNode]) -> dict[str, Node]:
+    plain, places = {}, {}
+    for at, step in enumerate(reader.spec.templates):
+        path, owner = places[step.name] = ("spec", "templates", at), f'template "{step.name}"'
+        if step.name in reader.index:
+            reader.report((*path, "name"), f"{owner} has the name of a step")
+        if step.workflow or step.one_of or step.is_applications:
+            reader.report(path, f"{owner} cannot use workflow or oneOf, or lack a prompt")
+        with reader.naming("arguments"):
+            node = step_node(reader, step, tools, path, owner)
+        plain[step.name] = replace(
+            node, parameters=reader.schema(step.parameters, (*path, "parameters"), owner)
+        )
+    return {name: _growing(reader, node, plain, *places[name]) for name, node in plain.items()}
+
+
+def _growing(reader: Reader, node: Node, templates: Mapping[str, Node], path: FieldPath, owner: str) -> Node:
+    if node.step.grow is None:
+        return node
+    allowed = reader.known(
+        node.step.grow.templates, templates, (*path, "grow", "templates"), owner, "a template"
+    )
+    reach = [templates[name] for name in templates_within_reach(allowed, templates)]
+    lazy = tuple(
+        dict.fromkeys(name for template in reach for name in template.gate.steps + template.needs.steps)
+    )
+    return replace(instructed(node, [templates[name] for name in allowed]), lazy=lazy)
+
+
+def _order(reader: Reader, nodes: Mapping[str, Node]) -> list[str]:
+    try:
+        return list(TopologicalSorter({name: node.parents for name, node in nodes.items()}).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        shown = cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-5:]]
+        message = f"steps wait for each other in a cycle: {' -> '.join(shown)}"
+        raise SpecError(
+            Reason.INVALID_SPEC, [Problem(("spec", "steps", reader.index[cycle[0]]), message)]
+        ) from None
+
+
+def _check_capture(reader: Reader) -> None:
+    capture, path = reader.spec.capture, ("spec", "capture")
+    reader.positive(capture.retention, (*path, "retention"), "the retention")
+    if declared := [item.name for item in reader.spec.inputs]:
+        reader.known(capture.redact_inputs, declared, (*path, "redactInputs"), "capture", "an input")
+    for at, source in enumerate(capture.redact_patterns):
+        try:
+            pattern(source)
+        except ValueError as error:
+            reader.report((*path, "redactPatterns", at), f"this pattern cannot be used: {error}")
+
+
+def _input_schemas(reader: Reader) -> dict[str, Schema]:
+    schemas = {}
+    for at, declared in enumerate(reader.spec.inputs):
+        owner, path = f'input "{declared.name}"', ("spec", "inputs", at)
+        if schema := reader.schema(declared.json_schema, (*path, "schema"), owner):
+            schemas[declared.name] = schema
+            if declared.default is not None and (violation := schema.violation(declared.default)):
+                reader.report(
+                    (*path, "default"), f"{owner} has a default that breaks its schema: {violation}"
+                )
+    return schemas

@@ -1,0 +1,129 @@
+"""Turns one step, template or tool into its node."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from shunter.spec.graph.graph import Node, Reads, ToolNode
+from shunter.spec.graph.reading import Reader
+from shunter.spec.graph.templates import Template
+from shunter.spec.kinds.problems import FieldPath, suggestion
+from shunter.spec.kinds.step import Llm, Step
+from shunter.spec.kinds.tools import Http, Mcp, Tool
+
+_HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
+_TRANSPORT_HEADERS = ("content-length", "transfer-encoding", "connection")
+
+
+def step_node(reader: Reader, step: Step, tools: Mapping[str, ToolNode], path: FieldPath, owner: str) -> Node:
+    reader.positive(step.timeout, (*path, "timeout"), f"the timeout of {owner}")
+    reader.known(step.after, reader.index, (*path, "after"), owner, "a step")
+    _check_combinations(reader, step, path, owner)
+    when = reader.expression(step.when, (*path, "when"), owner)
+    names = ("item", "index") if step.for_each else ("previous", "index") if step.repeat else ()
+    with reader.naming(*names):
+        parts = _parts(reader, step, tools, path, owner)
+        if step.repeat:
+            parts["until"] = reader.expression(step.repeat.until, (*path, "repeat", "until"), owner, "output")
+    if step.for_each:
+        parts["items"] = reader.expression(step.for_each.items, (*path, "forEach", "items"), owner)
+    schema = reader.schema(step.output_schema, (*path, "outputSchema"), owner)
+    return Node(step, when, parts, schema, Reads.of(when), Reads.of(parts, step.after))
+
+
+def tool_node(reader: Reader, tool: Tool, path: FieldPath) -> ToolNode:
+    owner = f'tool "{tool.name}"'
+    with reader.naming("arguments"):
+        parts = _call_parts(reader, tool.call, (*path, "http" if tool.http else "mcp"), owner)
+    return ToolNode(tool, parts, reader.schema(tool.parameters, (*path, "parameters"), owner))
+
+
+def _check_combinations(reader: Reader, step: Step, path: FieldPath, owner: str) -> None:
+    used = [
+        name
+        for name, field in (("forEach", step.for_each), ("repeat", step.repeat), ("grow", step.grow))
+        if field
+    ]
+    if used[1:]:
+        reader.report((*path, used[1]), f"{owner} has both {used[0]} and {used[1]}; use two steps")
+    elif used and (step.workflow or step.one_of):
+        reader.report((*path, used[0]), f"{owner} cannot use {used[0]} with workflow or oneOf")
+    if step.cache and not (step.call.repeatable if step.call else step.llm and not step.llm.tools):
+        reader.report(
+            (*path, "cache"), f"{owner} cannot be cached: only idempotent calls and models with no tools can"
+        )
+    if step.cache:
+        reader.positive(step.cache.ttl, (*path, "cache", "ttl"), f"the ttl of {owner}")
+    if step.workflow and step.output_schema is not None:
+        reader.report(
+            (*path, "outputSchema"), f"{owner} cannot have an outputSchema; put it in the other workflow"
+        )
+
+
+def _parts(
+    reader: Reader, step: Step, tools: Mapping[str, ToolNode], path: FieldPath, owner: str
+) -> dict[str, Any]:
+    if step.llm:
+        return _model_parts(reader, step, step.llm, tools, (*path, "llm"), owner)
+    if step.call:
+        with reader.naming("fields"):
+            return _call_parts(reader, step.call, (*path, "http" if step.http else "mcp"), owner)
+    if step.workflow:
+        return {"inputs": reader.tree(step.workflow.inputs, (*path, "workflow", "inputs"), owner)}
+    if step.one_of:
+        names = reader.known(step.one_of, reader.index, (*path, "oneOf"), owner, "a step")
+        return {"oneOf": {name: Template(f"{{{{ steps.{name}.output }}}}") for name in names}}
+    return {"value": reader.value(step.value, (*path, "value"), owner)}
+
+
+def _model_parts(
+    reader: Reader, step: Step, llm: Llm, tools: Mapping[str, ToolNode], path: FieldPath, owner: str
+) -> dict[str, Any]:
+    backends = reader.spec.backends
+    if not backends:
+        reader.report(path, f"{owner} calls a model, but spec.backends names none")
+    elif llm.backend and llm.backend not in (llm.backends or backends):
+        message = f'{owner} is pinned to "{llm.backend}", which is not among its backends'
+        reader.report((*path, "backend"), message + suggestion(llm.backend, backends))
+    reader.known(llm.backends, backends, (*path, "backends"), owner, "in spec.backends")
+    if llm.verifiers == ["check"] and llm.check is None and step.output_schema is None:
+        reader.report((*path, "verifiers"), f"{owner} must use check, but has no llm.check or outputSchema")
+    if llm.tools and llm.verifiers and "none" not in llm.verifiers:
+        reader.report((*path, "verifiers"), f"{owner} has tools, whose calls a verifier would repeat")
+    if llm.prompt is None and (
+        llm.system or llm.tools or step.for_each or step.repeat or step.grow or step.cache
+    ):
+        reader.report(
+            path, f"{owner} needs a prompt; one without is called by the application, with its own messages"
+        )
+    described = (step.output_schema or {}).get("properties")
+    fields = described if isinstance(described, dict) else {}
+    reader.known(llm.keep_fields, fields, (*path, "keepFields"), owner, "a property of its outputSchema")
+
+    parts: dict[str, Any] = reader.tree({"system": llm.system, "prompt": llm.prompt}, path, owner)
+    parts["compare"] = reader.expression(llm.compare, (*path, "compare"), owner, "output")
+    parts["tools"] = [
+        tools[name].parts for name in reader.known(llm.tools, tools, (*path, "tools"), owner, "in spec.tools")
+    ]
+    if llm.check:
+        parts["expression"] = reader.expression(
+            llm.check.expression, (*path, "check", "expression"), owner, "output"
+        )
+    if llm.check and llm.check.http:
+        with reader.naming("output"):
+            parts["check"] = _call_parts(reader, llm.check.http, (*path, "check", "http"), owner)
+    return parts
+
+
+def _call_parts(reader: Reader, call: Http | Mcp, path: FieldPath, owner: str) -> dict[str, Any]:
+    written = call.headers if isinstance(call, Http) else {}
+    for name in [*written, *(header.name for header in call.secret_headers)]:
+        if not name or not _HEADER_NAME.issuperset(name.lower()) or name.lower() in _TRANSPORT_HEADERS:
+            reader.report((*path, "headers", name), f'{owner} cannot set the header "{name}"')
+    fields = (
+        {"url": call.url, "headers": written, "body": call.body}
+        if isinstance(call, Http)
+        else {"arguments": call.arguments}
+    )
+    parts: dict[str, Any] = reader.tree(fields, path, owner)
+    parts["rejectedWhen"] = reader.expression(call.rejected_when, (*path, "rejectedWhen"), owner, "response")
+    return parts

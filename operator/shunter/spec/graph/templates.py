@@ -1,0 +1,235 @@
+"""Templates and expressions. Only a spec's own text is ever evaluated: inputs and outputs are data."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import minijinja
+
+from shunter.spec.graph import scan
+from shunter.spec.kinds.problems import suggestion
+
+FUEL = 1_000_000
+
+_BUILT_IN = {"range", "dict", "namespace", "loop"}
+_FILTER_OR_TEST = re.compile(r"(\||\bis\s+(?:not\s+)?)\s*([A-Za-z_]\w*)")
+_MUTATOR = re.compile(
+    r"\.\s*(append|extend|insert|remove|pop|popitem|clear|update|setdefault|sort|reverse)\s*\("
+)
+
+_METHODS = "|".join(name for name in dir(dict) if not name.startswith("_"))
+_METHOD_AS_FIELD = re.compile(rf"""(?:\.\s*|\[\s*['"])({_METHODS})\b(?!\s*\()""")
+
+Escape = Callable[[Any], str]
+
+
+class TemplateError(Exception):
+    """The message completes a sentence that begins with the template's owner."""
+
+
+@dataclass
+class Scope:
+    """What templates of one run can see. `steps` maps a name to `{"output": value}`."""
+
+    inputs: Mapping[str, Any]
+    steps: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skipped: set[str] = field(default_factory=set)
+    local: Mapping[str, Any] = field(default_factory=dict)  # names that only some fields have
+
+    def plus(self, **names: Any) -> "Scope":
+        return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names})
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(as_data(value), ensure_ascii=False)
+
+
+def as_data(value: Any) -> Any:
+    """`value` as plain JSON data."""
+    if value is None or isinstance(value, str | bool | int | float):
+        return value
+    if isinstance(value, dict):
+        return {as_text(key): as_data(item) for key, item in dict.items(value)}
+    if callable(value):  # a method that was named and not called
+        raise TemplateError(f'reads "{getattr(value, "__name__", value)}", which is not there')
+    return [as_data(item) for item in value]
+
+
+@cache
+def _environment(escape: Escape | None = None) -> minijinja.Environment:
+    return minijinja.Environment(
+        undefined_behavior="strict",
+        fuel=FUEL,
+        keep_trailing_newline=True,
+        finalizer=escape or as_text,
+    )
+
+
+class Template:
+    """One string of a spec. Building it checks it; `steps` and `inputs` name what it reads."""
+
+    def __init__(self, source: str, local: Collection[str] = ()) -> None:
+        self.source = source
+        self.constant = not re.search(r"\{[{%#]", source)
+        try:
+            names = set() if self.constant else _environment().undeclared_variables_in_str(source)
+        except minijinja.TemplateError as error:
+            raise TemplateError(f"does not parse: {error.detail or error.kind}") from None
+        code = scan.code_only(source)
+        _check_names(names - set(local), code, local)
+        self.reads = tuple(scan.reads(source, code))
+        for read in self.reads:
+            _check_read(read.path)
+        self.steps = _named(self.reads, "steps")
+        self.inputs = _named(self.reads, "inputs")
+        guarded = {read.path[1:] for read in self.reads if read.path[0] == "inputs" and read.guarded}
+        self.required_inputs = tuple(name for name in self.inputs if (name,) not in guarded)
+        self._shadowed = frozenset(_METHOD_AS_FIELD.findall(source))
+        self.code = code
+        self._sole = _is_one_expression(source)
+
+    @classmethod
+    def expression(cls, source: str, local: Collection[str] = ()) -> "Template":
+        """An expression, with or without the braces."""
+        template = cls(source.strip() if source.lstrip().startswith("{{") else f"{{{{ {source} }}}}", local)
+        if not template._sole:
+            raise TemplateError("must be a single expression")
+        return template
+
+    def text(self, scope: Scope, escape: Escape | None = None) -> str:
+        """The rendered text. `escape` turns inserted values, never the spec's own words, into text."""
+        if self.constant:
+            return self.source
+        try:
+            return _environment(escape).render_str(self._for(scope), **self._names(scope))
+        except minijinja.TemplateError as error:
+            raise _failure(error) from None
+
+    def value(self, scope: Scope) -> Any:
+        """The value of a template that is exactly one expression; else its text."""
+        if not self._sole:
+            return self.text(scope)
+        code = re.sub(r"^\{\{[-+]?|[-+]?\}\}$", "", self._for(scope)).strip()
+        evaluate, names = _environment().eval_expr, self._names(scope)
+        try:
+            value = evaluate(code, **names)
+            # Even strict mode turns a missing field into none when it is the whole expression.
+            if value is None and not evaluate(f"({code}) is defined", **names):
+                raise TemplateError(f"reads {code}, which is not there")
+        except minijinja.TemplateError as error:
+            raise _failure(error) from None
+        return as_data(value)
+
+    def _names(self, scope: Scope) -> dict[str, Any]:
+        if not self._shadowed:
+            return {"inputs": scope.inputs, "steps": scope.steps, **scope.local}
+        visible = {
+            "inputs": scope.inputs,
+            "steps": {name: scope.steps[name] for name in self.steps},
+            **scope.local,
+        }
+        return {
+            name: _without_methods(value, _map_without(self._shadowed)) for name, value in visible.items()
+        }
+
+    def _for(self, scope: Scope) -> str:
+        """The source with `none` in place of each read of a skipped step, however deep it reaches."""
+        if scope.skipped.isdisjoint(self.steps):
+            return self.source
+        parts, position = [], 0
+        for read in self.reads:
+            if read.start >= position and read.path[0] == "steps" and read.path[1] in scope.skipped:
+                parts += [
+                    self.source[position : read.start],
+                    "(dict().nothing)" if read.defaulted else "none",
+                ]
+                position = read.end
+        return "".join(parts) + self.source[position:]
+
+
+@cache
+def _map_without(methods: frozenset[str]) -> type[dict[str, Any]]:
+    """minijinja answers a missing key with Python's method of that name, so `x.items` would always exist."""
+
+    def missing(self: object) -> None:
+        raise AttributeError
+
+    return type("Map", (dict,), dict.fromkeys(methods, property(missing)))
+
+
+def _without_methods(value: Any, map_type: type[dict[str, Any]]) -> Any:
+    if isinstance(value, dict):
+        return map_type([(key, _without_methods(item, map_type)) for key, item in value.items()])
+    return [_without_methods(item, map_type) for item in value] if isinstance(value, list) else value
+
+
+class Reference(Template):
+    """The whole output of one step, whatever its name."""
+
+    def __init__(self, step: str) -> None:
+        super().__init__("")
+        self.steps = (step,)
+
+    def value(self, scope: Scope) -> Any:
+        return scope.steps[self.steps[0]]["output"]
+
+
+def _named(reads: tuple[scan.Read, ...], root: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(read.path[1] for read in reads if read.path[0] == root and read.path[1:]))
+
+
+def _is_one_expression(source: str) -> bool:
+    return source.startswith("{{") and list(scan.tags(source)) == [(2, len(source) - 2)]
+
+
+def _check_names(names: set[str], code: str, local: Collection[str]) -> None:
+    for name in sorted(names - _BUILT_IN - {"inputs", "steps"}):
+        hint = (
+            suggestion(name, ["inputs", "steps", *local]) or f"; write inputs.{name} or steps.{name}.output"
+        )
+        raise TemplateError(f'uses the unknown name "{name}"{hint}')
+    for operator, name in _FILTER_OR_TEST.findall(code):
+        kind = "filter" if operator == "|" else "test"
+        if not _environment().eval_expr(f"name is {kind}", name=name):
+            raise TemplateError(f'uses the unknown {kind} "{name}"')
+    if mutator := _MUTATOR.search(code):
+        raise TemplateError(f"calls .{mutator[1]}(), which would change a value that other steps share")
+    if keyword := re.search(r";[-+]?\s*(include|import|extends|from)\b", code):
+        raise TemplateError(f"uses {keyword[1]}, but there are no other templates to load")
+
+
+def _check_read(path: tuple[str, ...]) -> None:
+    if path[0] != "steps":
+        return
+    if len(path) == 1:
+        raise TemplateError("reads steps as a whole or by subscript; name the step, as in steps.NAME.output")
+    if path[2:3] != ("output",):
+        raise TemplateError(f"reads {'.'.join(path[:3])}; a step's result is steps.{path[1]}.output")
+
+
+def _failure(error: minijinja.TemplateError) -> TemplateError:
+    if error.kind == "OutOfFuel":
+        return TemplateError(f"takes more than {FUEL:,} operations to render")
+    return TemplateError(f"cannot be evaluated: {error.detail or error.message}")
+
+
+def templates_in(tree: Any) -> Iterator[Template]:
+    """The templates in a list or map whose strings have been replaced by templates."""
+    if isinstance(tree, Template):
+        yield tree
+    elif isinstance(tree, dict | list):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            yield from templates_in(item)
+
+
+def evaluate(tree: Any, scope: Scope) -> Any:
+    if isinstance(tree, Template):
+        return tree.value(scope)
+    if isinstance(tree, dict):
+        return {key: evaluate(item, scope) for key, item in tree.items()}
+    if isinstance(tree, list):
+        return [evaluate(item, scope) for item in tree]
+    return tree

@@ -1,0 +1,216 @@
+"""The ModelBackend kind."""
+
+import re
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from shunter.spec.kinds.base import (
+    NO_NULLS,
+    WHOLE,
+    ApiModel,
+    Column,
+    ObjectName,
+    Resource,
+    Rule,
+    SecretKeyRef,
+)
+from shunter.spec.kinds.duration import Duration, seconds
+from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
+
+# No user or password: credentials belong in Secrets, and URLs are copied into ConfigMaps and messages.
+ServerUrl = Annotated[str, Field(max_length=2048, pattern=r"^https?://[^/?#@\s]+(/[^?#\s]*)?$")]
+Labels = Annotated[dict[str, Annotated[str, Field(max_length=256)]], Field(max_length=16), NO_NULLS]
+Query = Annotated[str, Field(min_length=1, max_length=2048)]
+
+_LABEL_NAME = "^_?[A-Za-z][A-Za-z0-9_]*$"
+
+
+class Cost(ApiModel):
+    """Prices, in any currency that all backends share."""
+
+    input_per_million_tokens: float = Field(0, ge=0, le=1e6, description="Price of a million prompt tokens.")
+    output_per_million_tokens: float = Field(0, ge=0, le=1e6, description="Price of a million output tokens.")
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (
+            input_tokens * self.input_per_million_tokens + output_tokens * self.output_per_million_tokens
+        ) / 1e6
+
+
+class Capabilities(ApiModel):
+    """What the server can do with this model."""
+
+    structured_output: bool = Field(
+        True, description="Whether it honours `response_format`, which steps with an `outputSchema` need."
+    )
+    tools: bool = Field(True, description="Whether it can call tools, which steps with `llm.tools` need.")
+
+
+class Timeouts(ApiModel):
+    """Silences after which a call is given up and counted against the server."""
+
+    first_token: Duration = Field(
+        "60s", description="From sending a call to its first token, queueing included."
+    )
+    idle: Duration = Field("30s", description="Between one token and the next.")
+
+
+class TargetRef(ApiModel):
+    """The workload that serves the model, in the same namespace."""
+
+    kind: Literal["Deployment", "StatefulSet"] = Field("Deployment", description="Kind of the workload.")
+    name: ObjectName = Field(description="Name of the workload.")
+
+
+class Scaling(ApiModel):
+    """How many replicas may serve the model."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "self.minReplicas <= self.maxReplicas",
+            lambda self: self.min_replicas <= self.max_replicas,
+            "minReplicas must not exceed maxReplicas",
+        ),
+        Rule(
+            "duration(self.scaleUpWindow) <= duration('1h')",
+            lambda self: seconds(self.scale_up_window) <= 3600,
+            "scaleUpWindow must not exceed 1h",
+        ),
+    )
+
+    target_ref: TargetRef = Field(description="The workload to scale.")
+    mode: Literal["Manage", "Recommend"] = Field(
+        "Manage", description="`Manage` writes the replica count; `Recommend` only reports it."
+    )
+    min_replicas: Annotated[int, Field(ge=0, le=10_000), WHOLE] = Field(1, description="Fewest replicas.")
+    max_replicas: Annotated[int, Field(ge=1, le=10_000), WHOLE] = Field(description="Most replicas.")
+    gpus_per_replica: Annotated[int, Field(ge=0, le=1024), WHOLE] | None = Field(
+        None,
+        description="GPUs that one replica takes from the budget. "
+        "Absent: the sum of the `*/gpu` limits in the workload's pod template.",
+    )
+    target_utilization: float = Field(
+        0.8, ge=0.05, le=1, description="The share of each replica's concurrency that demand should fill."
+    )
+    scale_up_window: Duration = Field(
+        "3m",
+        description="Demand is averaged over this time. Set it near a replica's start time, "
+        "since a shorter burst is over before its replicas are ready.",
+    )
+    scale_down_window: Duration = Field(
+        "5m", description="Replicas are kept for the highest demand within this time."
+    )
+
+
+class Queries(ApiModel):
+    """PromQL to use in place of the engine's own metrics. Each must give one number for all replicas."""
+
+    running: Query | None = Field(None, description="Requests being served.")
+    waiting: Query | None = Field(None, description="Requests in the queue.")
+    kv_cache: Query | None = Field(None, description="Share of the KV cache in use, from 0 to 1.")
+    first_token_seconds: Query | None = Field(None, description="Mean time to the first token.")
+    service_seconds: Query | None = Field(None, description="Mean time of a request, without queueing.")
+
+
+class Metrics(ApiModel):
+    """Where the server's load is read."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            f"!has(self.selector) || self.selector.all(name, name.matches('{_LABEL_NAME}'))",
+            lambda self: all(re.fullmatch(_LABEL_NAME, name) for name in self.selector or ()),
+            "the keys of selector must be Prometheus label names",
+        ),
+    )
+
+    source: Literal["Auto", "Prometheus", "Direct", "None"] = Field(
+        "Auto",
+        description="`Direct` reads the server's `/metrics`. "
+        "`Auto` is `Prometheus` if Shunter has been given one, else `Direct`.",
+    )
+    selector: Labels | None = Field(
+        None, description="Labels, with exact values, that the server's series have in Prometheus."
+    )
+    queries: Queries = Field(
+        Queries(), description="PromQL for each signal. The chart must set `prometheus.allowQueries`."
+    )
+
+
+class ModelBackendSpec(ApiModel):
+    """One model on one OpenAI-compatible server or gateway."""
+
+    url: ServerUrl = Field(description="Base URL of the OpenAI-compatible API, usually ending in `/v1`.")
+    model: str = Field(min_length=1, max_length=512, description="The model's name on that server.")
+    engine: Literal["vllm", "sglang", "llamacpp", "other"] = Field(
+        "vllm", description="The server's software, which decides the names of its metrics."
+    )
+    api_key_secret_ref: SecretKeyRef | None = Field(None, description="API key, sent as a bearer token.")
+    context_tokens: Annotated[int, Field(ge=1, le=100_000_000), WHOLE] | None = Field(
+        None, description="Context length. Steps that are expected to need more are planned elsewhere."
+    )
+    capabilities: Capabilities = Field(Capabilities(), description="What the server can do with this model.")
+    concurrency_per_replica: Annotated[int, Field(ge=1, le=100_000), WHOLE] | None = Field(
+        None,
+        description="Requests that one replica serves at once before others queue. "
+        "Absent: learnt from its metrics when it first queues.",
+    )
+    timeouts: Timeouts = Field(
+        Timeouts(), description="Silences after which the server is taken to be frozen."
+    )
+    cost: Cost = Field(Cost(), description="Prices, in any currency that all backends share.")
+    metrics: Metrics = Field(Metrics(), description="Where the server's load is read.")
+    scaling: Scaling | None = Field(None, description="How to scale the server. Absent: it is never scaled.")
+    suspend: bool = Field(False, description="Stops the controller from scaling it. It still serves calls.")
+
+
+class LoadStatus(ApiModel):
+    """Recent medians over all replicas, rewritten only when they have moved far."""
+
+    source: Literal["Prometheus", "Direct", "None"] = Field(description="Where load is read.")
+    running: int | None = Field(None, ge=0, description="Requests being served. Absent while unknown.")
+    waiting: int | None = Field(None, ge=0, description="Requests in the queue. Absent while unknown.")
+    demand: int = Field(
+        0, ge=0, description="Requests that it would be serving if none waited or were sent elsewhere."
+    )
+
+
+class BackendStatus(Status):
+    """What the controller last observed."""
+
+    load: LoadStatus | None = Field(None, description="The server's load, coarsely.")
+    replicas: int | None = Field(None, ge=0, description="The replica count that the workload has been set.")
+    ready_replicas: int | None = Field(None, ge=0, description="Replicas that are ready.")
+    recommended_replicas: int | None = Field(
+        None, ge=0, description="The count that demand calls for, within the bounds and the GPU budget."
+    )
+
+
+class ModelBackend(Resource):
+    """A model that workflows in the same namespace may use."""
+
+    kind = "ModelBackend"
+    plural = "modelbackends"
+    short_names = ("mb",)
+    columns = (
+        Column("Model", "string", ".spec.model"),
+        Column("URL", "string", ".spec.url", wide=True),
+        Column("Running", "integer", ".status.load.running"),
+        Column("Waiting", "integer", ".status.load.waiting"),
+        Column("Demand", "integer", ".status.load.demand", wide=True),
+        Column("Source", "string", ".status.load.source", wide=True),
+        Column("Replicas", "integer", ".status.replicas"),
+        Column("Recommended", "integer", ".status.recommendedReplicas", wide=True),
+        *READY_COLUMNS,
+    )
+    status_model = BackendStatus
+    reasons = (
+        *(Reason.ACCEPTED, Reason.INVALID_SPEC, Reason.HOST_NOT_ALLOWED, Reason.RECONCILE_FAILED),
+        *(Reason.MEASURED, Reason.SCALED_TO_ZERO, Reason.NO_READY_REPLICA, Reason.METRICS_UNAVAILABLE),
+        *(Reason.METRICS_AMBIGUOUS, Reason.METRICS_OFF, Reason.METRICS_NOT_ALLOWED),
+        *(Reason.MANAGING, Reason.RECOMMENDING, Reason.TARGET_NOT_FOUND, Reason.TARGET_NOT_SCALABLE),
+        *(Reason.SCALING_CONFLICT, Reason.SCALING_FAILED, Reason.SUSPENDED),
+        *(Reason.GPU_BUDGET, Reason.GPU_COUNT_UNKNOWN, Reason.UNSCHEDULABLE),
+    )
+
+    spec: ModelBackendSpec

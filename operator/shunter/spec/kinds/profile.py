@@ -1,0 +1,148 @@
+"""The Profile kind."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from shunter.spec.kinds.base import (
+    WHOLE,
+    ApiModel,
+    Column,
+    Fraction,
+    Identifier,
+    Language,
+    ObjectName,
+    Resource,
+    Skill,
+    Unique,
+    Verifier,
+)
+from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
+
+Count = Annotated[int, Field(ge=0, le=1_000_000_000), WHOLE]
+Figure = Literal["tokensPerSecond", "inputTokens", "outputTokens"]
+
+
+class Speed(ApiModel):
+    """How fast one request is served when nothing is queued."""
+
+    first_token_seconds: float = Field(0, ge=0, le=3600, description="Time to the first token.")
+    tokens_per_second: float = Field(ge=0.001, le=1e6, description="Output tokens a second after the first.")
+
+
+class Partner(ApiModel):
+    """Another backend that a verifier calls."""
+
+    backend: ObjectName = Field(description="The ModelBackend.")
+    model: str | None = Field(None, max_length=512, description="Its model when this was measured.")
+    input_tokens: float | None = Field(
+        None, ge=0, le=1e8, description="Mean prompt tokens sent to it per step."
+    )
+    output_tokens: float | None = Field(
+        None, ge=0, le=1e8, description="Mean tokens that it writes per step."
+    )
+
+
+class SkillFigures(ApiModel):
+    """How well the backend does one kind of work."""
+
+    skill: Skill = Field(description="The kind of work, as steps name it in `llm.skill`.")
+    language: Language | None = Field(None, description="Language tag. Absent: the general figure.")
+    verifier: Verifier = Field("none", description="The verifier that the figures were measured with.")
+    accuracy: Fraction = Field(description="Share of answers that are right.")
+    samples: Count | None = Field(
+        None, description="Answers behind the figure. Under 20 it is not used. Absent: it is taken on trust."
+    )
+    input_tokens: float | None = Field(
+        None,
+        ge=0,
+        le=1e8,
+        description="Mean prompt tokens sent to this backend for one step, over all its calls.",
+    )
+    output_tokens: float | None = Field(
+        None,
+        ge=0,
+        le=1e8,
+        description="Mean tokens that this backend writes for one step, over all its calls.",
+    )
+    partners: Annotated[list[Partner], Field(max_length=2), Unique("backend")] = Field(
+        [],
+        description="The backend that it consults, then the one that it escalates to; one may do both. "
+        "Absent: the most accurate other backend of the workflow.",
+    )
+    escalation_rate: Fraction | None = Field(
+        None, description="Share of steps on which the verifier escalates. Absent: the unverified error rate."
+    )
+    model: str | None = Field(
+        None, max_length=512, description="The model measured. Once the backend's differs, the row is stale."
+    )
+    measured_at: str | None = Field(None, max_length=64, description="When it was measured, as an ISO date.")
+    reference: str | None = Field(
+        None,
+        max_length=512,
+        description="Set if there were no labels: `accuracy` is then agreement with this model's answers.",
+    )
+
+
+class StepFigures(ApiModel):
+    """What was measured of one step of a workflow. A value that the step declares takes precedence."""
+
+    workflow: ObjectName = Field(description="The AgentWorkflow.")
+    step: Identifier = Field(description="The step.")
+    impact: Fraction | None = Field(None, description="Share of injected faults that changed an output.")
+    probability: Fraction | None = Field(None, description="Share of runs in which its `when` held.")
+    samples: Count | None = Field(None, description="Trials behind the figures. Under 20 they are not used.")
+    measured_at: str | None = Field(None, max_length=64, description="When it was measured, as an ISO date.")
+
+
+class ProfileSpec(ApiModel):
+    """Figures for one backend."""
+
+    backend: ObjectName = Field(description="The ModelBackend that the figures describe.")
+    speed: Speed | None = Field(None, description="How fast one request is served when nothing is queued.")
+    skills: list[SkillFigures] = Field(
+        [],
+        max_length=4096,
+        description="Figures by skill, language and verifier. Of two rows for the same three, "
+        "in this Profile or another, one with no `reference` is used, then the one with more samples.",
+    )
+    steps: list[StepFigures] = Field(
+        [], max_length=10_000, description="Figures for steps of workflows that list this backend."
+    )
+
+
+class Drift(ApiModel):
+    """A figure that live answers contradict."""
+
+    figure: Figure = Field(description="The field of `speed`, or of the skill's unverified row.")
+    skill: Skill | None = Field(None, description="The row's skill. Absent for speed.")
+    language: Language | None = Field(None, description="The row's language.")
+    profiled: float = Field(ge=0, description="What the Profile says.")
+    live: float = Field(ge=0, description="The recent mean. It is rewritten only when it has moved far.")
+
+
+class ProfileStatus(Status):
+    """What the controller last observed."""
+
+    drift: list[Drift] = Field([], max_length=32, description="The figures behind the `Drifted` condition.")
+
+
+class Profile(Resource):
+    """Accuracy, tokens and speed of one ModelBackend, from which plans are made."""
+
+    kind = "Profile"
+    plural = "profiles"
+    short_names = ("mprof",)
+    columns = (
+        Column("Backend", "string", ".spec.backend"),
+        Column("Stale", "string", '.status.conditions[?(@.type=="Stale")].status'),
+        Column("Drifted", "string", '.status.conditions[?(@.type=="Drifted")].status'),
+        *READY_COLUMNS,
+    )
+    status_model = ProfileStatus
+    reasons = (
+        *(Reason.ACCEPTED, Reason.INVALID_SPEC, Reason.BACKEND_NOT_FOUND, Reason.RECONCILE_FAILED),
+        *(Reason.MODEL_CHANGED, Reason.LIVE_FIGURES_DIFFER),
+    )
+
+    spec: ProfileSpec

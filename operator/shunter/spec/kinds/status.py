@@ -1,0 +1,116 @@
+"""Conditions and their reasons. Reasons are API: add to them, never rename one."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from shunter.spec.kinds.base import ApiModel, Column, Unique
+
+
+class Reason(StrEnum):
+    PLANNED = "Planned"
+    ACCEPTED = "Accepted"
+    INVALID_SPEC = "InvalidSpec"
+    HOST_NOT_ALLOWED = "HostNotAllowed"
+    SUSPENDED = "Suspended"
+    INFEASIBLE = "Infeasible"
+    PLAN_TOO_LARGE = "PlanTooLarge"
+    BACKEND_NOT_FOUND = "BackendNotFound"
+    WORKFLOW_NOT_FOUND = "WorkflowNotFound"
+    CONFIG_MAP_CONFLICT = "ConfigMapConflict"
+    RECONCILE_FAILED = "ReconcileFailed"
+    MEASURED = "Measured"
+    SCALED_TO_ZERO = "ScaledToZero"
+    NO_READY_REPLICA = "NoReadyReplica"
+    METRICS_UNAVAILABLE = "MetricsUnavailable"
+    METRICS_AMBIGUOUS = "MetricsAmbiguous"
+    METRICS_OFF = "MetricsOff"
+    METRICS_NOT_ALLOWED = "MetricsNotAllowed"
+    MANAGING = "Managing"
+    RECOMMENDING = "Recommending"
+    TARGET_NOT_FOUND = "TargetNotFound"
+    TARGET_NOT_SCALABLE = "TargetNotScalable"
+    SCALING_CONFLICT = "ScalingConflict"
+    SCALING_FAILED = "ScalingFailed"
+    GPU_BUDGET = "GpuBudget"
+    GPU_COUNT_UNKNOWN = "GpuCountUnknown"
+    UNSCHEDULABLE = "Unschedulable"
+    MODEL_CHANGED = "ModelChanged"
+    LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
+
+
+# Every other reason calls for someone's attention.
+UNTROUBLED = frozenset(
+    (
+        *(Reason.PLANNED, Reason.ACCEPTED, Reason.MANAGING, Reason.RECOMMENDING),
+        *(Reason.MEASURED, Reason.SCALED_TO_ZERO, Reason.METRICS_OFF),
+    )
+)
+
+MEANINGS: dict[Reason, str] = {
+    Reason.PLANNED: "The plans for this generation are published.",
+    Reason.ACCEPTED: "The object is valid and available to workflows.",
+    Reason.INVALID_SPEC: "A static check failed. `shunter validate` gives the file and line.",
+    Reason.HOST_NOT_ALLOWED: "A URL's host is not in the chart's `allowedHosts`. Change one or the other.",
+    Reason.SUSPENDED: "`spec.suspend` is set, so nothing is planned or scaled. Remove it to resume.",
+    Reason.INFEASIBLE: "No plan meets the objective. The message names the limit and a value that would do.",
+    Reason.PLAN_TOO_LARGE: "The plans do not fit in a ConfigMap. Split the workflow or shorten its prompts.",
+    Reason.BACKEND_NOT_FOUND: "A ModelBackend that the object names is not in its namespace. Apply it.",
+    Reason.WORKFLOW_NOT_FOUND: "An AgentWorkflow that a step names is not in the namespace. Apply it.",
+    Reason.CONFIG_MAP_CONFLICT: "Something else owns a ConfigMap with the plan's name. Rename or delete it.",
+    Reason.RECONCILE_FAILED: "The controller met an error and is retrying. The message has the cause.",
+    Reason.MEASURED: "`LoadKnown`: every replica's metrics are being read.",
+    Reason.SCALED_TO_ZERO: "`LoadKnown`: there is no replica, so routers' reports are all the demand.",
+    Reason.NO_READY_REPLICA: "Not `LoadKnown`: no replica is ready to be read yet.",
+    Reason.METRICS_UNAVAILABLE: "Not `LoadKnown`: the query or URL in the message gave no usable number.",
+    Reason.METRICS_AMBIGUOUS: "Not `LoadKnown`: the series belong to several fleets. Set `metrics.selector`.",
+    Reason.METRICS_OFF: "Not `LoadKnown`: the source is `None`, or the engine's metrics are not known.",
+    Reason.METRICS_NOT_ALLOWED: "Not `LoadKnown`: `metrics` asks for what the chart's values do not allow.",
+    Reason.MANAGING: "`ScalingActive`: Shunter sets the workload's replica count.",
+    Reason.RECOMMENDING: "`ScalingActive`: Shunter reports a replica count, and writes none.",
+    Reason.TARGET_NOT_FOUND: "Not `ScalingActive`: the workload is not in this namespace.",
+    Reason.TARGET_NOT_SCALABLE: 'Not `ScalingActive`: annotate the workload `shunter.dev/scalable: "true"`.',
+    Reason.SCALING_CONFLICT: "Not `ScalingActive`: something else, named in the message, sets the count.",
+    Reason.SCALING_FAILED: "Not `ScalingActive`: the workload cannot be read or written. It is retried.",
+    Reason.GPU_BUDGET: "`ScalingLimited`: the GPU budget leaves fewer replicas than demand calls for.",
+    Reason.GPU_COUNT_UNKNOWN: "`ScalingLimited`: it cannot grow under a budget. Set `gpusPerReplica`.",
+    Reason.UNSCHEDULABLE: "`ScalingLimited`: the cluster has no room for some of its pods.",
+    Reason.MODEL_CHANGED: "`Stale`: rows measured on a model that is no longer served are left out.",
+    Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
+}
+
+
+class Condition(ApiModel):
+    """One aspect of an object's state, in the standard Kubernetes shape."""
+
+    type: str = Field(
+        max_length=316,
+        description="`Ready`; `Stalled` or `Reconciling`, only while true; or one that a reason below names.",
+    )
+    status: Literal["True", "False", "Unknown"] = Field(description="Whether the condition holds.")
+    reason: str = Field(max_length=1024, description="The cause, as one word for programs.")
+    message: str = Field(max_length=32768, description="The cause, for people.")
+    observed_generation: int = Field(0, ge=0, description="The generation that this describes.")
+    last_transition_time: str = Field(
+        max_length=64, description="When `status` last changed.", json_schema_extra={"format": "date-time"}
+    )
+
+
+class Status(ApiModel):
+    """What the controller last observed."""
+
+    observed_generation: int = Field(
+        -1, ge=-1, description="The generation that the controller last acted on; -1 until it has."
+    )
+    conditions: Annotated[list[Condition], Field(max_length=16), Unique("type")] = Field(
+        [], description="The object's conditions, in the form that `kubectl wait` and kstatus read."
+    )
+
+
+READY_COLUMNS = (
+    Column("Ready", "string", '.status.conditions[?(@.type=="Ready")].status'),
+    Column("Reason", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+    Column("Message", "string", '.status.conditions[?(@.type=="Ready")].message', wide=True),
+    Column("Age", "date", ".metadata.creationTimestamp"),
+)

@@ -1,0 +1,221 @@
+"""The steps of an AgentWorkflow."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field, JsonValue
+
+from shunter.spec.kinds.base import (
+    WHOLE,
+    ApiModel,
+    Expression,
+    Fraction,
+    Identifier,
+    JsonSchema,
+    Language,
+    ObjectName,
+    Rule,
+    Skill,
+    Unique,
+    Verifier,
+)
+from shunter.spec.kinds.duration import Duration
+from shunter.spec.kinds.language import normalise
+from shunter.spec.kinds.tools import Http, Mcp
+
+Prompt = Annotated[str, Field(min_length=1, max_length=262_144)]
+
+
+class Check(ApiModel):
+    """A test of a model's answer, which templates here call `output`."""
+
+    expression: Expression | None = Field(None, description="The answer passes if this is true.")
+    http: Http | None = Field(
+        None,
+        description="A call with no side effect, such as a test run. The answer passes unless rejected.",
+    )
+
+
+class Llm(ApiModel):
+    """A call to a model."""
+
+    skill: Skill = Field("general", description="The kind of work, which selects figures from Profiles.")
+    language: Language | None = Field(
+        None,
+        description="The language that the step works in, whatever the request's. Absent: the request's.",
+    )
+    prompt: Prompt | None = Field(
+        None, description="Template of the user message. Absent: the application makes this call itself."
+    )
+    system: Prompt | None = Field(None, description="Template of the system message.")
+    backend: ObjectName | None = Field(None, description="Pins the step to one of the workflow's backends.")
+    backends: Annotated[list[ObjectName], Field(max_length=64), Unique()] = Field(
+        [], description="Limits the step to these of the workflow's backends. The first is its default."
+    )
+    tools: Annotated[list[Identifier], Field(max_length=128), Unique()] = Field(
+        [], description="Tools from `spec.tools` that the model may call. Such a step has no verifier."
+    )
+    max_turns: Annotated[int, Field(ge=1, le=100), WHOLE] = Field(
+        8, description="With tools: most replies of the model, counting its answer. Past it the step fails."
+    )
+    keep_fields: Annotated[list[Annotated[str, Field(max_length=256)]], Field(max_length=64), Unique()] = (
+        Field(
+            [],
+            description="Fields of `outputSchema`, such as reasoning, to ask for even if unread.",
+        )
+    )
+    max_tokens: Annotated[int, Field(ge=1, le=10_000_000), WHOLE] | None = Field(
+        None, description="Most tokens to generate. Absent: the server decides."
+    )
+    temperature: float | None = Field(
+        None, ge=0, le=2, description="Sampling temperature. Absent: the server decides."
+    )
+    verifiers: Annotated[list[Verifier], Field(max_length=16), Unique()] = Field(
+        [],
+        description="The verifiers that the planner may choose from. Leave out `none` to insist on one. "
+        "Absent: any that a Profile has figures for, except `language`.",
+    )
+    compare: Expression | None = Field(
+        None,
+        description="Expression over `output`: the part by which answers are compared. Absent: all of it.",
+    )
+    check: Check | None = Field(None, description="What the `check` verifier tests, besides `outputSchema`.")
+
+    def language_for(self, requested: str | None) -> str | None:
+        return normalise(self.language) if self.language else requested
+
+
+class Retry(ApiModel):
+    """What to do after a fault that may pass."""
+
+    attempts: Annotated[int, Field(ge=1, le=10), WHOLE] = Field(
+        2, description="Tries per step, counting the first."
+    )
+    repairs: Annotated[int, Field(ge=0, le=5), WHOLE] = Field(
+        2, description="Times that the model steps behind a tool's arguments run again if it rejects them."
+    )
+    backoff: Duration = Field(
+        "200ms", description="Wait before the second try. It doubles with each further one."
+    )
+
+
+class ForEach(ApiModel):
+    """Runs the step for each item of a list, which its templates call `item` and `index`."""
+
+    items: Expression = Field(description="Expression that gives the list.")
+    concurrency: Annotated[int, Field(ge=1, le=256), WHOLE] = Field(4, description="Most items at once.")
+    max_items: Annotated[int, Field(ge=1, le=10_000), WHOLE] = Field(
+        100, description="A longer list fails the step before any call."
+    )
+    expected_items: float = Field(1, ge=0, le=10_000, description="Typical length, for the planner.")
+
+
+class Repeat(ApiModel):
+    """Runs the step until its output will do. Templates have `index` and `previous`, at first none."""
+
+    until: Expression = Field(description="Expression over `output`. When it is true the step ends.")
+    max_iterations: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
+        5, description="If `until` is still false after this many, the step fails."
+    )
+    expected_iterations: float = Field(1, ge=1, le=1000, description="Typical number, for the planner.")
+
+
+class Grow(ApiModel):
+    """Takes the step's output as further steps to run. The result of those becomes its output."""
+
+    templates: Annotated[list[Identifier], Field(min_length=1, max_length=64), Unique()] = Field(
+        description="The templates from `spec.templates` that it may use."
+    )
+    max_steps: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
+        20, description="Most steps that it may add, counting those that they add in turn."
+    )
+
+
+class Cache(ApiModel):
+    """Lets runs in one router reuse the answer to an identical call."""
+
+    ttl: Duration = Field(description="How long an answer may be reused.")
+
+
+class Subworkflow(ApiModel):
+    """Another workflow in the namespace, whose steps are planned and run as part of this one."""
+
+    name: ObjectName = Field(description="The AgentWorkflow.")
+    inputs: dict[str, JsonValue] | None = Field(None, description="Its inputs. Every string is a template.")
+
+
+class Step(ApiModel):
+    """One unit of work."""
+
+    exactly_one_of: ClassVar[tuple[str, ...]] = ("llm", "http", "mcp", "value", "workflow", "one_of")
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "!has(self.probability) || has(self.when)",
+            lambda self: self.probability is None or self.when is not None,
+            "probability is the chance that when holds, so it needs when",
+        ),
+    )
+
+    name: Identifier = Field(description="An identifier, so that expressions can say `steps.NAME.output`.")
+    agent: str | None = Field(
+        None,
+        min_length=1,
+        max_length=63,
+        description="The agent that answers for the step. Absent: its name.",
+    )
+    when: Expression | None = Field(None, description="Expression. If it is false, the step is skipped.")
+    probability: Fraction | None = Field(
+        None, description="Chance that `when` holds, which weights planned cost and quality. Absent: 1."
+    )
+    after: Annotated[list[Identifier], Field(max_length=256), Unique()] = Field(
+        [], description="Steps that must end first although this one does not read them."
+    )
+    impact: Fraction | None = Field(
+        None, description="Chance that an error here spoils an output. Absent: judged from the graph."
+    )
+    llm: Llm | None = Field(None, description="Calls a model. The output is its text.")
+    http: Http | None = Field(None, description="Calls a tool. The output is its JSON reply, else its text.")
+    mcp: Mcp | None = Field(
+        None, description="Calls an MCP tool. The output is its structured content, else its text."
+    )
+    workflow: Subworkflow | None = Field(
+        None,
+        description="Runs another workflow. The output is a map of its outputs; only those read are made.",
+    )
+    one_of: Annotated[list[Identifier], Field(min_length=2, max_length=16), Unique()] | None = Field(
+        None,
+        description="Steps that each give this one's output. The planner picks one, and the rest do not run.",
+    )
+    value: JsonValue = Field(
+        None, description="Computes a value: an expression, a template, or a list or map of templates."
+    )
+    output_schema: JsonSchema | None = Field(
+        None, description="JSON Schema that the output must meet. A model is asked for JSON, which is parsed."
+    )
+    for_each: ForEach | None = Field(
+        None, description="Runs it for each item. The output is the list of results."
+    )
+    repeat: Repeat | None = Field(
+        None, description="Runs it until a condition holds. The output is the last."
+    )
+    grow: Grow | None = Field(None, description="Takes its output as further steps to run.")
+    cache: Cache | None = Field(None, description="Reuses the answer to an identical call.")
+    timeout: Duration = Field("5m", description="Time allowed for each try.")
+    retry: Retry = Field(Retry(), description="What to do after a fault that may pass.")
+
+    @property
+    def is_applications(self) -> bool:
+        """Whether the application makes this call itself."""
+        return self.llm is not None and self.llm.prompt is None
+
+    @property
+    def call(self) -> Http | Mcp | None:
+        return self.http or self.mcp
+
+
+class StepTemplate(Step):
+    """A step that others may add while running. Its templates call what they pass `arguments`."""
+
+    description: str | None = Field(
+        None, max_length=4096, description="What it does, for a model that may add it."
+    )
+    parameters: JsonSchema | None = Field(None, description="JSON Schema that the arguments must meet.")
