@@ -16,9 +16,9 @@ from typing import Any, NoReturn
 from benchmarks import cruxeval
 from benchmarks.common import DataError, new_parser, print_table, run
 from benchmarks.cruxeval import BILLIONS, Question, Sample
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Completion, McpCall, Ports, ToolCall
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.spec.errors import Code, RunError
@@ -96,7 +96,7 @@ class Trial:
         return self.solved and len(self.models) > 1
 
 
-def program_for(policy: Policy, known: Sequence[Question]) -> Program:
+def loaded_for(policy: Policy, known: Sequence[Question]) -> LoadedWorkflow:
     """Profiles are measured on `known`, which is how the engine learns which model is the stronger."""
 
     def manifest(kind: type[Resource], name: str, **spec: Any) -> Any:
@@ -124,11 +124,11 @@ def program_for(policy: Policy, known: Sequence[Question]) -> Program:
         ],
         outputs=[{"name": "answer", "value": "steps.test.output"}],
     )
-    return Program(compile_workflow(Sources.gather(workflow, backends, profiles), 0).release)
+    return LoadedWorkflow(compile_workflow(Sources.gather(workflow, backends, profiles), 0).release)
 
 
-async def attempt(program: Program, replay: Replay) -> Trial:
-    record = await Run(program, RunRequest(), Ports(replay, replay)).execute()
+async def attempt(loaded: LoadedWorkflow, replay: Replay) -> Trial:
+    record = await Executor(loaded, RunRequest(), Ports(replay, replay)).execute()
     if record.error and record.error.code is not Code.TOOL_REJECTED:
         raise record.error
     return Trial(tuple(name for name, _ in replay.given), record.error is None, record.steps["predict"].cost)
@@ -136,9 +136,9 @@ async def attempt(program: Program, replay: Replay) -> Trial:
 
 async def trials_of(policy: Policy, questions: Sequence[Question], draws: int) -> list[list[Trial]]:
     """By question. Alternate questions make two halves, and each runs on Profiles of the other."""
-    programs = [program_for(policy, questions[1 - half :: 2]) for half in (0, 1)]
+    workflows = [loaded_for(policy, questions[1 - half :: 2]) for half in (0, 1)]
     return [
-        [await attempt(programs[at % 2], Replay(question, at, draw)) for draw in range(draws)]
+        [await attempt(workflows[at % 2], Replay(question, at, draw)) for draw in range(draws)]
         for at, question in enumerate(questions)
     ]
 

@@ -10,7 +10,7 @@ from typing import Any
 from benchmarks.attribution.faults import MAX_STEPS, MIN_STEPS, Case, Recorded, Shape, a_case, a_shape
 from benchmarks.zeroeval import Sheet
 from shunter.cli.local.recording import recording_here
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.tools.http import ToolClient
 from shunter.models.http import new_session
@@ -49,7 +49,7 @@ def _resource(kind: str, name: str, spec: Mapping[str, Any]) -> dict[str, Any]:
     return {"apiVersion": "shunter.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def _program(workflow: Shape, ladder: Sequence[Sheet]) -> Program:
+def _loaded(workflow: Shape, ladder: Sequence[Sheet]) -> LoadedWorkflow:
     """Every step is pinned to the weakest model. With no Profile, a repair goes by price."""
     backends = []
     for rank, sheet in enumerate(ladder):
@@ -58,7 +58,7 @@ def _program(workflow: Shape, ladder: Sequence[Sheet]) -> Program:
         backends.append(parse_resource(ModelBackend, _resource("ModelBackend", name, backend)))
     document = _resource("AgentWorkflow", workflow.name, workflow.spec([one.name for one in backends]))
     sources = Sources.gather(parse_resource(AgentWorkflow, document), backends, [], [])
-    return Program(compile_workflow(sources, 0).release)
+    return LoadedWorkflow(compile_workflow(sources, 0).release)
 
 
 async def measure(ladders: Ladders, workflows: int, runs_each: int, seed: int) -> dict[str, Any]:
@@ -66,7 +66,7 @@ async def measure(ladders: Ladders, workflows: int, runs_each: int, seed: int) -
     for at in range(workflows):
         task, size = tasks[at % len(tasks)], MIN_STEPS + at // len(tasks) % (MAX_STEPS - MIN_STEPS + 1)
         workflow = a_shape(f"w{at}", task, size, rng)
-        catalog.put(_program(workflow, ladders[task]))
+        catalog.put(_loaded(workflow, ladders[task]))
         cases += [a_case(workflow, ladders[task][0], rng) for _ in range(runs_each)]
     models = Recorded({f"{task}-{rank}": s for task in tasks for rank, s in enumerate(ladders[task])})
     found: dict[str, list[Attribution]] = {PLAIN: [], USELESS: [], PASSING: []}
@@ -92,7 +92,7 @@ async def measure(ladders: Ladders, workflows: int, runs_each: int, seed: int) -
                     results.append(await Attributor(server.replay, judge).attribute(run, Budget()))
 
     def weightiest(case: Case) -> str:
-        places = shape(catalog.programs[case.shape.name].graph, ["result"])
+        places = shape(catalog.workflows[case.shape.name].graph, ["result"])
         return max(places, key=lambda place: place.impact).name
 
     guesses = {"first": lambda case: "s0", "last": lambda case: case.shape.last, "highest_impact": weightiest}

@@ -24,7 +24,7 @@ from shunter.cli.local.server import LocalServer
 from shunter.runtime.listener import listening
 from shunter.simulation.mock.server import Simulator
 from shunter.simulation.mock.settings import Settings
-from shunter.simulation.runs import Fate, Outcome, chance_right
+from shunter.simulation.runs import Fate, RunResult, chance_right
 from shunter.simulation.setting import Arrival, Assumptions
 from shunter.simulation.summary import Service
 from shunter.simulation.world import World
@@ -43,7 +43,7 @@ def compare(ladder: Ladder, shape: Sequence[tuple[float, float]] = SHAPE) -> dic
     stage = Stage(documents)
     assumed = Assumptions(routers=1, scrape_seconds=1, variation=0)
     return {
-        "virtual": Service.of(World(stage.programs, stage.backends, arrivals, assumed).play().outcomes),
+        "virtual": Service.of(World(stage.workflows, stage.backends, arrivals, assumed).play().outcomes),
         "real": Service.of(asyncio.run(_play(ladder, documents, stage, arrivals))),
     }
 
@@ -70,7 +70,7 @@ def _reply(ladder: Ladder, role: str, request: dict[str, Any]) -> str:
 
 async def _play(
     ladder: Ladder, documents: list[dict[str, Any]], stage: Stage, arrivals: Sequence[Arrival]
-) -> list[Outcome]:
+) -> list[RunResult]:
     async with AsyncExitStack() as stack:
         for backend in (document["spec"] for document in documents if document["kind"] == "ModelBackend"):
             role = backend["model"]
@@ -95,7 +95,7 @@ async def _play(
         return await asyncio.gather(*(_call(session, stage, arrival) for arrival in arrivals))
 
 
-async def _call(session: aiohttp.ClientSession, stage: Stage, arrival: Arrival) -> Outcome:
+async def _call(session: aiohttp.ClientSession, stage: Stage, arrival: Arrival) -> RunResult:
     await asyncio.sleep(arrival.at)
     clock, route = asyncio.get_running_loop().time, stage.routes[arrival.workflow]
     began = clock()
@@ -109,4 +109,4 @@ async def _call(session: aiohttp.ClientSession, stage: Stage, arrival: Arrival) 
     else:
         fate = Fate.LATE if body["error"]["code"] == "deadline_exceeded" else Fate.REFUSED
     best = math.prod(map(chance_right, route.normal.values()))
-    return Outcome(arrival.workflow, arrival.at, clock() - began, fate, body.get("tier"), quality, best)
+    return RunResult(arrival.workflow, arrival.at, clock() - began, fate, body.get("tier"), quality, best)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from benchmarks.bursts.scenarios import SERVERS
-from shunter.engine.loaded import Program
-from shunter.engine.plan_set import Route
-from shunter.load.backend_state import Lane
-from shunter.load.fleet_load import Ledger
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_set import PlanSet
+from shunter.load.backend_state import FlowQueue
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import TOLERANCE, Replicas
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Pick
@@ -24,40 +24,42 @@ StaticPlan = Mapping[str, str]  # a backend for every step of every tenant
 class _Steering:
     """A step takes the first backend whose expected wait is within its limit, else its own in `plan`."""
 
-    route: Route
+    plan_set: PlanSet
     plan: StaticPlan | None
     limits: Mapping[str, float]
-    lanes: Mapping[str, Lane]
+    flows: Mapping[str, FlowQueue]
     tier: str = NORMAL
 
     def choose(self, step: str, now: float) -> Pick:
         backend = self.plan[step] if self.plan else list(SERVERS)[-1]
         for name, limit in self.limits.items():
-            if self.lanes[name].track.wait(self.lanes[name], now) <= limit:
+            if self.flows[name].state.wait(self.flows[name], now) <= limit:
                 backend = name
                 break
-        return pick_on(self.route, step, backend)
+        return pick_on(self.plan_set, step, backend)
 
     def settled(self, step: str, now: float) -> None:
         """No rival looks at a run's progress."""
 
 
-def pick_on(route: Route, step: str, backend: str) -> Pick:
-    return next(pick for pick in route.tasks[step].picks if pick.key == backend)
+def pick_on(plan_set: PlanSet, step: str, backend: str) -> Pick:
+    return next(pick for pick in plan_set.tasks[step].picks if pick.key == backend)
 
 
 def static(plan: StaticPlan, autoscaler: "QueueAutoscaler | None" = None) -> Policies:
-    def steering(program: Program, route: Route, traffic: Traffic, now: float) -> _Steering:
-        return _Steering(route, plan, {}, {})
+    def steering(loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> _Steering:
+        return _Steering(plan_set, plan, {}, {})
 
     return Policies(steering, autoscaler.sizer if autoscaler else by_demand, routers_poll=False)
 
 
 def fallback(limits: Mapping[str, float]) -> Policies:
-    """Falls down the ladder while the queue is long. It has Shunter's estimate of the wait, and lanes."""
+    """Falls down the ladder while the queue is long. It has Shunter's estimate of the wait, and flows."""
 
-    def steering(program: Program, route: Route, traffic: Traffic, now: float) -> _Steering:
-        return _Steering(route, None, limits, {n: traffic.lane(claim) for n, claim in program.claims.items()})
+    def steering(loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> _Steering:
+        return _Steering(
+            plan_set, None, limits, {n: traffic.flow(spec) for n, spec in loaded.flow_specs.items()}
+        )
 
     return Policies(steering)
 
@@ -74,8 +76,8 @@ class QueueAutoscaler:
     def sizer(self, scaling: Scaling) -> Sizer:
         wishes: deque[tuple[float, int]] = deque()  # in falling order of replicas
 
-        def size(ledger: Ledger, replicas: Replicas, now: float) -> int:
-            sample, wish = ledger.sample, replicas.desired
+        def size(fleet_load: FleetLoad, replicas: Replicas, now: float) -> int:
+            sample, wish = fleet_load.sample, replicas.desired
             if sample and now > 0:
                 need = (sample.waiting + sample.running * self.counts_running) / self.target
                 wish = wish if abs(need / wish - 1) <= TOLERANCE else math.ceil(need)

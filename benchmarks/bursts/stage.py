@@ -1,4 +1,4 @@
-"""Puts a scenario's half and a policy into the product's own rehearsal."""
+"""Puts a scenario's half and a policy into the product's own simulation."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -15,7 +15,7 @@ from benchmarks.bursts.scenarios import (
     Half,
     Scenario,
 )
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.planner.tiers import TierPolicy
@@ -35,13 +35,15 @@ R = TypeVar("R", bound=Resource)
 class Stage:
     def __init__(self, documents: Sequence[dict[str, Any]], policy: TierPolicy | None = None) -> None:
         self.backends, profiles = _among(documents, ModelBackend), _among(documents, Profile)
-        self.programs = [
-            Program(compile_workflow(Sources.gather(workflow, self.backends, profiles), 0, policy).release)
+        self.workflows = [
+            LoadedWorkflow(
+                compile_workflow(Sources.gather(workflow, self.backends, profiles), 0, policy).release
+            )
             for workflow in _among(documents, AgentWorkflow)
         ]
-        self.routes = {script.name: script.route for script in map(Script, self.programs)}
+        self.routes = {script.name: script.plan_set for script in map(Script, self.workflows)}
         self.preferred: StaticPlan = {
-            step: pick.backend for route in self.routes.values() for step, pick in route.normal.items()
+            step: pick.backend for plan_set in self.routes.values() for step, pick in plan_set.normal.items()
         }
 
     def world(
@@ -67,7 +69,7 @@ class Stage:
             if backend.name in deployed
         ]
         assumed = replace(ASSUMED, replicas=replicas, seed=seed)
-        world = World(self.programs, backends, half.arrivals, assumed, policies)
+        world = World(self.workflows, backends, half.arrivals, assumed, policies)
         for at, backend in half.outsiders:
             servers, job = world.fleets[backend].servers, Job(OUTSIDE_CALL_SECONDS)
             world.clock.after(at, partial(servers.submit, job))

@@ -16,13 +16,13 @@ from langgraph.graph import START, StateGraph
 from langsmith import tracing_context
 
 from benchmarks.demand.stage import Timed, draw_outputs, eager, timed
-from benchmarks.demand.world import CASES, Case, World, large, program_of
-from shunter.engine.loaded import Program
-from shunter.engine.plan_selector import Course
+from benchmarks.demand.world import CASES, Case, World, large, loaded_workflow
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
 from shunter.engine.record import StepRecord
-from shunter.engine.run import Run, RunRequest
-from shunter.engine.steps import Steps
+from shunter.engine.run import Executor, RunRequest
+from shunter.engine.steps import RunContext
 from shunter.spec.graph.templates import Scope, evaluate
 
 
@@ -30,10 +30,10 @@ class Stepper:
     """Carries out whichever step it is told to, whole."""
 
     def __init__(self, world: World) -> None:
-        self.graph, self.scope = world.program.graph, Scope(world.case.inputs)
-        program, ports, now = world.program, Ports(world, world), asyncio.get_running_loop().time()
-        route = program.route(program.outputs, None)
-        self._steps = Steps(program, ports, Course(program, route, ports.traffic, now))
+        self.graph, self.scope = world.loaded.graph, Scope(world.case.inputs)
+        loaded, ports, now = world.loaded, Ports(world, world), asyncio.get_running_loop().time()
+        plan_set = loaded.plan_set(loaded.outputs, None)
+        self._steps = RunContext(loaded, ports, PlanSelector(loaded, plan_set, ports.traffic, now))
 
     async def perform(self, name: str) -> None:
         node, output = self.graph.nodes[name], None
@@ -48,7 +48,9 @@ class Stepper:
 
 
 async def on_demand(world: World, outputs: Sequence[str]) -> dict[str, Any]:
-    record = await Run(world.program, RunRequest(world.case.inputs, outputs), Ports(world, world)).execute()
+    record = await Executor(
+        world.loaded, RunRequest(world.case.inputs, outputs), Ports(world, world)
+    ).execute()
     if record.error:
         raise record.error
     return record.outputs
@@ -113,12 +115,12 @@ class Play:
     undemanded: int  # steps that made a call and were not needed
 
 
-def needed(program: Program, case: Case, outputs: Sequence[str]) -> set[str]:
+def needed(loaded: LoadedWorkflow, case: Case, outputs: Sequence[str]) -> set[str]:
     """By plain recursion over a run of every step, with none of the engine's code for demand."""
-    graph, skipped = program.graph, set[str]()
+    graph, skipped = loaded.graph, set[str]()
 
     async def everything() -> dict[str, Any]:
-        stepper = Stepper(World(program, case))
+        stepper = Stepper(World(loaded, case))
         for name in graph.nodes:
             await stepper.perform(name)
         skipped.update(stepper.scope.skipped)
@@ -135,26 +137,30 @@ def needed(program: Program, case: Case, outputs: Sequence[str]) -> set[str]:
     return behind(graph.roots(outputs))
 
 
-def trial(program: Program, case: Case, outputs: Sequence[str]) -> dict[str, Play]:
+def trial(loaded: LoadedWorkflow, case: Case, outputs: Sequence[str]) -> dict[str, Play]:
     def play(scheduler: Scheduler) -> Play:
-        world = World(program, case)
+        world = World(loaded, case)
         return Play(timed(lambda: scheduler(world, outputs)), world, len(world.steps - wanted))
 
-    wanted = needed(program, case, outputs)
+    wanted = needed(loaded, case, outputs)
     with tracing_context(enabled=False):
         plays = {name: play(scheduler) for name, scheduler in SCHEDULERS.items()}
     if any(other.timed.outputs != plays["shunter"].timed.outputs for other in plays.values()):
-        raise AssertionError(f"{program.bundle.name}: the schedulers disagree on {outputs}")
+        raise AssertionError(f"{loaded.bundle.name}: the schedulers disagree on {outputs}")
     return plays
 
 
 def trials(example: str, requests: int, seed: int) -> list[dict[str, Play]]:
-    program, cases, rng = program_of(example, large()[0]), CASES[example], random.Random(f"{seed} {example}")
+    loaded, cases, rng = (
+        loaded_workflow(example, large()[0]),
+        CASES[example],
+        random.Random(f"{seed} {example}"),
+    )
     drawn = rng.choices(cases, [case.chance for case in cases], k=requests)
-    return [trial(program, case, draw_outputs(program.outputs, rng)) for case in drawn]
+    return [trial(loaded, case, draw_outputs(loaded.outputs, rng)) for case in drawn]
 
 
 def whole(example: str) -> list[dict[str, Play]]:
     """Each case, with every output demanded."""
-    program = program_of(example, large()[0])
-    return [trial(program, case, program.outputs) for case in CASES[example]]
+    loaded = loaded_workflow(example, large()[0])
+    return [trial(loaded, case, loaded.outputs) for case in CASES[example]]

@@ -13,9 +13,9 @@ from typing import Any, NoReturn
 
 from benchmarks.common import DataError, find_under
 from benchmarks.demand.stage import Timed, draw_outputs, eager, timed
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports, ToolCall
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.spec.kinds.base import API_VERSION
@@ -45,7 +45,7 @@ class Pipeline:
         return found
 
     @cached_property
-    def program(self) -> Program:
+    def loaded(self) -> LoadedWorkflow:
         """Each task is a tool that is sent its parents' results."""
 
         def results(tasks: Iterable[str]) -> list[str]:
@@ -60,7 +60,7 @@ class Pipeline:
         outputs = [{"name": name, "value": results(tasks)} for name, tasks in self.outputs.items()]
         manifest = {"apiVersion": API_VERSION, "kind": "AgentWorkflow", "metadata": {"name": "pipeline"}}
         workflow = parse_resource(AgentWorkflow, manifest | {"spec": {"steps": steps, "outputs": outputs}})
-        return Program(compile_workflow(Sources.gather(workflow, [], [], []), 0.0).release)
+        return LoadedWorkflow(compile_workflow(Sources.gather(workflow, [], [], []), 0.0).release)
 
 
 def read(root: Path) -> list[Pipeline]:
@@ -141,10 +141,12 @@ class Trial:
 
 
 def trial(pipeline: Pipeline, outputs: Sequence[str], count: int | None) -> Trial:
-    program, our_workers, their_workers = pipeline.program, Workers(pipeline, count), Workers(pipeline, count)
+    loaded, our_workers, their_workers = pipeline.loaded, Workers(pipeline, count), Workers(pipeline, count)
 
     async def on_demand() -> dict[str, Any]:
-        record = await Run(program, RunRequest(outputs=outputs), Ports(our_workers, our_workers)).execute()
+        record = await Executor(
+            loaded, RunRequest(outputs=outputs), Ports(our_workers, our_workers)
+        ).execute()
         if record.error:
             raise record.error
         return record.outputs

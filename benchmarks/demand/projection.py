@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.demand.world import large, program_of
+from benchmarks.demand.world import large, loaded_workflow
 from shunter.engine.http_ports import http_ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.models.secrets import local_secrets
 from shunter.spec.errors import Code
 
@@ -47,14 +47,14 @@ async def reviews(url: str, model: str, changes: Sequence[str]) -> dict[str, lis
     backend, _ = large()
     timeouts = backend.spec.timeouts.model_copy(update={"first_token": "4m"})
     spec = backend.spec.model_copy(update={"url": url, "model": model, "timeouts": timeouts})
-    program = program_of("release", backend.model_copy(update={"spec": spec}), MAX_TOKENS)
+    loaded = loaded_workflow("release", backend.model_copy(update={"spec": spec}), MAX_TOKENS)
     given = {"tests": {"unit": {"passed": True}, "integration": {"passed": True}}}
     found: dict[str, list[Review]] = {name: [] for name in ASKED}
     async with http_ports(local_secrets({})) as ports:
         for log in changes:
             answers = {}
             for name, outputs in ASKED.items():
-                run = Run(program, RunRequest({"changes": log}, outputs, given=given), ports)
+                run = Executor(loaded, RunRequest({"changes": log}, outputs, given=given), ports)
                 if (error := (await run.execute()).error) is None:
                     answers[name] = Review(*run.record.steps["review"].tokens, run.values["review"])
                 elif error.code is Code.INVALID_OUTPUT:

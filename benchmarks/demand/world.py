@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Completion, McpCall, ToolCall, ToolDescription, ToolUse
 from shunter.engine.workspace import Workspace
 from shunter.planner.compile import compile_workflow
@@ -82,7 +82,7 @@ def large() -> tuple[ModelBackend, Profile]:
     return fleet.backends[0], fleet.profiles[0]
 
 
-def program_of(example: str, backend: ModelBackend, max_tokens: int | None = None) -> Program:
+def loaded_workflow(example: str, backend: ModelBackend, max_tokens: int | None = None) -> LoadedWorkflow:
     """On one backend, with no objective and no cache, so that whatever is saved is saved by demand."""
     (workflow,) = Workspace.read([str(EXAMPLES / example / "workflow.yaml")]).workflows()
     steps = [step.model_copy(update={"cache": None}) for step in workflow.spec.steps]
@@ -92,7 +92,7 @@ def program_of(example: str, backend: ModelBackend, max_tokens: int | None = Non
             steps[at] = step.model_copy(update={"llm": llm})
     plain = {"backends": [backend.name], "objective": type(workflow.spec.objective)(), "steps": steps}
     workflow = workflow.model_copy(update={"spec": workflow.spec.model_copy(update=plain)})
-    return Program(compile_workflow(Sources.gather(workflow, [backend], [], []), 0.0).release)
+    return LoadedWorkflow(compile_workflow(Sources.gather(workflow, [backend], [], []), 0.0).release)
 
 
 @cache
@@ -108,7 +108,7 @@ def _tokens(value: Any) -> int:
 class World:
     """A call that is cancelled is billed only as far as it got."""
 
-    program: Program
+    loaded: LoadedWorkflow
     case: Case
     steps: set[str] = field(default_factory=set)  # those that made a call
     input_tokens: float = 0.0
@@ -161,7 +161,7 @@ class World:
     def _asker(self, request: Mapping[str, Any]) -> str:
         if form := request.get("response_format"):
             return str(form["json_schema"]["name"])
-        steps, system = self.program.graph.spec.steps, request["messages"][0]["content"]
+        steps, system = self.loaded.graph.spec.steps, request["messages"][0]["content"]
         return next(step.name for step in steps if step.llm and step.llm.system == system)
 
     async def _work(self, step: str, seconds: float) -> None:

@@ -9,9 +9,9 @@ from statistics import fmean
 from benchmarks.quality.replay import Recordings
 from benchmarks.quality.rivals import Half, Plan, Score
 from benchmarks.zeroeval import TASKS
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.quality.evaluation.example import Example
@@ -132,16 +132,16 @@ async def _run(
     """The predicted quality, and what came of it. Where no plan is found, every run counts as wrong."""
     sources = Sources.gather(recordings.workflow(tasks, budget), recordings.backends(), measured)
     try:
-        program = Program(compile_workflow(sources, 0).release)
+        loaded = LoadedWorkflow(compile_workflow(sources, 0).release)
     except SpecError:
         return None, Score(0, 0)
     ports, rights, costs = Ports(recordings, recordings), [], []
     for run in runs:
-        record = await Run(program, RunRequest(_inputs(run)), ports).execute()
+        record = await Executor(loaded, RunRequest(_inputs(run)), ports).execute()
         if record.error:
             raise record.error
         rights.append(
             record.outputs["all"] == [recordings.gold[t][n] for t, n in zip(tasks, run, strict=True)]
         )
         costs.append(sum(step.cost for step in record.steps.values()))
-    return program.bundle.main_plan.quality, Score(fmean(rights), fmean(costs))
+    return loaded.bundle.main_plan.quality, Score(fmean(rights), fmean(costs))

@@ -71,8 +71,8 @@ async def until_load(vllm, running, waiting):
 
 async def until_generating(rig):
     """Until the router's one call has had its first token."""
-    track = rig.catalog.traffic.tracks["real"]
-    await eventually(lambda: (usage := track.usage(0)).in_flight == 1 and usage.awaiting == 0, 120)
+    state = rig.catalog.traffic.states["real"]
+    await eventually(lambda: (usage := state.usage(0)).in_flight == 1 and usage.awaiting == 0, 120)
 
 
 async def test_a_stream_gives_its_first_token_early_then_its_text_and_usage(rig, vllm):

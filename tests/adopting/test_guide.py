@@ -9,7 +9,7 @@ from uuid import UUID
 
 import pytest
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.workspace import Workspace
 from shunter.router.sessions import _mode
 from shunter.spec.formats.bundle import Endpoint
@@ -41,7 +41,7 @@ class Desk:
         workspace = Workspace.read([str(self.folder)])
         self.rig.catalog.declare({b.name: Endpoint.of(b.spec) for b in workspace.manifests.backends})
         for compiled in workspace.compile(workspace.manifests.workflows):
-            self.rig.catalog.put(Program(compiled.release))
+            self.rig.catalog.put(LoadedWorkflow(compiled.release))
 
     async def ask(self, run=None):
         graph = runpy.run_path(str(self.folder / "app.py"))["graph"]

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from typer.main import get_command
 
 from shunter.cli.main import app
-from shunter.controller.status import Outcome, status_for
+from shunter.controller.status import Reconciled, status_for
 from shunter.spec.formats import delivery
 from shunter.spec.kinds.registry import BACKENDS
 from shunter.spec.kinds.status import Reason
@@ -154,7 +154,7 @@ def test_allowed_hosts_reach_the_controller_and_a_url_is_refused(render, helm):
 def test_argo_cd_reads_the_statuses_that_the_controller_writes(reason, generation, spec, health):
     body = {"metadata": {"generation": generation}, "spec": spec}
     if reason:
-        body["status"] = status_for({"metadata": {"generation": 1}}, Outcome(reason, "why"), "now")
+        body["status"] = status_for({"metadata": {"generation": 1}}, Reconciled(reason, "why"), "now")
     scripts = yaml.load(REPOSITORY / "deploy" / "argocd" / "argocd-cm.yaml")["data"]
     lua = LuaRuntime()
     lua.globals().obj = lua.table_from(body, recursive=True)

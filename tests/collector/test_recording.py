@@ -7,7 +7,7 @@ from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.router.recording.content import scrubber
 from shunter.spec.formats.bundle import read_release
 from shunter.spec.formats.trajectory import Trajectory
@@ -68,8 +68,8 @@ async def test_added_steps_alternatives_and_repairs_are_recorded_as_they_ran(rig
     )
 
     rig.apply(a_workflow(llm("a"), llm("b"), {"name": "either", "oneOf": ["a", "b"]}))
-    *ways, either = (await recorded(rig)).steps
-    assert either.reads == [way.name for way in ways if way.status == "succeeded"] != ["a", "b"]
+    *alternatives, either = (await recorded(rig)).steps
+    assert either.reads == [way.name for way in alternatives if way.status == "succeeded"] != ["a", "b"]
 
     rig.apply(a_workflow(llm("a"), tool("call", rig.tool_url + "/?q={{ steps.a.output }}")))
     rig.tool.script.append(web.Response(status=422))
@@ -186,7 +186,7 @@ async def test_chat_calls_and_the_applications_own_steps_are_recorded(rig):
 async def test_the_latest_bundle_is_known_before_any_run_and_after_a_rollback(rig):
     for now, prompt in enumerate(("first", "second", "first")):
         release = compiled(a_workflow(llm("a", prompt)), now=now).release
-        rig.catalog.put(Program(release))
+        rig.catalog.put(LoadedWorkflow(release))
         assert [row["revision"] for row in (await rig.request("GET", "/v1/bundles")).body["bundles"]] == [
             release.revision
         ]

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Completion, Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.formats.bundle import FORMAT, BundleError, digest, read_release
 from tests.support.factories import a_workflow, compiled
 
@@ -19,7 +19,9 @@ class Billing:
 async def test_a_bundle_of_every_released_format_is_served(version):
     """The files were written by the releases that introduced them. Never regenerate one."""
     release = read_release((Path(__file__).parent / f"bundle-format-{version}.json").read_text())
-    record = await Run(Program(release), RunRequest({"message": "hi"}), Ports(Billing(), None)).execute()
+    record = await Executor(
+        LoadedWorkflow(release), RunRequest({"message": "hi"}), Ports(Billing(), None)
+    ).execute()
     assert record.outputs == {"topic": "billing", "reply": "Qwen/Qwen2.5-72B-Instruct"}
     assert record.steps["topic"].backend == "small"
 

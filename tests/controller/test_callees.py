@@ -3,9 +3,9 @@
 import pytest
 
 from shunter.controller.status import condition
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.formats.bundle import read_release
 from tests.support.factories import a_fleet, a_workflow
 from tests.support.tenant import saying
@@ -20,8 +20,8 @@ def calling(name, callee):
 
 
 async def word_of(tenant):
-    program = Program(read_release(await tenant.bundle()))
-    return (await Run(program, RunRequest(), Ports(None, None)).execute()).outputs["word"]
+    loaded = LoadedWorkflow(read_release(await tenant.bundle()))
+    return (await Executor(loaded, RunRequest(), Ports(None, None)).execute()).outputs["word"]
 
 
 async def test_a_caller_waits_for_its_callee_follows_its_edits_and_outlives_it(tenant):

@@ -7,7 +7,7 @@ import pytest
 from shunter.controller.digest import Digest, Report
 from shunter.controller.status import Finding
 from shunter.controller.workloads import place_of
-from shunter.load.conflict_backoff import Rivalry
+from shunter.load.conflict_backoff import ConflictBackoff
 from shunter.load.fleets import Address
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
@@ -49,23 +49,23 @@ def test_a_url_leads_to_its_service_s_ready_pods_where_it_can(url, service, slic
     assert (place.servers, place.behind_each) == (servers, behind_each)
 
 
-def overrule(rivalry, now):
-    rivalry.wrote(3)
-    rivalry.saw(1, "argocd", now)
-    return rivalry.standing_back(now)
+def overrule(backoff, now):
+    backoff.wrote(3)
+    backoff.saw(1, "argocd", now)
+    return backoff.standing_back(now)
 
 
 def test_being_overruled_now_and_then_is_no_fight():
-    rivalry = Rivalry()
-    assert not any(overrule(rivalry, hour * 3600) for hour in range(5))
+    backoff = ConflictBackoff()
+    assert not any(overrule(backoff, hour * 3600) for hour in range(5))
 
 
 def test_a_fight_pauses_writes_and_one_more_reset_doubles_the_pause():
-    rivalry = Rivalry()
-    assert [overrule(rivalry, 0), overrule(rivalry, 5)] == [False, True]
-    assert [rivalry.standing_back(604), rivalry.standing_back(605)] == [True, False]
-    assert overrule(rivalry, 610)
-    assert [rivalry.standing_back(1809), rivalry.standing_back(1810)] == [True, False]
+    backoff = ConflictBackoff()
+    assert [overrule(backoff, 0), overrule(backoff, 5)] == [False, True]
+    assert [backoff.standing_back(604), backoff.standing_back(605)] == [True, False]
+    assert overrule(backoff, 610)
+    assert [backoff.standing_back(1809), backoff.standing_back(1810)] == [True, False]
 
 
 def a_report(running, known=True):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from shunter.controller.cache import Cache, Key
 from shunter.controller.queue import WorkQueue
-from shunter.controller.status import Outcome, merge_patch, status_for
+from shunter.controller.status import Reconciled, merge_patch, status_for
 from shunter.runtime.kube.client import Listing
 from shunter.spec.kinds.registry import WORKFLOWS
 from shunter.spec.kinds.status import Reason
@@ -106,11 +106,11 @@ def test_a_merge_patch_turns_old_into_new_and_is_empty_only_for_equals(old, new)
 @pytest.mark.parametrize("first", Reason)
 def test_a_status_changes_only_with_its_finding(first):
     body = {"metadata": {"generation": 3}}
-    before = Outcome(first, "x" * 50_000)
+    before = Reconciled(first, "x" * 50_000)
     body["status"] = status_for(body, before, "then")
     assert status_for(body, before, "now") == body["status"]
     for second in Reason:
-        after = Outcome(second, "why")
+        after = Reconciled(second, "why")
         ready, *others = status_for(body, after, "now")["conditions"]
         assert ready["lastTransitionTime"] == ("then" if before.ready == after.ready else "now")
         assert (ready["reason"], ready["observedGeneration"]) == (second, 3)

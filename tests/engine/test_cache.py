@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.errors import Code, RunError
-from tests.support.factories import a_fleet, a_workflow, llm, program_of, tool
+from tests.support.factories import a_fleet, a_workflow, llm, loaded_workflow, tool
 from tests.support.scripted import Models, Tools
 
 HOUR = {"ttl": "1h"}
@@ -16,8 +16,10 @@ BROKEN = RunError(Code.BACKEND_FAILED, "it broke", transient=True)
 
 
 def runner(workflow, models, tools=None):
-    program = program_of(workflow, *a_fleet())
-    return lambda **request: Run(program, RunRequest(**request), Ports(models, tools or Tools())).execute()
+    loaded = loaded_workflow(workflow, *a_fleet())
+    return lambda **request: Executor(
+        loaded, RunRequest(**request), Ports(models, tools or Tools())
+    ).execute()
 
 
 def ordering(**order):

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.errors import Code, RunError
-from tests.support.factories import a_workflow, program_of, tool
+from tests.support.factories import a_workflow, loaded_workflow, tool
 from tests.support.properties import seeded
 
 
@@ -105,7 +105,9 @@ def reference(graph, outputs):
 
 
 async def execute(workflow, outputs, tools):
-    return await Run(program_of(workflow), RunRequest(outputs=outputs), Ports(None, tools)).execute()
+    return await Executor(
+        loaded_workflow(workflow), RunRequest(outputs=outputs), Ports(None, tools)
+    ).execute()
 
 
 @seeded(200)
@@ -157,9 +159,9 @@ def test_the_work_of_a_run_is_linear_in_its_graph():
             )
             for at in range(size)
         ]
-        program, profile = program_of(a_workflow(*steps)), cProfile.Profile()
+        loaded, profile = loaded_workflow(a_workflow(*steps)), cProfile.Profile()
         with profile:
-            record = await Run(program, RunRequest(), Ports(None, Adder(random.Random(0)))).execute()
+            record = await Executor(loaded, RunRequest(), Ports(None, Adder(random.Random(0)))).execute()
         assert record.status == "succeeded"
         return pstats.Stats(profile).total_calls
 

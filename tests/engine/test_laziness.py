@@ -6,9 +6,9 @@ import pytest
 
 from shunter.engine import cache
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.kinds.problems import SpecError
-from tests.support.factories import a_fleet, a_workflow, compiled, llm, program_of, tool
+from tests.support.factories import a_fleet, a_workflow, compiled, llm, loaded_workflow, tool
 from tests.support.scripted import Models, Tools, echo, execute, statuses
 
 CHILD = a_workflow(
@@ -101,7 +101,7 @@ async def test_a_shared_model_step_is_asked_only_for_the_fields_wanted(using, ou
         )
 
     workflow = a_workflow(llm("a", using=using, outputSchema=SCHEMA), outputs=SHARED)
-    run = Run(program_of(workflow), RunRequest(outputs=outputs), Ports(Models(large=[fill]), None))
+    run = Executor(loaded_workflow(workflow), RunRequest(outputs=outputs), Ports(Models(large=[fill]), None))
     assert (await run.execute()).outputs == dict.fromkeys(outputs, "x")
     assert list(run.values["a"]) == asked
 
@@ -186,12 +186,12 @@ async def test_the_cache_serves_only_the_same_call_of_the_same_workflow_and_tena
 
 async def test_a_rejected_answer_is_not_served_again():
     order = tool("order", "http://t/x", using={"body": "{{ steps.a.output }}"})
-    program, models = (
-        program_of(a_workflow(llm("a", cache={"ttl": "1h"}), order)),
+    loaded, models = (
+        loaded_workflow(a_workflow(llm("a", cache={"ttl": "1h"}), order)),
         Models(large=["bad", "good"]),
     )
     for _ in range(2):
-        record = await Run(program, RunRequest(), Ports(models, Tools())).execute()
+        record = await Executor(loaded, RunRequest(), Ports(models, Tools())).execute()
     assert (record.outputs, record.repairs) == ({"order": "good"}, [])
 
 

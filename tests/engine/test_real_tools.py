@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from shunter.engine.run import Run, RunRequest
-from tests.support.factories import a_backend, a_workflow, llm, program_of
+from shunter.engine.run import Executor, RunRequest
+from tests.support.factories import a_backend, a_workflow, llm, loaded_workflow
 
 WEATHER = {
     "type": "object",
@@ -32,8 +32,8 @@ async def test_a_real_model_calls_a_tool_and_its_server_accepts_the_result(rig, 
         {"name": "weather", "parameters": WEATHER, "http": {"url": rig.tool_url + "/{{ arguments.city }}"}}
     ]
     step = llm("a", "Weather in Paris?", using={"tools": ["weather"], "maxTokens": 64, "temperature": 0})
-    program = program_of(a_workflow(step, tools=tools, backends=["large"]), backend)
-    record = await Run(program, RunRequest(), replace(rig.ports, models=models)).execute()
+    loaded = loaded_workflow(a_workflow(step, tools=tools, backends=["large"]), backend)
+    record = await Executor(loaded, RunRequest(), replace(rig.ports, models=models)).execute()
     assert (record.error, rig.tool.calls[0].target) == (None, "/Paris")
     assert models.requests[1]["messages"][-1]["content"] == '{"path": "/Paris"}'
     assert record.outputs["a"].strip()

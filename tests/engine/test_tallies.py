@@ -5,8 +5,8 @@ import math
 import pytest
 
 from shunter.engine.ports import Completion, Ports
-from shunter.engine.run import Run, RunRequest
-from tests.support.factories import a_fleet, a_profile, a_row, a_workflow, llm, program_of, tool
+from shunter.engine.run import Executor, RunRequest
+from tests.support.factories import a_fleet, a_profile, a_row, a_workflow, llm, loaded_workflow, tool
 from tests.support.scripted import Models, Tools
 
 FIELDS = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type": "string"}}}
@@ -14,7 +14,9 @@ FIELDS = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"type"
 
 async def tallies(workflow, *answers, more=(), **request):
     ports = Ports(Models(large=answers or ["fine"]), Tools())
-    record = await Run(program_of(workflow, *a_fleet(), *more), RunRequest(**request), ports).execute()
+    record = await Executor(
+        loaded_workflow(workflow, *a_fleet(), *more), RunRequest(**request), ports
+    ).execute()
     assert record.status == "succeeded"
     return ports.traffic.tallies.collect()
 
@@ -48,7 +50,7 @@ async def test_a_repair_with_its_longer_prompt_does_not_count():
 async def test_a_streamed_answer_is_timed_unless_its_backend_has_a_queue(rig):
     rig.apply(a_workflow(llm("a", "word " * 20), backends=["large"]))
     await rig.run()
-    rig.catalog.traffic.tracks["large"].lanes["support"].levels.level(1.0, [0.1], now=math.inf)
+    rig.catalog.traffic.states["large"].flows["support"].levels.level(1.0, [0.1], now=math.inf)
     await rig.run()
     [tally] = rig.catalog.traffic.tallies.collect()
     assert (tally.output_tokens[0], tally.seconds_per_token[0]) == (2, 1)

@@ -8,9 +8,9 @@ import pytest
 
 from shunter.engine.detector import detector
 from shunter.engine.ports import Completion, Ports, ToolUse
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.engine.workspace import Workspace
-from shunter.quality.evaluation.scoring import Grader, Outcome
+from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.stand_ins import StandIns
 from shunter.quality.evaluation.suite import read_suite
 from tests.support.cli import EXAMPLES
@@ -20,14 +20,14 @@ LANGUAGES = ["en", "de", "es", "fr", "ru", "ja", "zh", "th"]
 
 
 @pytest.fixture(scope="module")
-def programs():
+def workflows():
     workspace = Workspace.read([str(STARTER / "workflows"), str(STARTER / "fleet.yaml")])
-    return {program.bundle.name: program for program in workspace.programs(workspace.workflows())}
+    return {loaded.bundle.name: loaded for loaded in workspace.load(workspace.workflows())}
 
 
 @pytest.fixture(scope="module")
-def suite(programs):
-    return read_suite([str(STARTER / "suite")], lambda name: (name, programs[name].graph))
+def suite(workflows):
+    return read_suite([str(STARTER / "suite")], lambda name: (name, workflows[name].graph))
 
 
 class Oracle:
@@ -42,18 +42,18 @@ class Oracle:
         return Completion(self.answers["reply"])
 
 
-async def result_of(case, suite, programs, changes=()):
-    example, program = case.example, programs[case.workflow]
+async def result_of(case, suite, workflows, changes=()):
+    example, loaded = case.example, workflows[case.workflow]
     models = Oracle({**example.expected, **example.reference, **dict(changes)})
-    run = Run(
-        program,
+    run = Executor(
+        loaded,
         RunRequest(example.inputs, language=example.language),
         Ports(models, StandIns(suite.tools, None)),
     )
     record = await run.execute()
     assert record.error is None, (case.id, record.error)
     assert any(step.tool_calls or (step.attempts and not step.backend) for step in record.steps.values())
-    return Grader(program.graph, detector()).grade(case, Outcome(record.to_json(), run.values))
+    return Grader(loaded.graph, detector()).grade(case, CaseRun(record.to_json(), run.values))
 
 
 def test_it_has_three_tasks_in_each_of_five_domains_in_eight_languages(suite):
@@ -75,30 +75,30 @@ def test_each_text_is_in_the_language_that_its_case_says(suite):
     assert verdicts[True] > 0.85 * verdicts.total()
 
 
-async def test_reference_answers_pass_and_wrong_ones_fail(suite, programs):
+async def test_reference_answers_pass_and_wrong_ones_fail(suite, workflows):
     told = Counter()
     for case in suite.cases:
-        result = await result_of(case, suite, programs)
+        result = await result_of(case, suite, workflows)
         assert (result.score, result.faults, result.unseen) == (1, [], []), case.id
         told.update(entry.right for entry in result.consistency)
         assert len(case.example.wrong) >= 2
         for wrong in case.example.wrong if case.example.language in ("de", "ja") else ():
-            result = await result_of(case, suite, programs, wrong)
+            result = await result_of(case, suite, workflows, wrong)
             assert result.failed or result.strays, (case.id, wrong)
     assert told[True] > 0.9 * told.total()
 
 
-async def test_the_english_reply_to_any_other_language_is_caught(suite, programs):
+async def test_the_english_reply_to_any_other_language_is_caught(suite, workflows):
     english = {case.item: case.example.reference for case in suite.cases if case.example.language == "en"}
     for case in suite.cases:
         if case.example.prose and case.example.language_of("output") == "ja":
-            assert (await result_of(case, suite, programs, english[case.item])).strays, case.id
+            assert (await result_of(case, suite, workflows, english[case.item])).strays, case.id
 
 
-async def test_the_manuals_task_and_workflow_work_as_written(programs, tmp_path):
+async def test_the_manuals_task_and_workflow_work_as_written(workflows, tmp_path):
     for page, file in (("evaluation.md", "task.yaml"), ("languages.md", "workflow.yaml")):
         text = (EXAMPLES.parent / "docs" / page).read_text()
         (tmp_path / file).write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
     Workspace.read([str(tmp_path / "workflow.yaml"), str(STARTER / "fleet.yaml")]).validate()
-    suite = read_suite([str(tmp_path)], lambda name: (name, programs[name].graph))
-    assert [(await result_of(case, suite, programs)).score for case in suite.cases] == [1, 1]
+    suite = read_suite([str(tmp_path)], lambda name: (name, workflows[name].graph))
+    assert [(await result_of(case, suite, workflows)).score for case in suite.cases] == [1, 1]

@@ -16,7 +16,7 @@ from tests.support.factories import (
     compiled,
     graph_of,
     llm,
-    program_of,
+    loaded_workflow,
 )
 
 ENGLISH = "My parcel has not arrived, and I would like to know where it is."
@@ -171,6 +171,6 @@ def test_a_router_without_the_detector_refuses_only_the_bundles_that_need_it(mon
         raise detector.DetectorMissing
 
     monkeypatch.setattr(detector, "_load", missing)
-    program_of(replying(), *fleet())
+    loaded_workflow(replying(), *fleet())
     with pytest.raises(BundleError, match=r"shunter\[language\]"):
-        program_of(replying(detectLanguageFrom=["message"]), *fleet())
+        loaded_workflow(replying(detectLanguageFrom=["message"]), *fleet())

@@ -62,4 +62,4 @@ async def test_a_queue_in_a_backend_s_metrics_switches_the_tier_and_status_shows
         shown = await shunter("status", "--server", url)
     rows = [line.split() for line in shown.out.splitlines()]
     assert ["large", "large", "Direct", "8", "4000"] in [row[:5] for row in rows]
-    assert ["support", server.catalog.programs["support"].release.revision, "large=overloaded"] in rows
+    assert ["support", server.catalog.workflows["support"].release.revision, "large=overloaded"] in rows

@@ -1,4 +1,4 @@
-"""Reading servers directly, talking to Prometheus, and keeping one Ledger for each fleet."""
+"""Reading servers directly, talking to Prometheus, and keeping one FleetLoad for each fleet."""
 
 import asyncio
 import ssl
@@ -130,7 +130,7 @@ async def test_a_hung_query_ends_and_delays_no_other_backend(exporter):
             await eventually(lambda: queried.reading and frozen.reading)
             assert "no answer from Prometheus within 4 s" in str(queried.reading.problem)
             assert "no answer within 4 s" in str(frozen.reading.problem)
-            assert not queried.ledger.known(asyncio.get_running_loop().time())
+            assert not queried.fleet_load.known(asyncio.get_running_loop().time())
 
 
 async def test_prometheus_gets_the_current_token_and_the_tenant_over_verified_tls(tmp_path):
@@ -181,15 +181,15 @@ async def test_namespaces_see_each_other_s_calls_to_a_shared_fleet_and_nothing_e
         monitor.exchange("shop", "router", {"a": Usage(in_flight=5)}, 0)
         snapshot = monitor.exchange("bank", "router", {"b": Usage(in_flight=2), "a": Usage(in_flight=90)}, 1)
         assert {name: view.outstanding for name, view in snapshot.backends.items()} == {"b": 5}
-        assert monitor.fleet_of("shop", "a").ledger.demand(1) == 7
+        assert monitor.fleet_of("shop", "a").fleet_load.demand(1) == 7
 
 
 async def test_a_namespace_s_routers_are_bounded_and_silent_ones_make_room(monkeypatch):
     monkeypatch.setattr(monitoring, "MAX_ROUTERS", 3)
     async with following(backend()) as monitor:
-        ledger = monitor.fleet_of("default", "large").ledger
+        fleet_load = monitor.fleet_of("default", "large").fleet_load
         for router in range(10):
             monitor.exchange("default", str(router), {"large": Usage(served=1)}, 0)
-        assert ledger.demand(1) == 3
+        assert fleet_load.demand(1) == 3
         monitor.exchange("default", "9", {"large": Usage(served=1)}, 10)
-        assert ledger.demand(11) == 1
+        assert fleet_load.demand(11) == 1

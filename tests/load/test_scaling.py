@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from shunter.load.budget import Claim, Limit, share
-from shunter.load.fleet_load import Ledger
+from shunter.load.budget import GpuRequest, Limit, share
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.sample import Sample
 from shunter.load.scaling import Policy, Replicas, Scaler
 from shunter.spec.formats.load import Usage
@@ -30,7 +30,7 @@ class Fleet:
     leaving: list = field(default_factory=list)  # when each will be gone
 
     def __post_init__(self):
-        self.scaler, self.ledger = Scaler(), Ledger(20)
+        self.scaler, self.fleet_load = Scaler(), FleetLoad(20)
         self.counts = [self.desired]
 
     def claim(self, now):
@@ -38,12 +38,12 @@ class Fleet:
         self.leaving = [at for at in self.leaving if at > now]
         placed = min(self.desired, self.room)
         ready = max(0, min(placed, self.desired - len(self.loading)))
-        self.ledger.sample = Sample(now, self.busy, 0) if ready and self.busy is not None else None
-        self.ledger.report("router", "default", Usage(diverted=self.diverted), now)
+        self.fleet_load.sample = Sample(now, self.busy, 0) if ready and self.busy is not None else None
+        self.fleet_load.report("router", "default", Usage(diverted=self.diverted), now)
         replicas = Replicas(self.desired, ready, self.desired - placed, len(self.leaving))
         policy = Policy(self.most, self.least, 0.5, 10, WINDOW)
-        wanted = self.scaler.recommend(policy, self.ledger, replicas, now)
-        return Claim(wanted, replicas, self.least, self.gpus, self.managed)
+        wanted = self.scaler.recommend(policy, self.fleet_load, replicas, now)
+        return GpuRequest(wanted, replicas, self.least, self.gpus, self.managed)
 
     def obey(self, grant, now):
         self.grant = grant
@@ -147,17 +147,17 @@ def test_an_idle_fleet_goes_to_zero_and_the_least_demand_wakes_it_at_once():
 
 
 def test_requests_between_two_scrapes_keep_a_fleet_awake():
-    scaler, ledger = Scaler(), Ledger()
+    scaler, fleet_load = Scaler(), FleetLoad()
     for now in range(700):
-        ledger.sample = Sample(now, 0, 0, active=True)
-        assert scaler.recommend(Policy(4, 0), ledger, Replicas(1, 1), now).replicas == 1
+        fleet_load.sample = Sample(now, 0, 0, active=True)
+        assert scaler.recommend(Policy(4, 0), fleet_load, Replicas(1, 1), now).replicas == 1
 
 
 @pytest.mark.parametrize(("declared", "learned", "count"), [(10, 50, 20), (None, 50, 4), (None, None, 7)])
 def test_concurrency_is_declared_else_learnt_else_assumed(declared, learned, count):
-    ledger = Ledger(declared)
-    ledger.sample, ledger.learned_concurrency = Sample(0, 160, 0), learned
-    assert Scaler().recommend(Policy(100), ledger, Replicas(1, 1), 0).replicas == count
+    fleet_load = FleetLoad(declared)
+    fleet_load.sample, fleet_load.learned_concurrency = Sample(0, 160, 0), learned
+    assert Scaler().recommend(Policy(100), fleet_load, Replicas(1, 1), 0).replicas == count
 
 
 def test_pending_pods_do_not_stop_a_fleet_from_shrinking():

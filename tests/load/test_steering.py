@@ -8,22 +8,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.engine.plan_selector import Course
+from shunter.engine.plan_selector import PlanSelector
 from shunter.load.backend_state import MAX_HELD, Call, Ending
 from shunter.load.breaker import Breaker
-from shunter.load.fleet_load import Ledger
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.traffic import Traffic
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.load import BackendLoad, LoadSnapshot
 from shunter.spec.formats.plans import Level
-from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of
+from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow
 from tests.support.properties import seeded
 
 
 class Router:
-    def __init__(self, program, seed=0):
-        self.program, self.traffic = program, Traffic(random.Random(seed))
-        self.traffic.keep_only(program.claims.values())
+    def __init__(self, loaded, seed=0):
+        self.loaded, self.traffic = loaded, Traffic(random.Random(seed))
+        self.traffic.keep_only(loaded.flow_specs.values())
 
     def hear(self, now, **waits):
         """Each value is a wait in seconds, or "down"."""
@@ -38,46 +38,46 @@ class Router:
         self.traffic.absorb(LoadSnapshot(taken_at=now, backends=backends), now)
 
     def begin(self, now):
-        return Course(
-            self.program, self.program.route(list(self.program.graph.outputs), None), self.traffic, now
+        return PlanSelector(
+            self.loaded, self.loaded.plan_set(list(self.loaded.graph.outputs), None), self.traffic, now
         )
 
-    def lane(self, backend="large"):
-        return self.traffic.lane(self.program.claims[backend])
+    def flow(self, backend="large"):
+        return self.traffic.flow(self.loaded.flow_specs[backend])
 
     def level(self, now):
-        return self.lane().track.pressure(self.lane(), now).level
+        return self.flow().state.pressure(self.flow(), now).level
 
     def send(self, now, woken=None):
-        call = Call(self.lane(), lambda go: woken.append(call))
-        return call, self.lane().track.enter(call, now)
+        call = Call(self.flow(), lambda go: woken.append(call))
+        return call, self.flow().state.enter(call, now)
 
 
 @pytest.fixture(scope="module")
-def program():
-    return program_of(a_workflow())
+def loaded():
+    return loaded_workflow(a_workflow())
 
 
 def with_slots(slots, **spec):
-    return program_of(
+    return loaded_workflow(
         a_workflow(llm("a"), **spec), a_backend("large", 10, concurrencyPerReplica=slots), *a_fleet()[1:]
     )
 
 
-def test_a_burst_moves_the_steps_not_yet_sent_and_the_run_says_why(program):
-    router = Router(program)
-    course = router.begin(0)
-    assert course.choose("topic", 0).backend == "large"
-    assert course.tier == "normal"
+def test_a_burst_moves_the_steps_not_yet_sent_and_the_run_says_why(loaded):
+    router = Router(loaded)
+    selector = router.begin(0)
+    assert selector.choose("topic", 0).backend == "large"
+    assert selector.tier == "normal"
     router.hear(1, large=60)
-    course.settled("topic", 4)
-    assert course.choose("reply", 4).backend == "small"
-    assert course.step_tiers == {"topic": "normal", "reply": "large=overloaded"}
-    assert (course.tier, course.reason) == ("large=overloaded", "a call to large would wait about 60s")
+    selector.settled("topic", 4)
+    assert selector.choose("reply", 4).backend == "small"
+    assert selector.step_tiers == {"topic": "normal", "reply": "large=overloaded"}
+    assert (selector.tier, selector.reason) == ("large=overloaded", "a call to large would wait about 60s")
 
 
-def test_a_wait_that_comes_and_goes_does_not_flap(program):
-    router, levels = Router(program), []
+def test_a_wait_that_comes_and_goes_does_not_flap(loaded):
+    router, levels = Router(loaded), []
     for second in range(60):
         router.hear(second, large=60 if second % 2 == 0 and second < 30 else 0)
         levels.append(router.level(second))
@@ -85,10 +85,10 @@ def test_a_wait_that_comes_and_goes_does_not_flap(program):
     assert (levels[0], levels[-1]) == (Level.OVERLOADED, Level.NORMAL)
 
 
-def test_a_fleet_of_routers_neither_degrades_nor_recovers_in_lockstep(program):
-    routers = [Router(program, seed) for seed in range(40)]
+def test_a_fleet_of_routers_neither_degrades_nor_recovers_in_lockstep(loaded):
+    routers = [Router(loaded, seed) for seed in range(40)]
     for router in routers:
-        router.hear(0, large=program.claims["large"].pace.waits[0])
+        router.hear(0, large=loaded.flow_specs["large"].pace.waits[0])
     assert {router.level(0) for router in routers} == {Level.NORMAL, Level.BUSY}
     recovered = set()
     for router in routers:
@@ -99,14 +99,14 @@ def test_a_fleet_of_routers_neither_degrades_nor_recovers_in_lockstep(program):
     assert len(recovered) > 5
 
 
-def test_a_snapshot_that_is_not_renewed_is_forgotten(program):
-    router = Router(program)
+def test_a_snapshot_that_is_not_renewed_is_forgotten(loaded):
+    router = Router(loaded)
     router.hear(0, large=60)
     assert (router.level(0), router.level(60)) == (Level.OVERLOADED, Level.NORMAL)
 
 
-def test_a_router_with_no_snapshot_reads_a_queue_from_its_own_late_calls(program):
-    router = Router(program)
+def test_a_router_with_no_snapshot_reads_a_queue_from_its_own_late_calls(loaded):
+    router = Router(loaded)
     router.send(0)
     assert router.level(30) is Level.NORMAL  # one late call may just be a long one
     router.send(30)
@@ -114,7 +114,7 @@ def test_a_router_with_no_snapshot_reads_a_queue_from_its_own_late_calls(program
 
 
 def test_a_run_that_cannot_meet_its_deadline_above_min_quality_is_refused_and_counted():
-    router = Router(program_of(a_workflow(objective={"deadline": "10s", "minQuality": 0.8})))
+    router = Router(loaded_workflow(a_workflow(objective={"deadline": "10s", "minQuality": 0.8})))
     router.hear(0, large=30)
     with pytest.raises(RunError) as caught:
         router.begin(0)
@@ -124,7 +124,7 @@ def test_a_run_that_cannot_meet_its_deadline_above_min_quality_is_refused_and_co
 
 
 def test_diverted_work_is_reported_as_the_slots_that_it_would_have_filled():
-    router = Router(program_of(a_workflow(llm("a"))))
+    router = Router(loaded_workflow(a_workflow(llm("a"))))
     for tick in range(600):  # ten runs a second, of four seconds each
         router.hear(tick / 10, large="down")
         assert router.begin(tick / 10).choose("a", tick / 10).backend == "small"
@@ -133,14 +133,14 @@ def test_diverted_work_is_reported_as_the_slots_that_it_would_have_filled():
 
 
 def test_a_backend_at_zero_is_asked_for_and_the_run_is_told_when_to_return():
-    router = Router(program_of(a_workflow(llm("a"), backends=["large"])))
+    router = Router(loaded_workflow(a_workflow(llm("a"), backends=["large"])))
     router.hear(0, large="down")
     with pytest.raises(RunError, match="large has no ready replica") as caught:
         router.begin(0)
     assert (caught.value.code, caught.value.retry_after > 0) == (Code.BACKEND_UNAVAILABLE, True)
-    ledger = Ledger()
-    ledger.report("r", "default", router.traffic.usage(1)["large"], 1)
-    assert ledger.demand(1) > 0
+    fleet_load = FleetLoad()
+    fleet_load.report("r", "default", router.traffic.usage(1)["large"], 1)
+    assert fleet_load.demand(1) > 0
 
 
 @pytest.fixture(scope="module")
@@ -150,7 +150,9 @@ def bounded():
         llm("b", "{{ steps.a.output }}", impact=0.9),
         llm("c", "{{ steps.b.output }}", impact=0.8),
     )
-    return program_of(a_workflow(*steps, objective={"minQuality": 0.6, "deadline": "30s", "maxCost": 0.025}))
+    return loaded_workflow(
+        a_workflow(*steps, objective={"minQuality": 0.6, "deadline": "30s", "maxCost": 0.025})
+    )
 
 
 @seeded(200)
@@ -159,11 +161,11 @@ def test_no_sequence_of_switches_breaks_min_quality_or_max_cost(bounded, loads):
     router, picks = Router(bounded), []
     try:
         router.hear(0, large=loads[0][0], small=loads[0][1])
-        course = router.begin(0)
+        selector = router.begin(0)
         for now, (step, (large, small)) in enumerate(zip("abc", loads[1:], strict=True), 1):
             router.hear(now, large=large, small=small)
-            picks.append(course.choose(step, now))
-            course.settled(step, now)
+            picks.append(selector.choose(step, now))
+            selector.settled(step, now)
     except RunError:
         assert any(wait == "down" or wait > 1 for pair in loads for wait in pair)
     assert 2.718281828 ** -sum(pick.loss for pick in picks) >= 0.6
@@ -174,14 +176,14 @@ def test_the_items_of_a_loop_keep_within_min_quality_together():
     """The floor lets any one of the three steps go to `small`, and no two."""
     loop = llm("loop", "{{ steps.a.output }}", impact=0.8, forEach={"items": "[1, 2]"})
     steps = llm("a", impact=1), loop, llm("z", "{{ steps.loop.output }}", impact=0.9)
-    program, seen = program_of(a_workflow(*steps, objective={"minQuality": 0.6, "deadline": "5m"})), set()
+    loaded, seen = loaded_workflow(a_workflow(*steps, objective={"minQuality": 0.6, "deadline": "5m"})), set()
     for waits in product((0, 30, "down"), repeat=4):
-        router, fallen = Router(program), set()
-        course = router.begin(0)
+        router, fallen = Router(loaded), set()
+        selector = router.begin(0)
         with suppress(RunError):
             for now, step, wait in zip((1, 21, 41, 61), ("a", "loop", "loop", "z"), waits, strict=True):
                 router.hear(now, large=wait)
-                if course.choose(step, now).backend == "small":
+                if selector.choose(step, now).backend == "small":
                     fallen.add(step)
         seen.add(tuple(sorted(fallen)))
     assert seen == {(), ("a",), ("loop",), ("z",)}
@@ -199,24 +201,24 @@ def test_the_queue_is_bounded():
 def test_flooding_routers_share_a_backend_by_priority(priority, share):
     """Two routers flood one first-come backend of 16 slots, and learn of each other by the ledger."""
     routers = [Router(with_slots(16, name="vip", priority=priority)), Router(with_slots(16, name="flood"))]
-    ledger, queue, running, served = Ledger(16), [], [], [0, 0]
+    fleet_load, queue, running, served = FleetLoad(16), [], [], [0, 0]
     for tick in range(400):
         now = tick / 10
         for at, router in enumerate(routers):
-            ledger.report(str(at), "default", router.traffic.usage(now)["large"], now)
+            fleet_load.report(str(at), "default", router.traffic.usage(now)["large"], now)
             router.traffic.absorb(
-                LoadSnapshot(taken_at=now, backends={"large": ledger.view(str(at), now)}), now
+                LoadSnapshot(taken_at=now, backends={"large": fleet_load.view(str(at), now)}), now
             )
-            while len(router.lane().held) < (50, 900)[at]:
+            while len(router.flow().held) < (50, 900)[at]:
                 call, sent = router.send(now, queue)
                 queue += [call] * sent
         for call in running[:2] if len(running) == 16 else ():
             running.remove(call)
-            call.lane.track.leave(call, Ending.ANSWERED, now)
-            served[call.lane is routers[1].lane()] += 1
+            call.flow.state.leave(call, Ending.ANSWERED, now)
+            served[call.flow is routers[1].flow()] += 1
         while len(running) < 16:
             running.append(queue.pop(0))
-            running[-1].lane.track.start(running[-1], now)
+            running[-1].flow.state.start(running[-1], now)
     assert served[0] / sum(served) == pytest.approx(share, abs=0.05)
 
 
@@ -234,8 +236,8 @@ def test_an_ejected_backend_is_probed_and_let_back_by_degrees():
     assert 0 < share(20) < share(30) < share(40) == 100
 
 
-def test_calls_given_up_in_total_silence_eject_a_backend(program):
-    router = Router(program)
+def test_calls_given_up_in_total_silence_eject_a_backend(loaded):
+    router = Router(loaded)
     for call, _ in [router.send(0) for _ in range(3)]:
-        call.lane.track.leave(call, Ending.OTHER, 10)
+        call.flow.state.leave(call, Ending.OTHER, 10)
     assert router.level(10) is Level.DOWN

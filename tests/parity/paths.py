@@ -72,7 +72,7 @@ class Stage:
 
 
 async def _run(stage, using=None, **spec):
-    if not stage.rig.catalog.programs:
+    if not stage.rig.catalog.workflows:
         stage.apply(llm("a", using=using, retry=QUICK), **spec)
     reply = await stage.rig.run()
     if "error" in reply.body:
@@ -95,7 +95,7 @@ async def tool_loop(stage):
 
 
 async def _call(stage, model, **spec):
-    if not stage.rig.catalog.programs:
+    if not stage.rig.catalog.workflows:
         stage.apply({"name": "a", "llm": {}, "retry": QUICK}, outputs={"none": "1"}, **spec)
     body = {"model": model, "messages": [{"role": "user", "content": "x"}], "stream": stage.streamed}
     before = await stage.metric("shunter_cost_total")

@@ -7,7 +7,7 @@ from shunter.simulation.world import World
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from tests.support.cli import EXAMPLES, save, shunter
-from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of, tool
+from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow, tool
 
 FLEET = [a_backend("large", 10, concurrencyPerReplica=4), a_fleet()[2]]
 CALLEE = a_workflow(llm("x"), llm("y", "{{ steps.x.output }}"), name="callee", backends=["large"])
@@ -30,11 +30,11 @@ def each(items, concurrency):
     ],
 )
 def test_a_run_takes_as_long_as_its_calls_of_four_seconds(steps, seconds, quality):
-    program = program_of(a_workflow(*steps, backends=["large"]), CALLEE, *FLEET)
+    loaded = loaded_workflow(a_workflow(*steps, backends=["large"]), CALLEE, *FLEET)
     backends, assumed = [parse_resource(ModelBackend, FLEET[0])], Assumptions(routers=1, variation=0)
-    [outcome] = World([program], backends, [Arrival(1, "support")], assumed).play().outcomes
+    [outcome] = World([loaded], backends, [Arrival(1, "support")], assumed).play().outcomes
     assert outcome.seconds == pytest.approx(seconds)
-    assert outcome.quality == pytest.approx(quality or program.bundle.main_plan.quality)
+    assert outcome.quality == pytest.approx(quality or loaded.bundle.main_plan.quality)
 
 
 async def test_simulate_says_what_it_leaves_out(tmp_path):

@@ -9,7 +9,7 @@ from shunter.simulation.summary import Service, capacities
 from shunter.simulation.world import World
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
-from tests.support.factories import a_backend, a_fleet, a_workflow, llm, program_of, tool
+from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow, tool
 
 
 def world_of(workflow, times, *, slots=4, scaling=None, **assumed):
@@ -19,7 +19,7 @@ def world_of(workflow, times, *, slots=4, scaling=None, **assumed):
     backends = [parse_resource(ModelBackend, backend) for backend in fleet[:2]]
     arrivals = [Arrival(at, "support") for at in times]
     return World(
-        [program_of(workflow, *fleet)], backends, arrivals, Assumptions(**{"variation": 0} | assumed)
+        [loaded_workflow(workflow, *fleet)], backends, arrivals, Assumptions(**{"variation": 0} | assumed)
     )
 
 
@@ -44,7 +44,7 @@ def test_the_mean_wait_is_what_queueing_theory_says():
     workflow = a_workflow(llm("a"), backends=["small"])
     fleet = [a_backend("small", concurrencyPerReplica=1), a_fleet()[3]]
     backends, arrivals = [parse_resource(ModelBackend, fleet[0])], [Arrival(at, "support") for at in times]
-    world = World([program_of(workflow, *fleet)], backends, arrivals, Assumptions(routers=1)).play()
+    world = World([loaded_workflow(workflow, *fleet)], backends, arrivals, Assumptions(routers=1)).play()
     mean = sum(outcome.seconds for outcome in world.outcomes) / len(arrivals)
     assert mean == pytest.approx(1 + (1 + 0.5**2) / 2, rel=0.1)
 
@@ -100,6 +100,6 @@ def test_the_controller_sees_metrics_only_as_of_the_last_scrape():
     world, seen = world_of(only_large(), steady(0, 60, 2), scrape_seconds=30), set()
     for second in range(60):
         world.clock.advance(second)
-        sample = world.fleets["large"].ledger.sample
+        sample = world.fleets["large"].fleet_load.sample
         seen.add((sample.running, sample.waiting, sample.service_seconds))
     assert 2 <= len(seen) <= 3

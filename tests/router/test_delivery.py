@@ -71,8 +71,8 @@ class Pod:
 
     @property
     def word(self):
-        program = self.catalog.programs.get("support")
-        return program and program.bundle.workflow.steps[0].value.strip("'")
+        loaded = self.catalog.workflows.get("support")
+        return loaded and loaded.bundle.workflow.steps[0].value.strip("'")
 
 
 @pytest.fixture

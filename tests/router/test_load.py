@@ -46,7 +46,7 @@ async def test_a_flood_waits_in_its_own_lane(rig):
             a_workflow(llm("a", name), name=name, backends=["large"]), *fleet(rig, concurrencyPerReplica=2)
         )
     flood = [asyncio.create_task(rig.run(name="flood")) for _ in range(300)]
-    await eventually(lambda: len(rig.ports.traffic.tracks["large"].lanes["flood"].held) > 200)
+    await eventually(lambda: len(rig.ports.traffic.states["large"].flows["flood"].held) > 200)
     assert (await rig.run(name="quiet")).status == 200
     assert large.received < 150
     for run in flood:

@@ -1,5 +1,5 @@
 from shunter.spec.formats.plans import Level
-from tests.support.factories import a_workflow, llm, program_of
+from tests.support.factories import a_workflow, llm, loaded_workflow
 
 
 def three_answers():
@@ -16,12 +16,12 @@ async def test_a_set_of_outputs_that_was_not_compiled_spends_the_whole_budget(ri
 
 
 def test_a_replanned_set_is_kept_and_adds_no_work_to_a_backend_under_pressure():
-    program = program_of(three_answers())
-    route = program.route(["a", "b"], None)
+    loaded = loaded_workflow(three_answers())
+    plan_set = loaded.plan_set(["a", "b"], None)
 
     def backend_of_a(**tier):
-        return next(route.plans_for(tier))[1]["a"].backend
+        return next(plan_set.plans_for(tier))[1]["a"].backend
 
-    assert program.route(["b", "a"], None) is route
+    assert loaded.plan_set(["b", "a"], None) is plan_set
     assert backend_of_a() == "large"
     assert backend_of_a(large=Level.BUSY) == backend_of_a(large=Level.DOWN) == "small"

@@ -2,7 +2,7 @@
 
 from shunter.engine.detector import detector
 from shunter.quality.evaluation.results import CaseResult, StepResult
-from shunter.quality.evaluation.scoring import Grader, Outcome
+from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.suite import chosen, read_suite
 from tests.support.factories import a_workflow, graph_of, llm
 
@@ -24,7 +24,7 @@ def graded(suite, outputs, values=None, error=None, steps=None):
     case = suite.cases[0]
     entries = steps or [{"name": name, "status": "succeeded"} for name in suite.graphs["support"].nodes]
     reply = {"id": "run", "outputs": outputs, "steps": entries} | ({"error": error} if error else {})
-    return Grader(suite.graphs["support"], detector()).grade(case, Outcome(reply, values or {}))
+    return Grader(suite.graphs["support"], detector()).grade(case, CaseRun(reply, values or {}))
 
 
 def a_result(item, language, score, *, steps=None, **fields):

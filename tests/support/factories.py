@@ -1,6 +1,6 @@
 """Small builders for manifests, and shortcuts from manifests to graphs, plans and programs."""
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.spec.graph.build import build_graph
@@ -86,5 +86,5 @@ def compiled(workflow, *others, now=0.0):
     return compile_workflow(sources_of(workflow, *(others or a_fleet())), now)
 
 
-def program_of(workflow, *others):
-    return Program(compiled(workflow, *others).release)
+def loaded_workflow(workflow, *others):
+    return LoadedWorkflow(compiled(workflow, *others).release)

@@ -14,7 +14,7 @@ from shunter.router.catalog import Catalog
 from shunter.runtime.listener import listening
 from shunter.simulation.mock.server import Simulator
 from shunter.simulation.mock.settings import Settings
-from tests.support.factories import a_fleet, program_of
+from tests.support.factories import a_fleet, loaded_workflow
 
 
 @dataclass
@@ -116,7 +116,7 @@ class Rig:
         return a_fleet(**self.urls)
 
     def apply(self, workflow, *others):
-        self.catalog.put(program_of(workflow, *(others or self.fleet())))
+        self.catalog.put(loaded_workflow(workflow, *(others or self.fleet())))
 
     async def request(self, method, path, **options):
         async with self.http.request(method, path, **options) as reply:

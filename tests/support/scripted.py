@@ -6,9 +6,9 @@ import json
 from aiohttp import web
 
 from shunter.engine.ports import Completion, Ports
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.spec.errors import Code, RunError
-from tests.support.factories import program_of
+from tests.support.factories import loaded_workflow
 
 
 class Models:
@@ -45,7 +45,9 @@ class Tools:
 
 
 async def execute(workflow, *others, models=None, tools=None, **request):
-    return await Run(program_of(workflow, *others), RunRequest(**request), Ports(models, tools)).execute()
+    return await Executor(
+        loaded_workflow(workflow, *others), RunRequest(**request), Ports(models, tools)
+    ).execute()
 
 
 def echo(request):

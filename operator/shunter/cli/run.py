@@ -44,8 +44,8 @@ def run(
         workspace = Workspace.read(files, namespace)
         workflows = workspace.workflows(name)
         secrets = workspace.secrets(workspace.sole_namespace(workflows))
-        program = workspace.programs(workflows)[0]
-        graph = program.graph
+        loaded = workspace.load(workflows)[0]
+        graph = loaded.graph
         step_schemas = {name: node.schema for name, node in graph.nodes.items() if node.schema}
         body = {
             "inputs": _parse_pairs("--input", inputs or [], graph.input_schemas),
@@ -54,7 +54,7 @@ def run(
             "language": language,
             "dryRun": dry_run,
         }
-    reply = process.run(run_once(program, body, secrets))
+    reply = process.run(run_once(loaded, body, secrets))
     if output is Format.JSON:
         print_json(reply)
     elif "steps" in reply:

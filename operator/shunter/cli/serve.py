@@ -45,7 +45,7 @@ def serve(
         )
         stop, server = process.stop_signal(), LocalServer(files, namespace, source, data)
         async with server.serving(port) as url:
-            names = sorted(server.catalog.programs)
+            names = sorted(server.catalog.workflows)
             line = f"Serving {', '.join(names or sorted(server.catalog.endpoints))} at {url}"
             print(json.dumps({"url": url, "workflows": names}) if output is Format.JSON else line, flush=True)
             if blame or judge:

@@ -48,7 +48,7 @@ def simulate(
         raise BadParameter("standard input is already taken by -f", param_hint="--trace")
     assumed = Assumptions(routers, seconds(replica_start), dict(map(_count, replicas or ())))
     with errors_as(output):
-        world, report = sizing.rehearse(Workspace.read(files, namespace), trace, rate_scale, assumed)
+        world, report = sizing.simulate(Workspace.read(files, namespace), trace, rate_scale, assumed)
         try:
             plot.write_text(draw(world, sizing.heading(report)), encoding="utf-8", errors="replace")
         except OSError as error:

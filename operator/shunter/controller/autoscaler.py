@@ -14,9 +14,9 @@ from shunter.controller.status import Finding
 from shunter.controller.survey import SURVEY_SECONDS, Survey, Surveyor
 from shunter.controller.workloads import SCALABLE
 from shunter.controller.writer import Writer
-from shunter.load.budget import Claim, Grant, Limit, share
-from shunter.load.conflict_backoff import Rivalry
-from shunter.load.fleet_load import Ledger
+from shunter.load.budget import GpuRequest, Grant, Limit, share
+from shunter.load.conflict_backoff import ConflictBackoff
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import Policy, Scaler
 from shunter.runtime.kube.client import KubeError
 from shunter.runtime.kube.kinds import TARGET_KINDS
@@ -33,12 +33,12 @@ class Target:
     """One fleet's workload, and our memory of it."""
 
     survey: Survey
-    ledger: Ledger
+    fleet_load: FleetLoad
     scaler: Scaler = field(default_factory=Scaler)
-    rivalry: Rivalry = field(default_factory=Rivalry)
+    backoff: ConflictBackoff = field(default_factory=ConflictBackoff)
     refusal: tuple[float, str] | None = None  # when our last write failed, and why
     advice: tuple[float, int | None] = (-math.inf, None)
-    claim: Claim | None = None
+    claim: GpuRequest | None = None
     grant: Grant | None = None
 
     @property
@@ -53,7 +53,7 @@ class Target:
 
 def standing(target: Target, now: float) -> Finding:
     """The `ScalingActive` condition. Only `Managing` allows a write."""
-    survey, rivalry, name = target.survey, target.rivalry, target.name
+    survey, backoff, name = target.survey, target.backoff, target.name
     if survey.owner.spec.suspend:
         reason, message = Reason.SUSPENDED, f"it is suspended, so {name} is left as it is"
     elif survey.error:
@@ -69,11 +69,11 @@ def standing(target: Target, now: float) -> Finding:
         message = (
             f"HorizontalPodAutoscaler {survey.autoscaler} scales {name}; delete it, or use mode Recommend"
         )
-    elif rivalry.standing_back(now):
+    elif backoff.standing_back(now):
         reason = Reason.SCALING_CONFLICT
         message = (
-            f'"{rivalry.rival}" keeps resetting the replicas of {name}; remove them from its manifest. '
-            f"Scaling resumes after {rivalry.pause / 60:g} minutes, or when this spec is edited"
+            f'"{backoff.rival}" keeps resetting the replicas of {name}; remove them from its manifest. '
+            f"Scaling resumes after {backoff.pause / 60:g} minutes, or when this spec is edited"
         )
     elif target.refusal and now - target.refusal[0] < RETRY_SECONDS:
         reason, message = Reason.SCALING_FAILED, f"cannot scale {name}: {target.refusal[1]}"
@@ -104,9 +104,9 @@ def decide(targets: Sequence[Target], budget: int | None, now: float) -> None:
         if workload := target.survey.workload:
             scaling = target.scaling
             if not target.survey.error:
-                target.rivalry.saw(workload.replicas.desired, workload.writer, now)
-            target.claim = Claim(
-                target.scaler.recommend(Policy.of(scaling), target.ledger, workload.replicas, now),
+                target.backoff.saw(workload.replicas.desired, workload.writer, now)
+            target.claim = GpuRequest(
+                target.scaler.recommend(Policy.of(scaling), target.fleet_load, workload.replicas, now),
                 workload.replicas,
                 scaling.min_replicas,
                 workload.gpus if scaling.gpus_per_replica is None else scaling.gpus_per_replica,
@@ -162,7 +162,7 @@ class Autoscaler:
             if not (isinstance(error, KubeError) and error.status == 409):  # then the next round decides anew
                 target.refusal = now, str(error) or "the API server gave no answer"
             return False
-        target.rivalry.wrote(replicas)
+        target.backoff.wrote(replicas)
         return True
 
     async def _event(self, owner: ModelBackend, reason: str, message: str) -> None:

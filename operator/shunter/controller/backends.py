@@ -11,7 +11,7 @@ from shunter.controller.cache import Cache, Key
 from shunter.controller.digest import Digest, Report, report_in
 from shunter.controller.monitoring.monitor import Fleet, Monitor
 from shunter.controller.monitoring.readers import Readers
-from shunter.controller.status import Finding, Outcome
+from shunter.controller.status import Finding, Reconciled
 from shunter.controller.survey import Survey, Surveyor
 from shunter.controller.writer import Writer
 from shunter.load.fleets import Place
@@ -58,7 +58,7 @@ class Backends:
     def edited(self) -> None:
         self._edited.set()
 
-    async def converge(self, key: Key, body: Object) -> Outcome:
+    async def converge(self, key: Key, body: Object) -> Reconciled:
         backend = self._cache.parse(ModelBackend, key)
         if key not in self._digests or self._digests[key][0] is not backend:
             self._digests[key] = backend, Digest(report_in(body))
@@ -70,7 +70,7 @@ class Backends:
             else:
                 await asyncio.sleep(GLANCE_SECONDS)
         report, message = digest.published, "workflows in this namespace may use it"
-        return Outcome(Reason.ACCEPTED, message, *((report.fields, report.findings) if report else ()))
+        return Reconciled(Reason.ACCEPTED, message, *((report.fields, report.findings) if report else ()))
 
     def forget(self, key: Key) -> None:
         self._digests.pop(key, None)
@@ -113,7 +113,7 @@ class Backends:
         survey = site.survey
         await self._surveyor.update(survey, now)
         known = survey.workload if survey.error is None else None
-        fleet.ledger.ready_replicas = known.replicas.ready if known else None
+        fleet.fleet_load.ready_replicas = known.replicas.ready if known else None
 
     async def _locate(self, fleet: Fleet) -> Place:
         site = self.sites[fleet]
@@ -129,8 +129,8 @@ class Backends:
             or all(b is not backend for b in fleet.backends)
         ):
             return None
-        site, sample = self.sites[fleet], fleet.ledger.sample
-        figures = {"demand": math.ceil(fleet.ledger.demand(now) - 0.05)}
+        site, sample = self.sites[fleet], fleet.fleet_load.sample
+        figures = {"demand": math.ceil(fleet.fleet_load.demand(now) - 0.05)}
         if sample:
             figures |= {"running": round(sample.running), "waiting": round(sample.waiting)}
         findings, counts = [load_known(fleet, site, backend)], {}
@@ -172,7 +172,7 @@ def _site_for(fleet: Fleet, old: Site | None) -> Site:
     if old and old.survey.owner is owner:
         return old
     survey = Survey(owner)
-    target = Target(survey, fleet.ledger) if owner.spec.scaling else None
+    target = Target(survey, fleet.fleet_load) if owner.spec.scaling else None
     if old:
         old.surveyed.set()  # a poll may be waiting on it
         if target and old.target and old.target.scaling.target_ref == target.scaling.target_ref:

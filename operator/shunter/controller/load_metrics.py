@@ -53,12 +53,12 @@ class LoadCollector(Collector):
 
 
 def _load(fleet: Fleet, now: float) -> dict[str, float | None]:
-    ledger = fleet.ledger
+    fleet_load = fleet.fleet_load
     values: dict[str, float | None] = {
-        "demand_slots": ledger.demand(now),
-        "diverted_slots": ledger.diverted(now),
+        "demand_slots": fleet_load.demand(now),
+        "diverted_slots": fleet_load.diverted(now),
     }
-    if sample := ledger.sample:
+    if sample := fleet_load.sample:
         values |= {
             "running_requests": sample.running,
             "waiting_requests": sample.waiting,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from shunter.controller.cache import Cache, Key
-from shunter.controller.status import Finding, Outcome, condition
+from shunter.controller.status import Finding, Reconciled, condition
 from shunter.load.live import Live, Recent
 from shunter.planner.drift import describe, drifts
 from shunter.planner.staleness import current, staleness
@@ -15,7 +15,7 @@ from shunter.spec.kinds.registry import BACKENDS, PROFILES
 from shunter.spec.kinds.status import Reason
 
 
-def decide(profile: Profile, body: Object, models: Mapping[str, str], live: Live) -> Outcome:
+def decide(profile: Profile, body: Object, models: Mapping[str, str], live: Live) -> Reconciled:
     """Pure. `Stale` and `Drifted` are present only while true, and neither stops a Profile being Ready."""
     findings, news = [], []
     if stale := staleness(profile, models):
@@ -29,7 +29,7 @@ def decide(profile: Profile, body: Object, models: Mapping[str, str], live: Live
             news.append(findings[-1])
     fields = {"drift": [drift.to_json() for drift in found]} if found else {}
     message = f"plans that may use {profile.spec.backend} draw on it"
-    return Outcome(Reason.ACCEPTED, message, fields, tuple(findings), tuple(news))
+    return Reconciled(Reason.ACCEPTED, message, fields, tuple(findings), tuple(news))
 
 
 def _subjects(found: Iterable[Drift]) -> set[object]:
@@ -66,12 +66,12 @@ class Profiles:
             if not recent:
                 del self._recent[key.namespace]
 
-    def converge(self, key: Key, body: Object, now: float) -> Outcome:
+    def converge(self, key: Key, body: Object, now: float) -> Reconciled:
         profile, models = self._cache.parse(Profile, key), self._models(key.namespace)
         backend = profile.spec.backend
         if self._cache.get(Key(BACKENDS, key.namespace, backend)) is None:
             message = f'there is no ModelBackend "{backend}" in this namespace'
-            return Outcome(Reason.BACKEND_NOT_FOUND, message)
+            return Reconciled(Reason.BACKEND_NOT_FOUND, message)
         live = self._recent.get(key.namespace, Recent()).of(backend, models.get(backend, ""), now)
         return decide(profile, body, models, live)
 

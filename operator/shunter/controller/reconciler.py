@@ -10,7 +10,7 @@ from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
 from shunter.controller.queue import WorkQueue
 from shunter.controller.solver import SolverPool
-from shunter.controller.status import Outcome
+from shunter.controller.status import Reconciled
 from shunter.controller.tiers import TierBoard
 from shunter.controller.workflows import Workflows
 from shunter.controller.writer import Writer
@@ -99,7 +99,7 @@ class Reconciler:
         try:
             outcome = await self._converge(key, body)
         except SpecError as error:  # an edit or an arrival wakes us
-            outcome = Outcome(error.reason, str(error))
+            outcome = Reconciled(error.reason, str(error))
         except Exception as error:
             self.failures += 1
             if not isinstance(error, KubeError):
@@ -107,11 +107,11 @@ class Reconciler:
             elif error.status in (0, 409, 429) or error.status >= 500:
                 raise  # a race or an outage says nothing about the object
             kept = {name: value for name, value in body.get("status", {}).items() if name in _OUTLIVE_ERRORS}
-            await self.writer.status(key, body, Outcome(Reason.RECONCILE_FAILED, str(error), kept))
+            await self.writer.status(key, body, Reconciled(Reason.RECONCILE_FAILED, str(error), kept))
             raise
         await self.writer.status(key, body, outcome)
 
-    async def _converge(self, key: Key, body: Object) -> Outcome:
+    async def _converge(self, key: Key, body: Object) -> Reconciled:
         if key.kind == WORKFLOWS:
             outcome = await self.workflows.converge(key, body)
             if "plan" not in outcome.fields:

@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Reconciled:
     reason: Reason
     message: str
     fields: Mapping[str, Any] = field(default_factory=dict)  # the kind's own part of the status
@@ -44,7 +44,7 @@ class Outcome:
         return self.reason in _HEALTHY or (self.reason is Reason.SUSPENDED and "plan" in self.fields)
 
 
-def status_for(body: Object, outcome: Outcome, now: str) -> Object:
+def status_for(body: Object, outcome: Reconciled, now: str) -> Object:
     """`Stalled` and `Reconciling` are present only while true, as kstatus expects."""
     states = {"Ready": outcome.ready}
     if not outcome.ready:

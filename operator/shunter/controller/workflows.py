@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shunter.controller.cache import Cache, Key
 from shunter.controller.solver import SolverPool
-from shunter.controller.status import Outcome, plan_status
+from shunter.controller.status import Reconciled, plan_status
 from shunter.controller.writer import Writer
 from shunter.planner.sources import Sources
 from shunter.runtime.kube.client import Object
@@ -43,15 +43,15 @@ class Workflows:
     def forget(self, key: Key) -> None:
         self._states.pop(key, None)
 
-    async def converge(self, key: Key, body: Object) -> Outcome:
+    async def converge(self, key: Key, body: Object) -> Reconciled:
         state = self._states.get(key)
         if state is None or state.uid != body["metadata"]["uid"]:
             state = self._states[key] = await self._recover(body)
         if body["spec"].get("suspend"):
             if state.release is None:
-                return Outcome(Reason.SUSPENDED, "it is suspended, and has no plan")
+                return Reconciled(Reason.SUSPENDED, "it is suspended, and has no plan")
             message = f"it is suspended, and revision {state.release.revision} is still served"
-            return Outcome(Reason.SUSPENDED, message, {"plan": state.summary})
+            return Reconciled(Reason.SUSPENDED, message, {"plan": state.summary})
         try:
             sources = self._gather(key)
             await self._publish(sources, body, state)
@@ -60,12 +60,12 @@ class Workflows:
                 await self._writer.withdraw(state.untrusted)
                 state.untrusted = None
             if state.release is None or error.reason is Reason.CONFIG_MAP_CONFLICT:
-                return Outcome(error.reason, str(error))
+                return Reconciled(error.reason, str(error))
             await self._writer.config_map(body, state.release.text)
             message = f"{error} (revision {state.release.revision} is still served)"
-            return Outcome(error.reason, message, {"plan": state.summary})
+            return Reconciled(error.reason, message, {"plan": state.summary})
         assert state.release is not None
-        return Outcome(Reason.PLANNED, _describe(state.release, sources), {"plan": state.summary})
+        return Reconciled(Reason.PLANNED, _describe(state.release, sources), {"plan": state.summary})
 
     def _gather(self, key: Key) -> Sources:
         return Sources.gather(

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from shunter.controller.cache import Cache, Key
 from shunter.controller.children import differs, event_for, may_overwrite, plan_config_map
-from shunter.controller.status import Outcome, condition, merge_patch, status_for
+from shunter.controller.status import Reconciled, condition, merge_patch, status_for
 from shunter.runtime.kube.client import Kube, KubeError, Object
 from shunter.runtime.kube.kinds import CONFIG_MAPS, EVENTS
 from shunter.spec.formats.delivery import config_map_name
@@ -35,7 +35,7 @@ class Writer:
         self._cache = cache
         self._turn = asyncio.Semaphore(MAX_CONCURRENT_WRITES)
 
-    async def status(self, key: Key, body: Object, outcome: Outcome) -> None:
+    async def status(self, key: Key, body: Object, outcome: Reconciled) -> None:
         """`body` is the object as it was when `outcome` was decided."""
         patch = merge_patch(body.get("status", {}), status_for(body, outcome, _now()))
         if not patch:

@@ -1,4 +1,4 @@
-"""Gets one answer from a model step, on whichever option its course allows."""
+"""Gets one answer from a model step, on whichever option its selector allows."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shunter.engine.dispatch import dispatch
-from shunter.engine.plan_selector import Course
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Completion, McpCall, ToolCall, ToolDescription
-from shunter.engine.prompt import Answer, Question
+from shunter.engine.prompt import Answer, Prompt
 from shunter.engine.record import StepRecord
 from shunter.engine.retry import with_retries
 from shunter.engine.tokens import TokenTap
@@ -20,15 +20,15 @@ from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope
 
 if TYPE_CHECKING:
-    from shunter.engine.steps import Steps
+    from shunter.engine.steps import RunContext
 
 T = TypeVar("T")
 
 
 @dataclass
 class Asking:
-    steps: "Steps"
-    course: Course
+    steps: "RunContext"
+    selector: PlanSelector
     node: Node
     scope: Scope
     record: StepRecord
@@ -51,12 +51,12 @@ class Asking:
         name, record = self.node.step.name, self.record
         while True:
             record.backend, record.verifier = self.pick.backend, self.pick.verifier
-            record.tier = self.course.step_tiers[name]
+            record.tier = self.selector.step_tiers[name]
             try:
                 return await self._answer()
             except RunError as error:
                 if not (
-                    barred := self.steps.program.barred_by(error, error.backend) if error.backend else None
+                    barred := self.steps.loaded.barred_by(error, error.backend) if error.backend else None
                 ):
                     raise
                 self._avoid |= barred
@@ -67,7 +67,7 @@ class Asking:
                 if (
                     self._committed
                     or self._spoken
-                    or (other := self.course.reroute(name, self._avoid, cause, now)) is None
+                    or (other := self.selector.reroute(name, self._avoid, cause, now)) is None
                 ):
                     raise
                 self.pick = other
@@ -77,7 +77,7 @@ class Asking:
         llm, history = node.step.llm, steps.history(node, self.scope)
         assert llm is not None
         if llm.tools:
-            tools = {name: steps.program.graph.tools[name] for name in llm.tools}
+            tools = {name: steps.loaded.graph.tools[name] for name in llm.tools}
             return await converse(
                 node,
                 llm,
@@ -89,22 +89,22 @@ class Asking:
                 describe=self._describe,
                 history=history,
             )
-        question = Question(node, self.scope, self._consult, self._run_check, history, self.request)
-        self.record.messages = question.messages
+        prompt = Prompt(node, self.scope, self._consult, self._run_check, history, self.request)
+        self.record.messages = prompt.messages
         panel = Panel(pick.backend, pick.partners, steps.may_escalate, llm.language_for(steps.language))
-        answer, self.record.verdict = await verify(pick.verifier, question, panel)
+        answer, self.record.verdict = await verify(pick.verifier, prompt, panel)
         return answer
 
     async def _consult(self, backend: str, request: dict[str, Any], read: Callable[[Completion], T]) -> T:
-        steps, course = self.steps, self.course
-        endpoint = steps.program.bundle.backends[backend]
+        steps, selector = self.steps, self.selector
+        endpoint = steps.loaded.bundle.backends[backend]
         if self.node.step.llm and self.node.step.llm.tools:
             self.record.messages = request["messages"]
 
         async def attempt() -> T:
             steps.stop_if_over()
             completion = await dispatch(
-                steps.ports.models, course.lanes[backend], endpoint, request, self._tap
+                steps.ports.models, selector.flows[backend], endpoint, request, self._tap
             )
             cost = endpoint.cost.of(completion.input_tokens, completion.output_tokens)
             steps.spent += cost
@@ -116,15 +116,17 @@ class Asking:
         def better_elsewhere(error: RunError) -> bool:
             now = asyncio.get_running_loop().time()
             slow = (
-                error.silent or (error.retry_after or 0) > self.pick.latency or course.is_down(backend, now)
+                error.silent or (error.retry_after or 0) > self.pick.latency or selector.is_down(backend, now)
             )
             movable = error.code is not Code.INVALID_OUTPUT and not self._committed
             return self._spoken or (
-                slow and movable and course.has_detour(self.node.step.name, {*self._avoid, backend}, now)
+                slow and movable and selector.has_detour(self.node.step.name, {*self._avoid, backend}, now)
             )
 
         try:
-            return await with_retries(self.node.step, self.record, attempt, course.deadline, better_elsewhere)
+            return await with_retries(
+                self.node.step, self.record, attempt, selector.deadline, better_elsewhere
+            )
         except RunError as error:
             error.backend = backend
             raise
@@ -135,7 +137,7 @@ class Asking:
         assert llm is not None
         altered = node.fields is not None or node.step.name in self.steps.rejections
         if self.pick.verifier == "none" and not (llm.tools or altered or reply.truncated):
-            work = llm.skill, llm.language_for(self.course.route.language)
+            work = llm.skill, llm.language_for(self.selector.plan_set.language)
             self.steps.ports.traffic.tallies.note(
                 backend, model, work, reply.input_tokens, reply.output_tokens, reply.writing_seconds
             )
@@ -155,4 +157,6 @@ class Asking:
     async def _aside(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A harmless call, under the step's timeout and retries but not counted among its tries."""
         step = self.node.step
-        return await with_retries(step, StepRecord(step.name), attempt, self.course.deadline, lambda _: False)
+        return await with_retries(
+            step, StepRecord(step.name), attempt, self.selector.deadline, lambda _: False
+        )

@@ -18,7 +18,7 @@ def is_side_effect(call: Http | Mcp | ToolCall | McpCall) -> bool:
     return writes or not call.repeatable
 
 
-class Present:
+class ReplayAllowlist:
     """Where the router's current plans send calls, and which Secrets go there.
 
     An old bundle may name a host that has since been banned, or a Secret that now holds another host's key.
@@ -52,14 +52,14 @@ def _origin(url: str) -> str:
 class Guard:
     """The last line: whatever the executor decides, it counts model calls and lets no side effect out."""
 
-    def __init__(self, ports: Ports, present: Present, max_calls: int | None) -> None:
-        self._ports, self._present, self._max_calls = ports, present, max_calls
+    def __init__(self, ports: Ports, allowlist: ReplayAllowlist, max_calls: int | None) -> None:
+        self._ports, self._allowlist, self._max_calls = ports, allowlist, max_calls
         self.calls, self.withheld = 0, False
 
     async def complete(
         self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
     ) -> Completion:
-        self._present.check(endpoint.url, [endpoint.api_key_secret_ref])
+        self._allowlist.check(endpoint.url, [endpoint.api_key_secret_ref])
         if self.calls == self._max_calls:
             raise RunError(Code.REPLAY_STOPPED, f"the replay needs more than maxCalls, {self._max_calls}")
         self.calls += 1
@@ -85,4 +85,4 @@ class Guard:
         self._check(call)
 
     def _check(self, call: ToolCall | McpCall) -> None:
-        self._present.check(call.url, [header.secret_key_ref for header in call.secret_headers])
+        self._allowlist.check(call.url, [header.secret_key_ref for header in call.secret_headers])

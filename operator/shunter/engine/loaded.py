@@ -6,9 +6,9 @@ from typing import Any
 from shunter.engine.cache import AnswerCache
 from shunter.engine.detector import DetectorMissing, detector
 from shunter.engine.language import RequestLanguage, language_of
-from shunter.engine.plan_set import Route
-from shunter.engine.request_graph import Layouts
-from shunter.load.backend_state import Claim
+from shunter.engine.plan_set import PlanSet
+from shunter.engine.request_graph import RequestGraphs
+from shunter.load.backend_state import FlowSpec
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
 from shunter.spec.graph.build import build_graph
@@ -16,7 +16,7 @@ from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.problems import SpecError, suggestion
 
 
-class Program:
+class LoadedWorkflow:
     def __init__(self, release: Release) -> None:
         """Raises BundleError if this release of the router cannot run it."""
         self.release = release
@@ -33,10 +33,10 @@ class Program:
         deadline = bundle.workflow.objective.deadline
         self.deadline = seconds(deadline) if deadline else None
         self.outputs = [output.name for output in bundle.workflow.outputs]  # that callers may ask for
-        self.layouts = Layouts(bundle, self.graph)
+        self.request_graphs = RequestGraphs(bundle, self.graph)
         self.cache = AnswerCache()
-        self.claims = {
-            name: Claim(
+        self.flow_specs = {
+            name: FlowSpec(
                 bundle.name,
                 name,
                 to.address,
@@ -102,8 +102,8 @@ class Program:
     def language_of(self, declared: str | None, inputs: Mapping[str, Any]) -> RequestLanguage:
         return language_of(declared, inputs, self.bundle.workflow.detect_language_from)
 
-    def route(self, outputs: Sequence[str], language: str | None) -> Route:
-        return self.layouts.get(outputs, language).route
+    def plan_set(self, outputs: Sequence[str], language: str | None) -> PlanSet:
+        return self.request_graphs.get(outputs, language).plan_set
 
     def barred_by(self, error: RunError, backend: str) -> set[str]:
         """The backends not worth trying after one gave this error; none if no other would do better."""

@@ -8,8 +8,8 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from shunter.engine.loaded import Program
-from shunter.engine.plan_set import Route
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_set import PlanSet
 from shunter.load.backend_state import Outage, Pressure
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Assignment, Axis, Pick, loss_of
@@ -23,20 +23,22 @@ START_RETRY_SECONDS = 15.0
 CALM = "no backend is under pressure"
 
 
-class Course:
-    def __init__(self, program: Program, route: Route, traffic: Traffic, now: float) -> None:
+class PlanSelector:
+    def __init__(self, loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> None:
         """Raises RunError if the run could not succeed, so that it costs the backends nothing."""
-        self.deadline = None if program.deadline is None else now + program.deadline
-        self.lanes = {backend: traffic.lane(program.claims[backend]) for backend in route.backends}
+        self.deadline = None if loaded.deadline is None else now + loaded.deadline
+        self.flows = {backend: traffic.flow(loaded.flow_specs[backend]) for backend in plan_set.backends}
         self.tier, self.reason = NORMAL, CALM  # of the most pressed choice so far
         self.step_tiers: dict[str, str] = {}
-        self.route = route
+        self.plan_set = plan_set
         self._ticket = traffic.rng.random()
-        self._plan = route.normal
+        self._plan = plan_set.normal
         self._plan_tier: Tier = {}
         self._severity = 0
         self.chosen: dict[str, Pick] = {}
-        self._family: list[Course] = []  # once the run has grown, all its courses, the workflow's own first
+        self._family: list[
+            PlanSelector
+        ] = []  # once the run has grown, all its selectors, the workflow's own first
         self._imposed: Assignment = {}
         self._ends: dict[str, float] = {}  # when each step that is under way or over should end
         self._pressures: Mapping[str, Pressure] = {}
@@ -53,9 +55,9 @@ class Course:
         if down := self._down(pick):
             pick, tier = self._detour(step, ()) or pick, {**tier, **dict.fromkeys(down, Level.DOWN)}
         if closed := self._closed(pick):
-            self._divert(self.route.normal[step], None, now)
+            self._divert(self.plan_set.normal[step], None, now)
             raise self._unavailable(closed)
-        self._divert(self.route.normal[step], pick, now)
+        self._divert(self.plan_set.normal[step], pick, now)
         self._commit(step, pick, tier, now)
         if earlier and earlier is not pick:  # the items already answered still count
             self.chosen[step] = replace(
@@ -75,8 +77,8 @@ class Course:
         return self._commit(step, pick, {**self._plan_tier, **dict.fromkeys(avoid, Level.DOWN)}, now, cause)
 
     def is_down(self, backend: str, now: float) -> bool:
-        lane = self.lanes[backend]
-        return lane.track.pressure(lane, now, self._ticket).level is Level.DOWN
+        flow = self.flows[backend]
+        return flow.state.pressure(flow, now, self._ticket).level is Level.DOWN
 
     def conditions(self, now: float) -> tuple[dict[str, float], set[str]]:
         """Each backend's wait, and those that are down."""
@@ -91,15 +93,15 @@ class Course:
             self.chosen.pop(step, None)
             self._ends.pop(step, None)
 
-    def adopt(self, added: "Course") -> None:
-        """Joins the course of steps that were added. They share this one's deadline and minQuality."""
+    def adopt(self, added: "PlanSelector") -> None:
+        """Joins the selector of steps that were added. They share this one's deadline and minQuality."""
         added.deadline = self.deadline
         added._family = self._family = self._family or [self]
         self._family.append(added)
 
     def reused(self, step: str) -> None:
         """The step has an earlier answer of its normal option. That is free, and as likely to be wrong."""
-        self.chosen.setdefault(step, replace(self.route.normal[step], cost=0.0))
+        self.chosen.setdefault(step, replace(self.plan_set.normal[step], cost=0.0))
 
     def settled(self, step: str, now: float) -> None:
         """The step has ended or been skipped."""
@@ -107,10 +109,10 @@ class Course:
 
     def _admit(self, now: float) -> None:
         lateness = self._steer(now)
-        stuck = [s for s in self.route.sure if self._closed(self._plan[s]) and not self._detour(s, ())]
+        stuck = [s for s in self.plan_set.sure if self._closed(self._plan[s]) and not self._detour(s, ())]
         if not stuck and lateness <= 0:
             return
-        for pick in self.route.normal.values():
+        for pick in self.plan_set.normal.values():
             self._divert(pick, None, now, pick.chance)
         if stuck:
             raise self._unavailable(self._closed(self._plan[stuck[0]]))
@@ -119,7 +121,7 @@ class Course:
 
     def _read(self, now: float) -> Tier:
         self._pressures = {
-            name: lane.track.pressure(lane, now, self._ticket) for name, lane in self.lanes.items()
+            name: flow.state.pressure(flow, now, self._ticket) for name, flow in self.flows.items()
         }
         return {name: pressure.level for name, pressure in self._pressures.items() if pressure.level}
 
@@ -127,14 +129,14 @@ class Course:
         """Picks the plan for the steps not yet sent, and returns how late even the fastest would be."""
         tier = self._read(now)
         waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
-        if not tier and not waits and self._plan is self.route.normal:
+        if not tier and not waits and self._plan is self.plan_set.normal:
             self._plan_tier = {}
             return 0.0
         if tier == self._thought[1] and now - self._thought[0] < RETHINK_SECONDS:
             return 0.0
         self._thought = now, tier
         fitting, late = [], []
-        for label, plan in self.route.plans_for(tier):
+        for label, plan in self.plan_set.plans_for(tier):
             if not self._usable(plan):
                 continue
             if (lateness := self._lateness(plan, waits, now)) > 0:
@@ -145,7 +147,7 @@ class Course:
                 break
         if fitting:
             # Quality beyond the tier's own plan earns nothing here, since its price has ruled that out.
-            own = self._loss_ahead(self.route.plan_of(tier) or fitting[0][2])
+            own = self._loss_ahead(self.plan_set.plan_of(tier) or fitting[0][2])
             _, self._plan_tier, self._plan = min(
                 fitting,
                 key=lambda entry: max(entry[0], TOLERATED_RISK) + max(self._loss_ahead(entry[2]), own),
@@ -182,13 +184,16 @@ class Course:
 
     def _within_limits(self, plan: Assignment) -> bool:
         mixed = self._mixed(plan)
-        if self._family and (floor := dict(self._family[0].route.problem.limits).get(Axis.LOSS)) is not None:
+        if (
+            self._family
+            and (floor := dict(self._family[0].plan_set.problem.limits).get(Axis.LOSS)) is not None
+        ):
             theirs = [
                 pick for other in self._family if other is not self for pick in other._mixed(other._plan)
             ]
             if sum(pick.loss for pick in mixed + theirs) > floor * (1 + 1e-6):
                 return False
-        limits = ((axis, limit) for axis, limit in self.route.problem.limits if axis is not Axis.LATENCY)
+        limits = ((axis, limit) for axis, limit in self.plan_set.problem.limits if axis is not Axis.LATENCY)
         return all(sum(pick.on(axis) for pick in mixed) <= limit * (1 + 1e-6) for axis, limit in limits)
 
     def _may_change(self, step: str, pick: Pick) -> bool:
@@ -201,7 +206,7 @@ class Course:
         if self.deadline is None:
             return 0.0
         finish: dict[str, float] = {}
-        for task in self.route.problem.tasks:
+        for task in self.plan_set.problem.tasks:
             if task.name in self._ends:
                 finish[task.name] = max(now, self._ends[task.name])
                 continue
@@ -214,12 +219,14 @@ class Course:
         barred = {*avoid, *(name for name, pressure in self._pressures.items() if pressure.outage)}
         sent = self.chosen.pop(step, None), self._ends.pop(step, None)
         picks = [
-            p for p in self.route.tasks[step].avoiding(barred) if self._within_limits({**self._plan, step: p})
+            p
+            for p in self.plan_set.tasks[step].avoiding(barred)
+            if self._within_limits({**self._plan, step: p})
         ]
         if sent[0] and sent[1] is not None:
             self.chosen[step], self._ends[step] = sent[0], sent[1]
         waits = {name: pressure.wait for name, pressure in self._pressures.items()}
-        priorities = self.route.problem.priorities
+        priorities = self.plan_set.problem.priorities
         loaded = [(replace(pick, latency=pick.latency + pick.wait(waits)), pick) for pick in picks]
         return min(loaded, key=lambda pair: [pair[0].on(axis) for axis in priorities], default=(None, None))[
             1
@@ -245,7 +252,7 @@ class Course:
         for use in preferred.uses if preferred is not actual else ():
             spared = use.seconds - (actual.seconds_on(use.backend) if actual else 0.0)
             if spared > 0:
-                self.lanes[use.backend].track.diverted.add(chance * spared, now)
+                self.flows[use.backend].state.diverted.add(chance * spared, now)
 
     def _unavailable(self, backends: list[str]) -> RunError:
         pressure = self._pressures[backends[0]]

@@ -14,7 +14,7 @@ from shunter.spec.graph.graph import Graph
 MAX_REPLANNED_OPTIONS = 2000
 
 
-class Route:
+class PlanSet:
     """Figures that no Profile gives count as zero here, so that no run is refused on a guess."""
 
     def __init__(self, bundle: Bundle, graph: Graph, goal: Goal, outputs: Sequence[str]) -> None:

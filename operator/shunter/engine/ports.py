@@ -107,7 +107,7 @@ class Refused(RunError):
         self.status, self.body = status, body
 
 
-class Outlet(Protocol):
+class ResponseSink(Protocol):
     def pass_headers(self, headers: Mapping[str, str]) -> None:
         """Those of a server's reply. They replace an earlier try's."""
 
@@ -116,9 +116,9 @@ class Outlet(Protocol):
 
 class Relay(Protocol):
     async def forward(
-        self, endpoint: Endpoint, request: Forwarding, outlet: Outlet, started: Callable[[], None]
+        self, endpoint: Endpoint, request: Forwarding, sink: ResponseSink, started: Callable[[], None]
     ) -> Relayed:
-        """A stream goes to `outlet` as it comes; any other reply is returned."""
+        """A stream goes to `sink` as it comes; any other reply is returned."""
 
 
 class Tools(Protocol):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.progress import Progress
 from shunter.engine.record import Status
 from shunter.engine.run import RunRequest
@@ -13,12 +13,12 @@ from shunter.spec.graph.demand import Phase
 from shunter.spec.graph.narrow import cut, opened
 
 
-def preview(program: Program, request: RunRequest) -> dict[str, Any]:
+def preview(loaded: LoadedWorkflow, request: RunRequest) -> dict[str, Any]:
     """Inputs may be left out: a step that depends on one then might run. Raises RunError if it is bad."""
-    outputs, given = program.check_outputs(request.outputs), program.check_given(request.given)
-    language = program.language_of(request.language, request.inputs)
-    layout = program.layouts.get(outputs, language.tag, given)
-    progress = Progress(layout, program.check_inputs(request.inputs), given, lambda _: None)
+    outputs, given = loaded.check_outputs(request.outputs), loaded.check_given(request.given)
+    language = loaded.language_of(request.language, request.inputs)
+    request_graph = loaded.request_graphs.get(outputs, language.tag, given)
+    progress = Progress(request_graph, loaded.check_inputs(request.inputs), given, lambda _: None)
     demand = progress.demand
     while node := demand.pop():
         reads = node.gate if demand.phase[node.step.name] is Phase.GATED else node.needs
@@ -27,10 +27,10 @@ def preview(program: Program, request: RunRequest) -> dict[str, Any]:
                 progress.resolve(node)
 
     sure = [name for name, phase in demand.phase.items() if phase is Phase.OPEN]
-    graph = opened(cut(layout.graph, {}, progress.scope.steps), sure)
-    possible, menus = graph.behind(outputs), program.bundle.menus_in(layout.route.language)
+    graph = opened(cut(request_graph.graph, {}, progress.scope.steps), sure)
+    possible, menus = graph.behind(outputs), loaded.bundle.menus_in(request_graph.plan_set.language)
     problem = problem_for(graph, shape(graph, outputs), menus)
-    keys = {name: pick.key for name, pick in layout.route.normal.items()}
+    keys = {name: pick.key for name, pick in request_graph.plan_set.normal.items()}
     plan = {task.name: pick for task in problem.tasks for pick in task.picks if pick.key == keys[task.name]}
     predicted = problem.predict(plan)
     profiled = all(
@@ -53,9 +53,9 @@ def preview(program: Program, request: RunRequest) -> dict[str, Any]:
         steps.append(entry)
     return {
         "dryRun": True,
-        "revision": program.release.revision,
-        "planLanguage": layout.route.language,
-        **language.to_json(layout.route.language),
+        "revision": loaded.release.revision,
+        "planLanguage": request_graph.plan_set.language,
+        **language.to_json(request_graph.plan_set.language),
         "expectedCost": predicted[Axis.COST],
         "latencySeconds": predicted[Axis.LATENCY],
         "quality": quality_of(predicted[Axis.LOSS]) if profiled else None,

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from shunter.engine.record import Status, StepRecord
-from shunter.engine.request_graph import Layout
+from shunter.engine.request_graph import RequestGraph
 from shunter.engine.steps import checked
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.demand import Demand, Phase
@@ -20,16 +20,16 @@ Recall = Callable[[Node, Scope], tuple[Any] | None]
 class Progress:
     def __init__(
         self,
-        layout: Layout,
+        request_graph: RequestGraph,
         inputs: Mapping[str, Any],
         given: Mapping[str, Any],
         on_settled: Callable[[str], None],
         recall: Recall | None = None,
     ) -> None:
-        self.layout = layout
+        self.request_graph = request_graph
         self.scope = Scope(inputs)
-        self.demand = Demand(layout.graph, layout.outputs)
-        self.records = {step.name: StepRecord(step.name) for step in layout.graph.spec.steps}
+        self.demand = Demand(request_graph.graph, request_graph.outputs)
+        self.records = {step.name: StepRecord(step.name) for step in request_graph.graph.spec.steps}
         self._given = given
         self._on_settled = on_settled
         self._recall = recall
@@ -44,7 +44,9 @@ class Progress:
             self.require_inputs()
             if needs_more:
                 ready.append(node)
-        places = self.layout.places  # where capacity is short, the author's order is then the order served
+        places = (
+            self.request_graph.places
+        )  # where capacity is short, the author's order is then the order served
         return sorted(ready, key=lambda node: places.get(node.step.name, len(places))) if ready[1:] else ready
 
     def resolve(self, node: Node) -> bool:
@@ -93,7 +95,9 @@ class Progress:
             self.scope.steps.pop(name, None)
             self.scope.skipped.discard(name)
             self.records[name].status = Status.NOT_DEMANDED
-        self.demand = Demand(self.layout.graph, self.layout.outputs, self.scope.steps, self.demand.nodes)
+        self.demand = Demand(
+            self.request_graph.graph, self.request_graph.outputs, self.scope.steps, self.demand.nodes
+        )
 
     def missing_inputs(self) -> list[str]:
         return list(
@@ -114,7 +118,7 @@ class Progress:
         values = {}
         for name in names:
             try:
-                values[name] = evaluate(self.layout.graph.outputs[name].value, self.scope)
+                values[name] = evaluate(self.request_graph.graph.outputs[name].value, self.scope)
             except TemplateError as error:
                 raise RunError(Code.TEMPLATE_FAILED, f'output "{name}" {error}') from None
         return values
@@ -128,7 +132,7 @@ class Progress:
             except TemplateError:
                 return False
 
-        outputs = self.layout.graph.outputs
+        outputs = self.request_graph.graph.outputs
         return [
             name
             for name, value in values.items()

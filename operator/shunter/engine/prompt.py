@@ -37,7 +37,7 @@ def follow_up(said: str, reply: str) -> list[Turn]:
     return [{"role": "assistant", "content": said}, {"role": "user", "content": reply}]
 
 
-class Question:
+class Prompt:
     def __init__(
         self,
         node: Node,

@@ -11,7 +11,7 @@ from shunter.spec.graph.templates import Scope, templates_in
 _ABSENT = object()
 
 
-class Memory:
+class RecordedOutputs:
     def __init__(self, recorded: Trajectory, again: Collection[str] | None) -> None:
         """The steps in `again` are to run whatever they read; None stands for all."""
         self._steps = {step.name: step for step in recorded.steps}

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from shunter.engine.plan_selector import Course
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.plan_set import MAX_REPLANNED_OPTIONS
 from shunter.planner.problem import Assignment, Axis, Pick, Problem, Task
 from shunter.planner.replan import replan
@@ -36,20 +36,26 @@ def tainted(graph: Graph, sources: Collection[str]) -> set[str]:
 
 
 def plan_repair(
-    course: Course, redo: Collection[str], done: Collection[str], spent: float, now: float, *, last: bool
+    selector: PlanSelector,
+    redo: Collection[str],
+    done: Collection[str],
+    spent: float,
+    now: float,
+    *,
+    last: bool,
 ) -> Assignment | None:
     """Picks for all that is not `done`, within the time and money left, or None if there are none.
 
     Each step in `redo` goes to the next stronger model, or on the `last` try to its best option of all.
     Where that cannot be afforded, it falls back towards the option that it had.
     """
-    problem, (waits, down) = course.route.problem, course.conditions(now)
+    problem, (waits, down) = selector.plan_set.problem, selector.conditions(now)
     left = {
         Axis.COST: -spent,
-        Axis.LOSS: -sum(pick.loss for step, pick in course.chosen.items() if step in done),
+        Axis.LOSS: -sum(pick.loss for step, pick in selector.chosen.items() if step in done),
     }
     limits = tuple(
-        (axis, (course.deadline or now) - now if axis is Axis.LATENCY else limit + left[axis])
+        (axis, (selector.deadline or now) - now if axis is Axis.LATENCY else limit + left[axis])
         for axis, limit in problem.limits
     )
     menus = {
@@ -65,16 +71,16 @@ def plan_repair(
     ):  # too slow for the event loop: the rest stay put
         kept = {
             step: tuple(p for p in menus[step] if p.key == pick.key)
-            for step, pick in course.route.normal.items()
+            for step, pick in selector.plan_set.normal.items()
             if step in menus
         }
         menus |= {step: picks for step, picks in kept.items() if picks and step not in redo}
-    used = {**course.route.normal, **course.chosen}  # a replay recalls an answer without choosing
+    used = {**selector.plan_set.normal, **selector.chosen}  # a replay recalls an answer without choosing
     ladders = {step: list(_ladder(menus[step], used[step], last)) for step in redo}
     for rung in range(max(map(len, ladders.values()))):
         fixed = {step: (ladder[min(rung, len(ladder) - 1)],) for step, ladder in ladders.items()}
         if found := replan(_remaining(problem, menus | fixed, limits)):
-            originals = {step: course.route.tasks[step] for step in found}
+            originals = {step: selector.plan_set.tasks[step] for step in found}
             return {
                 step: next(p for p in task.picks + task.standbys if p.key == found[step].key)
                 for step, task in originals.items()

@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from shunter.engine.model_client import is_error, mid_answer, refusal
-from shunter.engine.ports import Forwarding, Outlet, Refused, Relayed
+from shunter.engine.ports import Forwarding, Refused, Relayed, ResponseSink
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
 from shunter.models.sse import SseParser
@@ -36,7 +36,7 @@ class RelayClient:
         self._secrets = secrets
 
     async def forward(
-        self, endpoint: Endpoint, request: Forwarding, outlet: Outlet, started: Callable[[], None]
+        self, endpoint: Endpoint, request: Forwarding, sink: ResponseSink, started: Callable[[], None]
     ) -> Relayed:
         keys = [self._secrets(endpoint.api_key_secret_ref)] if endpoint.api_key_secret_ref else []
         headers = {**request.headers, "Content-Type": "application/json"}
@@ -52,9 +52,9 @@ class RelayClient:
                     url, data=request.body, headers=headers, allow_redirects=False
                 ) as response,
             ):
-                outlet.pass_headers(response.headers)
+                sink.pass_headers(response.headers)
                 if response.status == 200 and response.content_type == "text/event-stream":
-                    stream = _Stream(server, keys, request, outlet)
+                    stream = _Stream(server, keys, request, sink)
                     return await stream.pass_on(response, started, silence, seconds(timeouts.idle))
                 body = await http.read_body(response, _FAILED)
         except (aiohttp.ClientError, ValueError) as error:
@@ -70,8 +70,8 @@ class RelayClient:
 
 
 class _Stream:
-    def __init__(self, server: str, keys: list[str], request: Forwarding, outlet: Outlet) -> None:
-        self._server, self._keys, self._outlet = server, keys, outlet
+    def __init__(self, server: str, keys: list[str], request: Forwarding, sink: ResponseSink) -> None:
+        self._server, self._keys, self._sink = server, keys, sink
         self._ends_in_done = request.path.endswith("/completions")
         self._choices, self._finished = request.choices, 0
         self._partial = bytearray()
@@ -98,7 +98,7 @@ class _Stream:
             if self._choices > 1:
                 self._finished += len(_FINISHED.findall(events))
             self._last.append(events)
-            await self._outlet.write(events)
+            await self._sink.write(events)
         return await self._finish()
 
     async def _raise_any_error(self, events: bytes) -> None:
@@ -113,7 +113,7 @@ class _Stream:
             if not is_error(parsed):
                 continue
             if self._last and found.start():  # with nothing sent yet, another backend can still take over
-                await self._outlet.write(events[: found.start()])
+                await self._sink.write(events[: found.start()])
             meaning = mid_answer(self._server, frame)
             match parsed:
                 case {"error": {"code": 400}} | {"code": 400}:  # a bad request must not eject its server
@@ -140,7 +140,7 @@ class _Stream:
         if not (done or self._every_answer_ended(tail)):
             raise self._fault("cut its answer short")
         if self._ends_in_done and not done:
-            await self._outlet.write(b"data: [DONE]\n\n")
+            await self._sink.write(b"data: [DONE]\n\n")
         # The last event of /responses has the whole answer before its usage.
         return Relayed(*_tokens(SseParser().feed(tail[-4096:] if self._ends_in_done else tail)), tail=tail)
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from shunter.engine.guard import Guard, Present
-from shunter.engine.loaded import Program
+from shunter.engine.guard import Guard, ReplayAllowlist
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.record import Status
-from shunter.engine.recorded_outputs import Memory
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.recorded_outputs import RecordedOutputs
+from shunter.engine.run import Executor, RunRequest
 from shunter.load.traffic import Traffic
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import GENERAL, Bundle, Release
@@ -29,12 +29,12 @@ _NO_PACE = Pace(service_seconds=1, first_token_seconds=1, waits=[1e9] * len(QUEU
 
 class Replay:
     def __init__(
-        self, release: Release, recorded: Trajectory, request: ReplayRequest, present: Present
+        self, release: Release, recorded: Trajectory, request: ReplayRequest, allowlist: ReplayAllowlist
     ) -> None:
         """Raises RunError if the run cannot be replayed, or not as asked."""
-        self._recorded, self._request, self._present = recorded, request, present
+        self._recorded, self._request, self._allowlist = recorded, request, allowlist
         inputs, given = _sources(recorded)
-        backends = {name: present.endpoint(name, to) for name, to in release.bundle.backends.items()}
+        backends = {name: allowlist.endpoint(name, to) for name, to in release.bundle.backends.items()}
         bundle = release.bundle.model_copy(update={"backends": backends})
         specs = {step.name: step for step in bundle.workflow.steps}
         _check(request, recorded, specs)
@@ -52,28 +52,30 @@ class Replay:
                 own = chosen[template.name]
                 chosen[template.name] = [*stronger(bundle, own, menus[template.name]), own][0]
 
-        self._program = Program(release.model_copy(update={"bundle": _narrowed(bundle, recorded, chosen)}))
+        self._loaded = LoadedWorkflow(
+            release.model_copy(update={"bundle": _narrowed(bundle, recorded, chosen)})
+        )
         named = {*request.again, *filter(None, [request.step])}
-        self._memory = Memory(recorded, named or None)
+        self._recorded_outputs = RecordedOutputs(recorded, named or None)
         self._asked = RunRequest(
-            inputs, recorded.demanded, recorded.language, given, recall=self._memory.recall
+            inputs, recorded.demanded, recorded.language, given, recall=self._recorded_outputs.recall
         )
 
-    def begin(self, ports: Ports) -> Run:
-        self._guard = guard = Guard(ports, self._present, self._request.max_calls)
-        # Traffic of its own: an old bundle's backend may have another model, which would reset the lanes.
-        self._run = Run(
-            self._program, self._asked, replace(ports, models=guard, tools=guard, traffic=Traffic())
+    def begin(self, ports: Ports) -> Executor:
+        self._guard = guard = Guard(ports, self._allowlist, self._request.max_calls)
+        # Traffic of its own: an old bundle's backend may have another model, which would reset the flows.
+        self._run = Executor(
+            self._loaded, self._asked, replace(ports, models=guard, tools=guard, traffic=Traffic())
         )
         self._run.record.replay_of = self._recorded.id
         return self._run
 
     def result(self) -> Replayed:
         """Once the run has been executed."""
-        record, memory, graph = self._run.record, self._memory, self._program.graph
+        record, recorded_outputs, graph = self._run.record, self._recorded_outputs, self._loaded.graph
         values, before = self._run.values, self._recorded.content and self._recorded.content.outputs
         ran = [name for name, step in record.steps.items() if step.attempts]
-        withheld = [*memory.withheld]
+        withheld = [*recorded_outputs.withheld]
         if self._guard.withheld:
             withheld += [name for name, step in record.steps.items() if step.status is Status.FAILED]
         return Replayed(
@@ -88,10 +90,14 @@ class Replay:
             option=self._option.key if self._option else None,
             stronger=[option.key for option in self._stronger],
             ran=ran,
-            reused=memory.reused,
-            changed=[name for name in values if name in graph.nodes and memory.differs(name, values[name])],
+            reused=recorded_outputs.reused,
+            changed=[
+                name
+                for name in values
+                if name in graph.nodes and recorded_outputs.differs(name, values[name])
+            ],
             withheld=withheld,
-            unrecorded=memory.unrecorded,
+            unrecorded=recorded_outputs.unrecorded,
             changed_outputs=[
                 name
                 for name, value in record.outputs.items()
@@ -205,7 +211,7 @@ def _narrowed(bundle: Bundle, recorded: Trajectory, chosen: Mapping[str, Option]
     changes = {"steps": [*map(bare, spec.steps)], "templates": [*map(bare, spec.templates)]}
     ran = {step.name for step in recorded.steps if step.status not in ("notDemanded", "cancelled")}
     taken = {step.name: way for step in spec.steps for way in reversed(step.one_of or ()) if way in ran}
-    ways = bundle.goals[0].ways | _goal_of(bundle, recorded).ways | taken
+    alternatives = bundle.goals[0].alternatives | _goal_of(bundle, recorded).alternatives | taken
     plan = Plan(steps={name: option.key for name, option in chosen.items()}, latency_seconds=0, cost=0)
     return bundle.model_copy(
         update={
@@ -216,7 +222,7 @@ def _narrowed(bundle: Bundle, recorded: Trajectory, chosen: Mapping[str, Option]
             "tiers": [{}],
             "plans": [plan],
             "goals": [
-                Goal(outputs=outputs, ways=ways, plans=[0])
+                Goal(outputs=outputs, alternatives=alternatives, plans=[0])
                 for outputs in (bundle.goals[0].outputs, recorded.demanded)
             ],
         }

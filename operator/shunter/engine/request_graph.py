@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from shunter.engine.plan_set import Route
-from shunter.planner.alternatives import choose_ways
+from shunter.engine.plan_set import PlanSet
+from shunter.planner.alternatives import choose_alternatives
 from shunter.planner.problem import Problem
 from shunter.planner.replan import replan
 from shunter.planner.shape import shape
@@ -16,13 +16,13 @@ from shunter.spec.graph.graph import Graph
 from shunter.spec.graph.narrow import cut, projected
 from shunter.spec.kinds.language import lookup_order
 
-MAX_LAYOUTS = 256
+MAX_REQUEST_GRAPHS = 256
 
 
 @dataclass(frozen=True)
-class Layout:
+class RequestGraph:
     graph: Graph  # narrowed to the request
-    route: Route
+    plan_set: PlanSet
     outputs: tuple[str, ...]
     costs: Mapping[str, float]  # of each step that makes a call, if it were run; wanted or not
 
@@ -38,39 +38,47 @@ class Layout:
         )
 
 
-class Layouts:
+class RequestGraphs:
     def __init__(self, bundle: Bundle, graph: Graph) -> None:
         self._bundle, self._graph = bundle, graph
         self._goals = {(frozenset(goal.outputs), goal.language): goal for goal in bundle.goals}
-        self._made: dict[tuple[frozenset[str], str | None, frozenset[str]], Layout] = {}
+        self._made: dict[tuple[frozenset[str], str | None, frozenset[str]], RequestGraph] = {}
 
-    def get(self, outputs: Sequence[str], language: str | None, supplied: Collection[str] = ()) -> Layout:
+    def get(
+        self, outputs: Sequence[str], language: str | None, supplied: Collection[str] = ()
+    ) -> RequestGraph:
         """One that was not compiled is planned on first use, with no solver."""
         wanted = frozenset(outputs)
         compiled = wanted if (wanted, None) in self._goals else frozenset(self._graph.outputs)
         goal = next(g for tag in lookup_order(language) if (g := self._goals.get((compiled, tag))))
         key = wanted, goal.language, frozenset(supplied)
         if key not in self._made:
-            if len(self._made) >= MAX_LAYOUTS:
+            if len(self._made) >= MAX_REQUEST_GRAPHS:
                 del self._made[next(iter(self._made))]
             self._made[key] = self._make(goal, sorted(wanted), supplied, wanted == compiled and not supplied)
         return self._made[key]
 
-    def _make(self, goal: Goal, outputs: list[str], supplied: Collection[str], as_compiled: bool) -> Layout:
+    def _make(
+        self, goal: Goal, outputs: list[str], supplied: Collection[str], as_compiled: bool
+    ) -> RequestGraph:
         bundle, whole = self._bundle, self._graph
         menus = bundle.menus_in(goal.language)
-        ways = goal.ways if as_compiled else choose_ways(cut(whole, {}, supplied), outputs, menus)
-        graph, planned = cut(whole, ways, supplied), bundle.plans[goal.plans[0] or 0].steps
-        route = None
+        alternatives = (
+            goal.alternatives
+            if as_compiled
+            else choose_alternatives(cut(whole, {}, supplied), outputs, menus)
+        )
+        graph, planned = cut(whole, alternatives, supplied), bundle.plans[goal.plans[0] or 0].steps
+        plan_set = None
         if any(graph.nodes[name].step.llm and name not in planned for name in graph.behind(outputs)):
             # It takes another alternative than the compiled plan.
-            route = improvised(bundle, graph, outputs, goal.language)
-            graph = graph if route else cut(whole, goal.ways, supplied)
+            plan_set = improvised(bundle, graph, outputs, goal.language)
+            graph = graph if plan_set else cut(whole, goal.alternatives, supplied)
         # Route plans afresh for a goal whose outputs are not the ones asked for.
-        route = route or Route(
+        plan_set = plan_set or PlanSet(
             bundle, graph, goal if as_compiled else goal.model_copy(update={"outputs": []}), outputs
         )
-        return Layout(projected(graph, whole, outputs), route, tuple(outputs), self._costs)
+        return RequestGraph(projected(graph, whole, outputs), plan_set, tuple(outputs), self._costs)
 
     @cached_property
     def _costs(self) -> dict[str, float]:
@@ -94,7 +102,7 @@ def improvised(
     outputs: Sequence[str],
     language: str | None,
     like: Mapping[str, str] | None = None,
-) -> Route | None:
+) -> PlanSet | None:
     """Plans for steps that no compiled plan covers: a normal one, and one that spares each backend.
 
     `like` names, for each added step, the template whose options it has. None if nothing fits the limits.
@@ -119,7 +127,7 @@ def improvised(
             tiers.append({backend: Level.OVERLOADED})
             plans.append(spared)
     own = bundle.model_copy(update={"step_menus": {GENERAL: places}, "tiers": tiers, "plans": plans})
-    return Route(
+    return PlanSet(
         own, graph, Goal(outputs=list(outputs), language=language, plans=list(range(len(plans)))), outputs
     )
 

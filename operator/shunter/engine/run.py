@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from shunter.engine.growth import Grower
-from shunter.engine.loaded import Program
-from shunter.engine.plan_selector import Course
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.recovery import plan_repair, tainted, writers
-from shunter.engine.snapshot import Trail
-from shunter.engine.steps import Steps
+from shunter.engine.snapshot import RunSnapshot
+from shunter.engine.steps import RunContext
 from shunter.engine.tokens import TokenTap, streamable
 from shunter.spec.errors import Code, RunError
 
@@ -36,36 +36,38 @@ class RunRequest:
     recall: Recall | None = None
 
 
-class Run:
-    def __init__(self, program: Program, request: RunRequest, ports: Ports) -> None:
+class Executor:
+    def __init__(self, loaded: LoadedWorkflow, request: RunRequest, ports: Ports) -> None:
         """Raises RunError if the request is refused before the run begins."""
-        self._program = program
+        self._loaded = loaded
         self._ports = ports
         self._loop = asyncio.get_running_loop()
-        self._outputs = program.check_outputs(request.outputs)
+        self._outputs = loaded.check_outputs(request.outputs)
         self._language = request.language
-        given = program.check_given(request.given)
-        language = program.language_of(request.language, request.inputs)
-        layout = program.layouts.get(self._outputs, language.tag, given)
-        if layout.applications:
-            message = f'step "{layout.applications[0]}" has no prompt, so its output must come in "given"'
+        given = loaded.check_given(request.given)
+        language = loaded.language_of(request.language, request.inputs)
+        request_graph = loaded.request_graphs.get(self._outputs, language.tag, given)
+        if request_graph.applications:
+            message = (
+                f'step "{request_graph.applications[0]}" has no prompt, so its output must come in "given"'
+            )
             raise RunError(Code.MISSING_INPUT, message)
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
-        inputs = program.check_inputs(request.inputs)
-        self._progress = Progress(layout, inputs, given, self._settled, request.recall)
+        inputs = loaded.check_inputs(request.inputs)
+        self._progress = Progress(request_graph, inputs, given, self._settled, request.recall)
         self._progress.require_inputs()
 
         self._began = self._loop.time()
-        self._course = Course(program, layout.route, ports.traffic, self._began)
-        self._steps = Steps(program, ports, self._course, request.tenant, language.tag)
+        self._selector = PlanSelector(loaded, request_graph.plan_set, ports.traffic, self._began)
+        self._steps = RunContext(loaded, ports, self._selector, request.tenant, language.tag)
         self._grower = Grower(self._steps)
         self._running: dict[asyncio.Task[Any], str] = {}
         self._finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
         self.record = RunRecord(
             id=os.urandom(16).hex(),
-            workflow=program.bundle.name,
-            revision=program.release.revision,
-            language=layout.route.language,
+            workflow=loaded.bundle.name,
+            revision=loaded.release.revision,
+            language=request_graph.plan_set.language,
             steps=self._progress.records,
             request_language=language,
         )
@@ -75,12 +77,12 @@ class Run:
         """The output of each step that has one; none for a step that was skipped."""
         return {name: entry["output"] for name, entry in self._progress.scope.steps.items()}
 
-    def trail(self) -> Trail:
+    def snapshot(self) -> RunSnapshot:
         """Call it once the run has ended."""
         progress = self._progress
-        return Trail(
+        return RunSnapshot(
             self.record,
-            self._program,
+            self._loaded,
             self._began,
             time.time() - (self._loop.time() - self._began),
             progress.demand.nodes,
@@ -97,7 +99,7 @@ class Run:
             return TokenTap(lambda text: watcher("token", {"step": step, "text": text}))
 
         self._steps.taps = {
-            step: tap(step) for step in streamable(self._progress.layout.graph, self._outputs)
+            step: tap(step) for step in streamable(self._progress.request_graph.graph, self._outputs)
         }
 
     async def execute(self) -> RunRecord:
@@ -108,7 +110,7 @@ class Run:
     async def _execute(self) -> RunRecord:
         record = self.record
         try:
-            async with asyncio.timeout_at(self._course.deadline):
+            async with asyncio.timeout_at(self._selector.deadline):
                 try:
                     await self._meet_demand()
                     if self._running:  # side effects that were sent before a repair closed their branch
@@ -120,7 +122,7 @@ class Run:
                     record.status, record.error = Status.FAILED, error
                     await self._wind_down()
         except TimeoutError:
-            deadline = self._program.bundle.workflow.objective.deadline
+            deadline = self._loaded.bundle.workflow.objective.deadline
             late = RunError(Code.DEADLINE_EXCEEDED, f"the run passed its deadline of {deadline}")
             record.status, record.error = Status.FAILED, record.error or late
         finally:
@@ -166,14 +168,14 @@ class Run:
         record, now = self.record.steps[name], self._loop.time()
         if record.began is None and record.status is Status.SUCCEEDED:
             record.began = now
-        self._steps.course_of(name).settled(name, now)
+        self._steps.selector_of(name).settled(name, now)
         if self._watcher:
             self._watcher("step", self.record.steps[name].to_json())
 
     def _repair(self, name: str, error: RunError) -> bool:
         """Arranges to run again the steps that wrote a rejected call, and all that used what they wrote."""
         progress, records = self._progress, self.record.steps
-        graph, outputs = progress.layout.graph, progress.scope.steps
+        graph, outputs = progress.request_graph.graph, progress.scope.steps
         redo = writers(progress.demand.nodes, name, progress.scope)
         for step in redo:
             self._steps.disown(step)
@@ -186,12 +188,12 @@ class Run:
             return False
         sent = (outputs.keys() | self._running.values()) - stale
         picks = plan_repair(
-            self._course, redo, sent, self._steps.spent, self._loop.time(), last=tries == allowed
+            self._selector, redo, sent, self._steps.spent, self._loop.time(), last=tries == allowed
         )
         if picks is None:
             return False
 
-        self._course.impose(picks)
+        self._selector.impose(picks)
         complaint = f"A tool was called with that answer and rejected it: {error}\nAnswer again."
         self._steps.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
         progress.forget(stale)
@@ -231,14 +233,18 @@ class Run:
                 record.steps[name].status = Status.CANCELLED
         if record.status is Status.SUCCEEDED:  # what a failure left undone is no saving
             spared = [
-                cost for name, cost in self._progress.layout.costs.items() if not record.steps[name].attempts
+                cost
+                for name, cost in self._progress.request_graph.costs.items()
+                if not record.steps[name].attempts
             ]
             record.avoided_steps, record.avoided_cost = len(spared), sum(spared)
         pressed = (
-            course for course in (self._course, *self._steps.courses.values()) if course.tier != record.tier
+            selector
+            for selector in (self._selector, *self._steps.selectors.values())
+            if selector.tier != record.tier
         )
-        course = next(pressed, self._course)
-        record.tier, record.tier_reason = course.tier, course.reason
+        selector = next(pressed, self._selector)
+        record.tier, record.tier_reason = selector.tier, selector.reason
         record.seconds = self._loop.time() - self._began
 
     def _forget(self, task: asyncio.Task[Any]) -> None:

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.record import RunRecord
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
 
 
 @dataclass(slots=True)
-class Trail:
+class RunSnapshot:
     record: RunRecord
-    program: Program
+    loaded: LoadedWorkflow
     began: float  # on the event loop's clock
     started_at: float
     nodes: Mapping[str, Node]  # as they ran: alternatives picked, and steps added

@@ -6,10 +6,10 @@ from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from shunter.engine.asking import Asking
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
-from shunter.engine.plan_selector import Course
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import McpCall, Ports
 from shunter.engine.prompt import Turn, follow_up
 from shunter.engine.record import StepRecord
@@ -25,26 +25,26 @@ from shunter.spec.kinds.tools import Http, Mcp
 
 
 @dataclass(slots=True)
-class Steps:
+class RunContext:
     """What the steps of one run share."""
 
-    program: Program
+    loaded: LoadedWorkflow
     ports: Ports
-    course: Course
+    selector: PlanSelector
     tenant: str | None = None
     language: str | None = None  # the request's, declared or detected
     spent: float = 0.0
     stopped: bool = False  # the run has ended, so nothing more may be sent
     rejections: dict[str, tuple[Any, str]] = field(default_factory=dict)  # a step's output, and the complaint
-    courses: dict[str, Course] = field(default_factory=dict)  # of steps that were added
+    selectors: dict[str, PlanSelector] = field(default_factory=dict)  # of steps that were added
     taps: dict[str, TokenTap] = field(default_factory=dict)  # of steps whose tokens someone is reading
     _keys: dict[str, list[bytes]] = field(default_factory=dict)  # of each step's answers in the cache
 
-    def course_of(self, step: str) -> Course:
-        return self.courses.get(step, self.course)
+    def selector_of(self, step: str) -> PlanSelector:
+        return self.selectors.get(step, self.selector)
 
     def may_escalate(self) -> bool:
-        limit = self.program.bundle.workflow.objective.max_cost
+        limit = self.loaded.bundle.workflow.objective.max_cost
         return not limit or self.spent < limit
 
     def history(self, node: Node, scope: Scope) -> list[Turn]:
@@ -61,7 +61,7 @@ class Steps:
     def disown(self, step: str) -> None:
         """No later run is to be served what the step said."""
         for key in self._keys.pop(step, ()):
-            self.program.cache.drop(key)
+            self.loaded.cache.drop(key)
 
     def stop_if_over(self) -> None:
         """A step that was left to finish a call goes no further."""
@@ -111,14 +111,14 @@ class Steps:
         def unsafe(error: RunError) -> bool:
             return bool(effect) and not error.had_no_effect
 
-        return await with_retries(step, record, attempt, self.course.deadline, unsafe)
+        return await with_retries(step, record, attempt, self.selector.deadline, unsafe)
 
     async def _once(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         step = node.step
         if step.llm:
-            course = self.course_of(step.name)
-            pick = course.choose(step.name, asyncio.get_running_loop().time())
-            asking = Asking(self, course, node, scope, record, pick)
+            selector = self.selector_of(step.name)
+            pick = selector.choose(step.name, asyncio.get_running_loop().time())
+            asking = Asking(self, selector, node, scope, record, pick)
             answer = await asking.answer()
             record.backend, record.verifier = asking.pick.backend, asking.pick.verifier  # items share it
             record.answered_by = answer.backend
@@ -133,11 +133,11 @@ class Steps:
 
     async def _cached(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
-        step, cache, clock = node.step, self.program.cache, asyncio.get_running_loop().time
+        step, cache, clock = node.step, self.loaded.cache, asyncio.get_running_loop().time
         assert step.cache is not None
         preferred = None
         if step.llm:
-            preferred = self.course_of(step.name).route.normal[step.name].key
+            preferred = self.selector_of(step.name).plan_set.normal[step.name].key
             language = self.language if "language" in step.llm.verifiers else None
             asked: Any = model_request(node, step.llm, scope), language
         else:
@@ -150,7 +150,7 @@ class Steps:
         if hit := cache.get(key, clock()):
             record.cache_hits += 1
             if step.llm:
-                self.course_of(step.name).reused(step.name)
+                self.selector_of(step.name).reused(step.name)
             return hit[0]
         output = await self._once(node, scope, record)
         used = record.backend if record.verifier in (None, "none") else f"{record.backend}+{record.verifier}"

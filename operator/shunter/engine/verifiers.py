@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from shunter.engine.detector import detector, text_in
-from shunter.engine.prompt import Answer, Question, follow_up
+from shunter.engine.prompt import Answer, Prompt, follow_up
 from shunter.planner.verified import VOTES
 
 _VERDICT_TOKENS = 256  # room for a model that reasons before it says yes or no
@@ -32,35 +32,35 @@ class Panel:
     language: str | None = None  # that the answer is to be in
 
 
-Outcome = tuple[Answer, Verdict | None]
+Verified = tuple[Answer, Verdict | None]
 
 
-async def verify(verifier: str, question: Question, panel: Panel) -> Outcome:
+async def verify(verifier: str, prompt: Prompt, panel: Panel) -> Verified:
     """Raises RunError if no usable answer was had."""
-    answer, verdict = await _POLICIES[verifier](question, panel)
+    answer, verdict = await _POLICIES[verifier](prompt, panel)
     if answer.fault:
         raise answer.fault
     return answer, verdict
 
 
-async def _none(question: Question, panel: Panel) -> Outcome:
-    return await question.insist(panel.backend), None
+async def _none(prompt: Prompt, panel: Panel) -> Verified:
+    return await prompt.insist(panel.backend), None
 
 
-async def _check(question: Question, panel: Panel) -> Outcome:
-    first = await question.attempt(panel.backend)
-    if (objection := await question.objection(first)) is None:
+async def _check(prompt: Prompt, panel: Panel) -> Verified:
+    first = await prompt.attempt(panel.backend)
+    if (objection := await prompt.objection(first)) is None:
         return first, Verdict.ACCEPTED
     if not panel.may_escalate():
         return first, Verdict.UNVERIFIED
     turns = follow_up(first.text, f"That answer was rejected: {objection}\n{_AGAIN}")
-    second = await question.insist(panel.partners[-1], turns)
-    return second, Verdict.UNVERIFIED if await question.objection(second) else Verdict.ESCALATED
+    second = await prompt.insist(panel.partners[-1], turns)
+    return second, Verdict.UNVERIFIED if await prompt.objection(second) else Verdict.ESCALATED
 
 
-async def _vote(question: Question, panel: Panel) -> Outcome:
-    answers = await _together(*(question.attempt(panel.backend, sample=sample) for sample in range(VOTES)))
-    gists = [question.gist(answer) for answer in answers]
+async def _vote(prompt: Prompt, panel: Panel) -> Verified:
+    answers = await _together(*(prompt.attempt(panel.backend, sample=sample) for sample in range(VOTES)))
+    gists = [prompt.gist(answer) for answer in answers]
     counts = Counter(gist for gist in gists if gist is not None)
     best = max(range(VOTES), key=lambda at: (counts[gists[at] or ""], not answers[at].fault))
     if counts[gists[best] or ""] < 2:
@@ -68,83 +68,83 @@ async def _vote(question: Question, panel: Panel) -> Outcome:
     return answers[best], Verdict.REVISED if best else Verdict.ACCEPTED
 
 
-async def _agree(question: Question, panel: Panel) -> Outcome:
+async def _agree(prompt: Prompt, panel: Panel) -> Verified:
     other = panel.partners[0]
     first, second = await _together(
-        question.attempt(panel.backend), question.attempt(other, sample=int(other == panel.backend))
+        prompt.attempt(panel.backend), prompt.attempt(other, sample=int(other == panel.backend))
     )
-    if _same(question, first, second):
+    if _same(prompt, first, second):
         return first, Verdict.ACCEPTED
     if panel.partners[1:] and panel.may_escalate():
-        return await question.insist(panel.partners[-1]), Verdict.ESCALATED
-    return await _settle(question, panel, other, second, first)
+        return await prompt.insist(panel.partners[-1]), Verdict.ESCALATED
+    return await _settle(prompt, panel, other, second, first)
 
 
-async def _judge(question: Question, panel: Panel) -> Outcome:
-    first = await question.attempt(panel.backend)
+async def _judge(prompt: Prompt, panel: Panel) -> Verified:
+    first = await prompt.attempt(panel.backend)
     if not first.fault:
-        said = await question.remark(panel.partners[0], follow_up(first.text, _JUDGE), _VERDICT_TOKENS)
+        said = await prompt.remark(panel.partners[0], follow_up(first.text, _JUDGE), _VERDICT_TOKENS)
         # A judge that says neither has not accepted it.
         if (word := re.search(r"\b(yes|no)\b", said, re.I)) and word[1].lower() == "yes":
             return first, Verdict.ACCEPTED
     if not panel.may_escalate():
         return first, Verdict.UNVERIFIED
-    return await question.insist(panel.partners[-1]), Verdict.ESCALATED
+    return await prompt.insist(panel.partners[-1]), Verdict.ESCALATED
 
 
-async def _refine(question: Question, panel: Panel) -> Outcome:
-    first = await question.attempt(panel.backend)
+async def _refine(prompt: Prompt, panel: Panel) -> Verified:
+    first = await prompt.attempt(panel.backend)
     turns = follow_up(first.text, _CRITIQUE)
-    critique = await question.remark(panel.backend, turns)
-    second = await question.attempt(panel.backend, [*turns, *follow_up(critique, _AGAIN)])
+    critique = await prompt.remark(panel.backend, turns)
+    second = await prompt.attempt(panel.backend, [*turns, *follow_up(critique, _AGAIN)])
     if second.fault:
         return first, Verdict.UNVERIFIED
-    return second, Verdict.ACCEPTED if _same(question, first, second) else Verdict.REVISED
+    return second, Verdict.ACCEPTED if _same(prompt, first, second) else Verdict.REVISED
 
 
-async def _debate(question: Question, panel: Panel) -> Outcome:
+async def _debate(prompt: Prompt, panel: Panel) -> Verified:
     own, other = panel.backend, [*panel.partners, panel.backend][0]
-    first, second = await _together(question.attempt(own), question.attempt(other, sample=int(other == own)))
+    first, second = await _together(prompt.attempt(own), prompt.attempt(other, sample=int(other == own)))
     ours, theirs = await _together(
-        question.attempt(own, _rebuttal(first, second)), question.attempt(other, _rebuttal(second, first))
+        prompt.attempt(own, _rebuttal(first, second)), prompt.attempt(other, _rebuttal(second, first))
     )
-    if _same(question, ours, theirs):
-        return ours, Verdict.ACCEPTED if _same(question, first, ours) else Verdict.REVISED
-    return await _settle(question, panel, [own, *panel.partners][-1], theirs, ours)
+    if _same(prompt, ours, theirs):
+        return ours, Verdict.ACCEPTED if _same(prompt, first, ours) else Verdict.REVISED
+    return await _settle(prompt, panel, [own, *panel.partners][-1], theirs, ours)
 
 
-async def _language(question: Question, panel: Panel) -> Outcome:
+async def _language(prompt: Prompt, panel: Panel) -> Verified:
     """An answer whose language cannot be told stands."""
     wanted = panel.language
 
     def strays(answer: Answer) -> bool:
         return wanted is not None and detector().is_in(text_in(answer.value), wanted) is False
 
-    first = await question.insist(panel.backend)
+    first = await prompt.insist(panel.backend)
     if not strays(first):
         return first, Verdict.ACCEPTED if wanted else None
     if not panel.may_escalate():
         return first, Verdict.UNVERIFIED
     complaint = f'That answer is in the wrong language. Use the one whose BCP 47 tag is "{wanted}".\n{_AGAIN}'
-    second = await question.attempt(panel.partners[-1], follow_up(first.text, complaint))
+    second = await prompt.attempt(panel.partners[-1], follow_up(first.text, complaint))
     if second.fault:
         return first, Verdict.UNVERIFIED
     return second, Verdict.UNVERIFIED if strays(second) else Verdict.ESCALATED
 
 
-async def _settle(question: Question, panel: Panel, arbiter: str, one: Answer, other: Answer) -> Outcome:
+async def _settle(prompt: Prompt, panel: Panel, arbiter: str, one: Answer, other: Answer) -> Verified:
     if not panel.may_escalate():
         return other if one.fault else one, Verdict.UNVERIFIED
-    return await question.insist(arbiter, _rebuttal(one, other)), Verdict.ESCALATED
+    return await prompt.insist(arbiter, _rebuttal(one, other)), Verdict.ESCALATED
 
 
 def _rebuttal(own: Answer, other: Answer) -> list[dict[str, str]]:
     return follow_up(own.text, f"Another answer was:\n{other.text}\n\nDecide which is right. {_AGAIN}")
 
 
-def _same(question: Question, one: Answer, other: Answer) -> bool:
-    gist = question.gist(one)
-    return gist is not None and gist == question.gist(other)
+def _same(prompt: Prompt, one: Answer, other: Answer) -> bool:
+    gist = prompt.gist(one)
+    return gist is not None and gist == prompt.gist(other)
 
 
 async def _together(*calls: Awaitable[Answer]) -> list[Answer]:
@@ -157,7 +157,7 @@ async def _together(*calls: Awaitable[Answer]) -> list[Answer]:
             task.cancel()
 
 
-_POLICIES: Mapping[str, Callable[[Question, Panel], Awaitable[Outcome]]] = {
+_POLICIES: Mapping[str, Callable[[Prompt, Panel], Awaitable[Verified]]] = {
     "none": _none,
     "check": _check,
     "vote": _vote,

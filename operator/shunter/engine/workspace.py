@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.planner.compile import Compiled, compile_workflow
 from shunter.planner.report import warnings_about
 from shunter.planner.sources import Sources
@@ -101,10 +101,10 @@ class Workspace:
             raise ManifestError(findings)
         return compiled
 
-    def programs(self, workflows: Iterable[AgentWorkflow]) -> list[Program]:
+    def load(self, workflows: Iterable[AgentWorkflow]) -> list[LoadedWorkflow]:
         """Compiled and ready to run."""
         try:
-            return [Program(compiled.release) for compiled in self.compile(workflows)]
+            return [LoadedWorkflow(compiled.release) for compiled in self.compile(workflows)]
         except BundleError as error:
             raise FatalError(str(error)) from None
 

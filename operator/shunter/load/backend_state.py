@@ -1,8 +1,8 @@
 """One router's calls to one backend.
 
 A backend serves its own queue in order of arrival, so a workflow that filled it would starve the rest. Each
-workflow therefore has a lane, with a window of calls that may be awaiting their first token; further ones are
-held in the lane. A backend with room answers at once, so the window holds back nothing that it could serve.
+workflow therefore has a flow, with a window of calls that may be awaiting their first token; further ones are
+held in the flow. A backend with room answers at once, so the window holds back nothing that it could serve.
 """
 
 import random
@@ -46,7 +46,7 @@ class Pressure:
 
 
 @dataclass(frozen=True)
-class Claim:
+class FlowSpec:
     """What a workflow's bundle says about its use of one backend."""
 
     workflow: str
@@ -59,7 +59,7 @@ class Claim:
 
 @dataclass(eq=False, slots=True)
 class Call:
-    lane: "Lane"
+    flow: "FlowQueue"
     wake: Callable[[bool], None]  # for a held call: true to send it, false if the backend has been ejected
     sent_at: float | None = None
     started_at: float | None = None
@@ -68,9 +68,9 @@ class Call:
 
 
 @dataclass(eq=False)
-class Lane:
-    track: "Track"
-    claim: Claim
+class FlowQueue:
+    state: "BackendState"
+    spec: FlowSpec
     levels: LevelTracker
     held: deque[Call] = field(default_factory=deque)
     in_flight: int = 0
@@ -81,12 +81,12 @@ class Lane:
         return bool(self.in_flight or self.held) or now - self.used_at < ACTIVE_SECONDS
 
 
-class Track:
+class BackendState:
     """A call goes through `enter`, perhaps `start`, and always `leave`."""
 
     def __init__(self, address: str, rng: random.Random, hold_seconds: float) -> None:
         self.address = address
-        self.lanes: dict[str, Lane] = {}
+        self.flows: dict[str, FlowQueue] = {}
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
         self._rng = rng
@@ -100,58 +100,58 @@ class Track:
         self._streams = True
         self._news, self._news_at = _NO_NEWS, float("-inf")
 
-    def lane(self, claim: Claim) -> Lane:
-        lane = self.lanes.get(claim.workflow)
-        if lane is None:
+    def flow(self, spec: FlowSpec) -> FlowQueue:
+        flow = self.flows.get(spec.workflow)
+        if flow is None:
             levels = LevelTracker(
                 self._hold_seconds * self._rng.uniform(1, 1.5), self._rng.uniform(0.85, 1.15)
             )
-            lane = self.lanes[claim.workflow] = Lane(self, claim, levels)
-        lane.claim = claim
-        return lane
+            flow = self.flows[spec.workflow] = FlowQueue(self, spec, levels)
+        flow.spec = spec
+        return flow
 
     def absorb(self, news: BackendLoad, now: float) -> None:
         self._news, self._news_at = news, now
         self._release(now)
 
     def usage(self, now: float) -> Usage:
-        lanes = self.lanes.values()
+        flows = self.flows.values()
         return Usage(
             in_flight=self._in_flight,
             awaiting=self._awaiting if self._streams else 0,
-            held=sum(len(lane.held) for lane in lanes),
+            held=sum(len(flow.held) for flow in flows),
             served=self._served.read(now),
             diverted=self.diverted.read(now),
-            priorities={lane.claim.workflow: lane.claim.priority for lane in lanes if lane.active(now)},
+            priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
 
-    def pressure(self, lane: Lane, now: float, ticket: float = 0.0) -> Pressure:
-        wait = self.wait(lane, now)
-        level = lane.levels.level(wait, lane.claim.pace.waits, now)
+    def pressure(self, flow: FlowQueue, now: float, ticket: float = 0.0) -> Pressure:
+        wait = self.wait(flow, now)
+        level = flow.levels.level(wait, flow.spec.pace.waits, now)
         if self._fresh(now).down:
             return Pressure(Level.DOWN, wait, Outage.NO_REPLICA)
-        if len(lane.held) >= MAX_HELD:
+        if len(flow.held) >= MAX_HELD:
             return Pressure(Level.DOWN, wait, Outage.FULL)
         if not self.breaker.admits(now, ticket, probing=self._probe is not None):
             return Pressure(Level.DOWN, wait, Outage.EJECTED)
         return Pressure(level, wait)
 
-    def wait(self, lane: Lane, now: float) -> float:
+    def wait(self, flow: FlowQueue, now: float) -> float:
         """How long a new call would queue: by the counts, or by our calls' delay, whichever is worse."""
-        slots, wait = self._slots(lane), self._delay(lane, now)
+        slots, wait = self._slots(flow), self._delay(flow, now)
         if slots:
-            service = self._fresh(now).service_seconds or self._service or lane.claim.pace.service_seconds
+            service = self._fresh(now).service_seconds or self._service or flow.spec.pace.service_seconds
             wait = max(wait, self._ahead(slots, now) / slots * service)
-            if lane.held:
-                wait += len(lane.held) / (slots * self._share(lane, now)) * service
+            if flow.held:
+                wait += len(flow.held) / (slots * self._share(flow, now)) * service
         return wait
 
     def enter(self, call: Call, now: float) -> bool:
         """Whether the call may be sent now. If not, it is held until its `wake`."""
-        lane = call.lane
-        lane.used_at = now
-        if call.timed and (lane.held or lane.awaiting >= self._window(lane, now)):
-            lane.held.append(call)
+        flow = call.flow
+        flow.used_at = now
+        if call.timed and (flow.held or flow.awaiting >= self._window(flow, now)):
+            flow.held.append(call)
             return False
         self._send(call, now)
         return True
@@ -171,20 +171,20 @@ class Track:
     def leave(self, call: Call, ending: Ending, now: float) -> None:
         call.ended = True
         if call.sent_at is None:
-            if call in call.lane.held:
-                call.lane.held.remove(call)
+            if call in call.flow.held:
+                call.flow.held.remove(call)
             return
         self._in_flight -= 1
-        call.lane.in_flight -= 1
+        call.flow.in_flight -= 1
         self._probe = None if self._probe is call else self._probe
-        patience = max(SUSPECT_SECONDS, 5 * call.lane.claim.pace.first_token_seconds)
+        patience = max(SUSPECT_SECONDS, 5 * call.flow.spec.pace.first_token_seconds)
         silent = call.timed and self._streams and self._heard_at < call.sent_at <= now - patience
         if ending is Ending.ANSWERED:
             self._answered(call, call.sent_at, now)
         elif (ending is Ending.FAILED or silent) and self.breaker.failed(call.sent_at, now):
-            for lane in self.lanes.values():
-                while lane.held:
-                    lane.held.popleft().wake(False)
+            for flow in self.flows.values():
+                while flow.held:
+                    flow.held.popleft().wake(False)
         if call.timed and call.started_at is None:
             self._stop_awaiting(call, now)
 
@@ -195,51 +195,51 @@ class Track:
             self._streams = call.started_at is not None
         seconds = now - sent_at
         if call.started_at is not None:  # leave out the time in the backend's queue
-            seconds = min(seconds, now - call.started_at + call.lane.claim.pace.first_token_seconds)
+            seconds = min(seconds, now - call.started_at + call.flow.spec.pace.first_token_seconds)
         self._served.add(seconds, now)
         self._service = seconds if self._service is None else self._service + 0.05 * (seconds - self._service)
 
     def _send(self, call: Call, now: float) -> None:
         call.sent_at = now
         self._in_flight += 1
-        call.lane.in_flight += 1
+        call.flow.in_flight += 1
         if call.timed:
             self._awaiting += 1
-            call.lane.awaiting += 1
+            call.flow.awaiting += 1
             self._unstarted.append(call)
         if self.breaker.is_probe(now):
             self._probe = call
 
     def _stop_awaiting(self, call: Call, now: float) -> None:
         self._awaiting -= 1
-        call.lane.awaiting -= 1
+        call.flow.awaiting -= 1
         while self._unstarted and self._unstarted[0].ended:
             self._unstarted.popleft()
         self._release(now)
 
     def _release(self, now: float) -> None:
-        for lane in self.lanes.values():
-            while lane.held and lane.awaiting < self._window(lane, now):
-                call = lane.held.popleft()
+        for flow in self.flows.values():
+            while flow.held and flow.awaiting < self._window(flow, now):
+                call = flow.held.popleft()
                 self._send(call, now)
                 call.wake(True)
 
-    def _window(self, lane: Lane, now: float) -> float:
-        slots = self._slots(lane)
+    def _window(self, flow: FlowQueue, now: float) -> float:
+        slots = self._slots(flow)
         if not slots or not self._streams:
             return WIDEST_WINDOW
-        window = slots * self._share(lane, now) if self._ahead(slots, now) > 1 else slots
-        return max(window, 1 if lane.claim.concurrency else NARROWEST_GUESSED_WINDOW)
+        window = slots * self._share(flow, now) if self._ahead(slots, now) > 1 else slots
+        return max(window, 1 if flow.spec.concurrency else NARROWEST_GUESSED_WINDOW)
 
-    def _share(self, lane: Lane, now: float) -> float:
-        """This lane's part of the backend, among all workflows in all routers that are using it."""
+    def _share(self, flow: FlowQueue, now: float) -> float:
+        """This flow's part of the backend, among all workflows in all routers that are using it."""
         news = self._fresh(now)
-        claims = {
-            other: other.claim.priority / max(1, news.routers.get(other.claim.workflow, 1))
-            for other in self.lanes.values()
-            if other is lane or other.active(now)
+        flow_specs = {
+            other: other.spec.priority / max(1, news.routers.get(other.spec.workflow, 1))
+            for other in self.flows.values()
+            if other is flow or other.active(now)
         }
-        return claims.get(lane, 1.0) / (news.rival_priority + sum(claims.values()) or 1.0)
+        return flow_specs.get(flow, 1.0) / (news.rival_priority + sum(flow_specs.values()) or 1.0)
 
     def _ahead(self, slots: float, now: float) -> float:
         """The calls that must end before a new one starts. No call that has had a token is in the queue."""
@@ -247,17 +247,17 @@ class Track:
         queued = news.waiting + (self._awaiting if self._streams else 0)
         return max(0.0, 1 + min(queued, news.outstanding + self._in_flight - slots))
 
-    def _delay(self, lane: Lane, now: float) -> float:
+    def _delay(self, flow: FlowQueue, now: float) -> float:
         """How overdue the second-oldest unstarted call is. One alone may just have a long prompt."""
         overdue = (call for call in self._unstarted if not call.ended)
         next(overdue, None)
         second = next(overdue, None) if self._streams else None
         if second is None or second.sent_at is None:
             return 0.0
-        return max(0.0, now - second.sent_at - 2 * lane.claim.pace.first_token_seconds - 0.25)
+        return max(0.0, now - second.sent_at - 2 * flow.spec.pace.first_token_seconds - 0.25)
 
-    def _slots(self, lane: Lane) -> float | None:
-        return self._news.slots or lane.claim.concurrency  # even an old count is the best that there is
+    def _slots(self, flow: FlowQueue) -> float | None:
+        return self._news.slots or flow.spec.concurrency  # even an old count is the best that there is
 
     def _fresh(self, now: float) -> BackendLoad:
         return self._news if now - self._news_at <= SNAPSHOT_SECONDS else _NO_NEWS

@@ -15,7 +15,7 @@ INCUMBENCY = 1.25  # a replica takes minutes to load, so GPUs move only to a nee
 
 
 @dataclass(frozen=True)
-class Claim:
+class GpuRequest:
     wanted: Recommendation
     replicas: Replicas
     min_replicas: int
@@ -47,7 +47,7 @@ class _Rank(IntEnum):
     SPARE = auto()  # it may well not be used
 
 
-def share(budget: int | None, claims: Sequence[Claim]) -> list[Grant]:
+def share(budget: int | None, claims: Sequence[GpuRequest]) -> list[Grant]:
     """A grant for each claim. Ties go to the earlier claim, so keep their order the same."""
     if budget is None:
         return [Grant(claim.wanted.replicas, claim.wanted.reason) for claim in claims]
@@ -61,7 +61,7 @@ def share(budget: int | None, claims: Sequence[Claim]) -> list[Grant]:
     return [_grant(budget, *row) for row in zip(claims, shares, counts, strict=True)]
 
 
-def _shares(budget: int, claims: Sequence[Claim]) -> tuple[list[int], list[int]]:
+def _shares(budget: int, claims: Sequence[GpuRequest]) -> tuple[list[int], list[int]]:
     """Also gives the claim of each new replica, most deserving first."""
     shares = [_floor(claim) for claim in claims]
     left = budget - sum(
@@ -83,7 +83,7 @@ def _shares(budget: int, claims: Sequence[Claim]) -> tuple[list[int], list[int]]
     return shares, order
 
 
-def _floor(claim: Claim) -> int:
+def _floor(claim: GpuRequest) -> int:
     """Replicas that no other fleet's need can take away."""
     wanted, replicas = claim.wanted, claim.replicas
     if claim.gpus == 0:
@@ -95,7 +95,7 @@ def _floor(claim: Claim) -> int:
     return min(kept, claim.min_replicas if wanted.may_shrink else max(claim.min_replicas, placed))
 
 
-def _bid(claim: Claim, count: int) -> tuple[_Rank, float]:
+def _bid(claim: GpuRequest, count: int) -> tuple[_Rank, float]:
     """For one replica more than `count`; the lowest wins. Fair bids meet the same share of every need."""
     wanted, has_it = claim.wanted, count < claim.replicas.desired
     need = wanted.peak * INCUMBENCY if has_it else wanted.need
@@ -106,7 +106,7 @@ def _bid(claim: Claim, count: int) -> tuple[_Rank, float]:
     return _Rank.FIRST if count == 0 and need else _Rank.FAIR, -need / (count + 0.5)
 
 
-def _grant(budget: int, claim: Claim, due: int, count: int) -> Grant:
+def _grant(budget: int, claim: GpuRequest, due: int, count: int) -> Grant:
     wanted = claim.wanted
     if claim.gpus == 0 or count == wanted.replicas:
         return Grant(wanted.replicas, wanted.reason)
@@ -119,5 +119,5 @@ def _grant(budget: int, claim: Claim, due: int, count: int) -> Grant:
     return Grant(count, f"{wanted.reason}; {why}", Limit.BUDGET)
 
 
-def _size(claim: Claim) -> int:
+def _size(claim: GpuRequest) -> int:
     return 1 if claim.gpus is None else claim.gpus

@@ -7,7 +7,7 @@ FIRST_PAUSE_SECONDS = 600.0
 LONGEST_PAUSE_SECONDS = 4 * 3600.0
 
 
-class Rivalry:
+class ConflictBackoff:
     def __init__(self) -> None:
         self.rival: str | None = None  # who last overruled us
         self.pause = 0.0

@@ -40,7 +40,7 @@ class _Totals:
     counted: dict[str, _Report] = field(default_factory=dict)
 
 
-class Ledger:
+class FleetLoad:
     """Its owner sets `sample`, `ready_replicas` and `concurrency` as it learns them; None means unknown."""
 
     def __init__(self, concurrency: int | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Which ModelBackends stand for the same servers. Those that do share one reading and one Ledger."""
+"""Which ModelBackends stand for the same servers. Those that do share one reading and one FleetLoad."""
 
 import re
 from collections.abc import Iterable

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Sample:
-    """Counts are summed over replicas. `at` is when it was read, on the clock that the Ledger is given."""
+    """Counts are summed over replicas. `at` is when it was read, on the clock that the FleetLoad is given."""
 
     at: float
     running: float

@@ -8,7 +8,7 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from shunter.load.fleet_load import Ledger
+from shunter.load.fleet_load import FleetLoad
 from shunter.spec.kinds.backend import Scaling
 from shunter.spec.kinds.duration import seconds
 
@@ -81,15 +81,17 @@ class Scaler:
         self._peaks: deque[tuple[float, float]] = deque()  # on that clock, in falling order of slots
         self._refusal: tuple[float, int] | None = None  # when, and how many replicas had been placed
 
-    def recommend(self, policy: Policy, ledger: Ledger, replicas: Replicas, now: float) -> Recommendation:
-        demand = ledger.demand(now)
+    def recommend(
+        self, policy: Policy, fleet_load: FleetLoad, replicas: Replicas, now: float
+    ) -> Recommendation:
+        demand = fleet_load.demand(now)
         demand = demand if demand > IDLE_SLOTS else 0.0
-        known = ledger.known(now) or replicas.dormant
+        known = fleet_load.known(now) or replicas.dormant
         mean = self._average(demand, policy.up_window, now)
         highest = self._highest(mean, known, policy.down_window, now)
         self._at = now
 
-        concurrency = ledger.concurrency or ledger.learned_concurrency or DEFAULT_CONCURRENCY
+        concurrency = fleet_load.concurrency or fleet_load.learned_concurrency or DEFAULT_CONCURRENCY
         each = concurrency * policy.target_utilization
         need, peak, current = mean / each, highest / each, replicas.desired
         may_shrink = known and self._known_for >= policy.down_window

@@ -12,36 +12,37 @@ from shunter.spec.graph.narrow import cut
 
 MAX_COMBINATIONS = 64
 
-Ways = dict[str, str]
+Alternatives = dict[str, str]
 
 
-def choose_ways(graph: Graph, outputs: Sequence[str], menus: Menus) -> Ways:
+def choose_alternatives(graph: Graph, outputs: Sequence[str], menus: Menus) -> Alternatives:
     """Every combination is planned if there are few; else each `oneOf` in turn is given its best step."""
     few = list(islice(_combinations(graph, outputs, {}), MAX_COMBINATIONS + 1))
     if len(few) <= MAX_COMBINATIONS:
         return _best(graph, outputs, menus, few)
-    ways = few[0]
+    alternatives = few[0]
     for name in reversed([name for name, node in graph.nodes.items() if "oneOf" in node.parts]):
-        if name in ways:
+        if name in alternatives:
             trials = [
-                _completed(graph, outputs, ways | {name: way}) for way in graph.nodes[name].parts["oneOf"]
+                _completed(graph, outputs, alternatives | {name: way})
+                for way in graph.nodes[name].parts["oneOf"]
             ]
-            ways = _best(graph, outputs, menus, [ways, *trials])
-    return ways
+            alternatives = _best(graph, outputs, menus, [alternatives, *trials])
+    return alternatives
 
 
-def _best(graph: Graph, outputs: Sequence[str], menus: Menus, choices: list[Ways]) -> Ways:
+def _best(graph: Graph, outputs: Sequence[str], menus: Menus, choices: list[Alternatives]) -> Alternatives:
     """Like a backend, the first is left only on evidence: both it and the other must be profiled."""
     if not choices[1:]:
         return choices[0]
     ranks = []
-    for at, ways in enumerate(choices):
-        narrowed = cut(graph, ways)
+    for at, alternatives in enumerate(choices):
+        narrowed = cut(graph, alternatives)
         places = shape(narrowed, outputs)
         own = {place.name: menus[place.name] for place in places if narrowed.nodes[place.name].step.llm}
         if any(option.accuracy is None for menu in own.values() for option in menu if not option.standby):
             if at == 0:
-                return ways
+                return alternatives
             continue
         problem = problem_for(narrowed, places, own)
         plan = replan(problem)
@@ -52,24 +53,26 @@ def _best(graph: Graph, outputs: Sequence[str], menus: Menus, choices: list[Ways
     return choices[min(ranks)[2]]
 
 
-def _open_choice(graph: Graph, outputs: Sequence[str], ways: Mapping[str, str]) -> str | None:
+def _open_choice(graph: Graph, outputs: Sequence[str], alternatives: Mapping[str, str]) -> str | None:
     """The undecided `oneOf` nearest the outputs. Deciding it may put others out of reach."""
-    undecided = [name for name, node in graph.nodes.items() if "oneOf" in node.parts and name not in ways]
-    reached = cut(graph, ways).behind(outputs) if undecided else ()
+    undecided = [
+        name for name, node in graph.nodes.items() if "oneOf" in node.parts and name not in alternatives
+    ]
+    reached = cut(graph, alternatives).behind(outputs) if undecided else ()
     return next((name for name in reversed(undecided) if name in reached), None)
 
 
-def _combinations(graph: Graph, outputs: Sequence[str], ways: Ways) -> Iterator[Ways]:
-    pending = [ways]
+def _combinations(graph: Graph, outputs: Sequence[str], alternatives: Alternatives) -> Iterator[Alternatives]:
+    pending = [alternatives]
     while pending:
-        ways = pending.pop()
-        if (name := _open_choice(graph, outputs, ways)) is None:
-            yield ways
+        alternatives = pending.pop()
+        if (name := _open_choice(graph, outputs, alternatives)) is None:
+            yield alternatives
         else:
-            pending += [ways | {name: way} for way in reversed(graph.nodes[name].parts["oneOf"])]
+            pending += [alternatives | {name: way} for way in reversed(graph.nodes[name].parts["oneOf"])]
 
 
-def _completed(graph: Graph, outputs: Sequence[str], ways: Ways) -> Ways:
-    whole = next(_combinations(graph, outputs, ways))
+def _completed(graph: Graph, outputs: Sequence[str], alternatives: Alternatives) -> Alternatives:
+    whole = next(_combinations(graph, outputs, alternatives))
     reached = cut(graph, whole).behind(outputs)
     return {name: way for name, way in whole.items() if name in reached}

@@ -22,7 +22,7 @@ _ROUNDING = 1 + 1e-13
 _SPLITTER = 2.0**10 + 1
 
 
-class Outcome(NamedTuple):
+class BeamResult(NamedTuple):
     cells: list[Cell] | None  # one for each step, within the limits and below the ceiling
     dropped: float  # the best bound of any partial plan that there was no room for
     partials: int  # the work done
@@ -47,7 +47,7 @@ class Beam:
         ]
         self._cost_ahead, self._loss_ahead = _ahead(grid.least_cost), _ahead(grid.least_loss)
 
-    def search(self, width: int, ceiling: float = math.inf, *, varied: bool = False) -> Outcome:
+    def search(self, width: int, ceiling: float = math.inf, *, varied: bool = False) -> BeamResult:
         """With `varied`, keeps one of each set with equal bounds: better for a narrow beam, but no proof."""
         beam, partials = [_Partial(0.0, 0.0, 0.0, 0.0, {}, None)], 0
         dropped = -math.inf if varied else math.inf
@@ -57,14 +57,14 @@ class Beam:
             if len(kept) > width:
                 dropped = min(dropped, kept.pop()[0])
             if not kept:
-                return Outcome(None, dropped, partials)
+                return BeamResult(None, dropped, partials)
             beam = self._extended(at, beam, kept)
             beam = beam if varied else self._undominated(at, beam)
         cells, trail = [], min(beam, key=lambda partial: partial.value).trail
         while trail:
             cell, trail = trail
             cells.append(cell)
-        return Outcome(cells[::-1], dropped, partials)
+        return BeamResult(cells[::-1], dropped, partials)
 
     def _best_extensions(
         self, at: int, beam: list[_Partial], most: int, cutoff: float, varied: bool

@@ -21,7 +21,7 @@ class Case:
     language: str | None
     places: tuple[Place, ...]
     fields: Mapping[str, Field]  # for each model step among `places`
-    ways: Mapping[str, str]  # which `graph` has taken
+    alternatives: Mapping[str, str]  # which `graph` has taken
     catalogue: Mapping[str, Field]  # for every model step and template of the workflow, in this language
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from shunter.planner.alternatives import choose_ways
+from shunter.planner.alternatives import choose_alternatives
 from shunter.planner.case import Case
 from shunter.planner.evidence import Evidence
 from shunter.planner.options import Field, field_for
@@ -30,13 +30,13 @@ def cases_for(graph: Graph, backends: Mapping[str, ModelBackendSpec], evidence: 
                 fields[language][name] == fields[None][name] for name in relevant
             ):
                 continue
-            ways = choose_ways(graph, outputs, menus[language])
-            narrowed = cut(graph, ways)
-            if (key := tuple(ways.items())) not in shapes:
+            alternatives = choose_alternatives(graph, outputs, menus[language])
+            narrowed = cut(graph, alternatives)
+            if (key := tuple(alternatives.items())) not in shapes:
                 shapes[key] = tuple(shape(narrowed, outputs))
             names = {place.name for place in shapes[key]}
             own = {name: field for name, field in fields[language].items() if name in names}
-            cases.append(Case(narrowed, outputs, language, shapes[key], own, ways, fields[language]))
+            cases.append(Case(narrowed, outputs, language, shapes[key], own, alternatives, fields[language]))
     return tuple(cases)
 
 

@@ -179,7 +179,12 @@ def _bundle(
     for case, row in zip(cases, table, strict=True):
         places = [_shelved(plans, plan) if plan else None for plan in row[: len(tiers)]]
         goals.append(
-            Goal(outputs=list(case.outputs), language=case.language, ways=dict(case.ways), plans=places)
+            Goal(
+                outputs=list(case.outputs),
+                language=case.language,
+                alternatives=dict(case.alternatives),
+                plans=places,
+            )
         )
         for name, field in case.catalogue.items() if case.outputs == cases[0].outputs else ():
             place = menus.place_of(field.menu, tuple(option.model_dump_json() for option in field.menu))

@@ -11,7 +11,7 @@ from shunter.spec.graph.graph import Graph
 # An error matters less with each model that stands between it and an output, since that one may recover.
 IMPACT_DECAY = 0.8
 IMPACT_FLOOR = 0.3
-_MAX_WAYS = 32
+_MAX_ALTERNATIVES = 32
 
 # One way in which a step comes to be demanded: the conditions that must all hold, with their chances.
 _Way = frozenset[tuple[str, float]]
@@ -65,25 +65,25 @@ def _impacts(graph: Graph, outputs: Sequence[str], names: list[str]) -> dict[str
 
 def _chances(graph: Graph, outputs: Sequence[str], names: list[str]) -> dict[str, float]:
     """Nested conditions multiply and different ways add: exact for branches that exclude each other."""
-    ways: defaultdict[str, frozenset[_Way]] = defaultdict(
+    alternatives: defaultdict[str, frozenset[_Way]] = defaultdict(
         frozenset, dict.fromkeys(graph.roots(outputs), _ALWAYS)
     )
     chances = {}
     for name in reversed(names):
         node = graph.nodes[name]
-        demanded = runs = _simplest(ways[name])
+        demanded = runs = _simplest(alternatives[name])
         if node.when and node.step.probability is not None:
             runs = _simplest(frozenset(way | {(node.when.source, node.step.probability)} for way in demanded))
         chances[name] = min(1.0, math.fsum(math.prod(sorted(chance for _, chance in way)) for way in runs))
         for parent in node.parents:
-            ways[parent] |= demanded if parent in node.gate.steps else runs
+            alternatives[parent] |= demanded if parent in node.gate.steps else runs
     return chances
 
 
-def _simplest(ways: frozenset[_Way]) -> frozenset[_Way]:
-    if len(ways) > _MAX_WAYS:
+def _simplest(alternatives: frozenset[_Way]) -> frozenset[_Way]:
+    if len(alternatives) > _MAX_ALTERNATIVES:
         return _ALWAYS
-    return frozenset(way for way in ways if not any(other < way for other in ways))
+    return frozenset(way for way in alternatives if not any(other < way for other in alternatives))
 
 
 def _gates_waited_for(graph: Graph, outputs: Sequence[str], names: list[str]) -> dict[str, set[str]]:

@@ -102,10 +102,10 @@ class Router:
 
     async def _readiness(self, request: web.Request) -> web.Response:
         catalog = self.catalog
-        if catalog.awaited or not (catalog.synced or catalog.programs):
+        if catalog.awaited or not (catalog.synced or catalog.workflows):
             message = f"waiting for the plans of {', '.join(catalog.awaited) or 'this namespace'}"
             return json_reply(error_body(503, "not_ready", message), 503)
-        revisions = {name: program.release.revision for name, program in catalog.programs.items()}
+        revisions = {name: loaded.release.revision for name, loaded in catalog.workflows.items()}
         return json_reply({"status": "ok", "workflows": revisions, "refused": catalog.refused})
 
     async def _exposition(self, request: web.Request) -> web.Response:

@@ -26,7 +26,7 @@ class AppStep:
         self._catalog, self._session, self._call = catalog, session, call
         self._name, self._asked_for = name, asked_for
         self._clock = asyncio.get_running_loop().time
-        self.known = name in session.layout.route.tasks
+        self.known = name in session.request_graph.plan_set.tasks
         # Of this call alone: a fan-out has several calls of one step under way at once.
         self.record = StepRecord(name, Status.CANCELLED, iterations=1, began=self._clock())
 
@@ -49,37 +49,37 @@ class AppStep:
         record, backend = self.record, self._asked_for
         if self.known and self._session.mode == "shadow":
             pick, record.tier = self._session.would_pick(self._name, self._clock())
-            self._call.outlet.headers["Shunter-Would-Use"] = record.would_use = pick.key
+            self._call.sink.headers["Shunter-Would-Use"] = record.would_use = pick.key
         record.backend, record.verifier = backend, "none"
         record.attempts += 1
-        endpoint, lane = self._catalog.way_to(backend, self._session.program)
-        relayed = await forward(self._session.ports, self._call, lane, endpoint, planned=False)
+        endpoint, flow = self._catalog.way_to(backend, self._session.loaded)
+        relayed = await forward(self._session.ports, self._call, flow, endpoint, planned=False)
         self._charge(backend, relayed)
         return await self._call.reply(relayed)
 
     async def _as_planned(self) -> web.StreamResponse:
         session = self._session
-        course = session.steps.course
+        selector = session.steps.selector
         try:
-            if course.deadline is not None and self._clock() >= course.deadline:
+            if selector.deadline is not None and self._clock() >= selector.deadline:
                 raise TimeoutError
-            async with asyncio.timeout_at(course.deadline):
+            async with asyncio.timeout_at(selector.deadline):
                 pick = self._pick()
                 return await (self._verified(pick) if self._verifiable(pick) else self._forwarded(pick))
         except TimeoutError:
-            deadline = session.program.bundle.workflow.objective.deadline
+            deadline = session.loaded.bundle.workflow.objective.deadline
             raise RunError(Code.DEADLINE_EXCEEDED, f"the run passed its deadline of {deadline}") from None
         finally:
-            course.settled(self._name, self._clock())
-            session.record.tier, session.record.tier_reason = course.tier, course.reason
+            selector.settled(self._name, self._clock())
+            session.record.tier, session.record.tier_reason = selector.tier, selector.reason
 
     def _pick(self) -> Pick:
-        session, course = self._session, self._session.steps.course
+        session, selector = self._session, self._session.steps.selector
         pick = session.picks.get(self._name)
-        if pick is None or course.is_down(pick.backend, self._clock()):
-            pick = course.choose(self._name, self._clock())
+        if pick is None or selector.is_down(pick.backend, self._clock()):
+            pick = selector.choose(self._name, self._clock())
         if pick.backend in (unable := self._unable()):
-            pick = course.reroute(
+            pick = selector.reroute(
                 self._name, unable, f"{pick.backend} lacks what {self._name} asked for", self._clock()
             )
             if pick is None:
@@ -93,7 +93,7 @@ class AppStep:
         tools, schema = self._call.body.get("tools"), schema_of(self._call.body)
         return {
             name
-            for name, to in self._session.program.bundle.backends.items()
+            for name, to in self._session.loaded.bundle.backends.items()
             if (tools and not to.capabilities.tools) or (schema and not to.capabilities.structured_output)
         }
 
@@ -101,8 +101,8 @@ class AppStep:
         record = self.record
         self._session.picks[self._name] = pick
         record.backend, record.verifier = pick.backend, verifier
-        record.tier = self._session.steps.course.step_tiers[self._name]
-        self._call.outlet.headers |= {"Shunter-Tier": record.tier, "Shunter-Backend": pick.backend}
+        record.tier = self._session.steps.selector.step_tiers[self._name]
+        self._call.sink.headers |= {"Shunter-Tier": record.tier, "Shunter-Backend": pick.backend}
 
     def _verifiable(self, pick: Pick) -> bool:
         body = self._call.body
@@ -118,8 +118,8 @@ class AppStep:
         request = {key: value for key, value in call.body.items() if key not in _NOT_FOR_A_VERIFIER}
         asking = Asking(
             steps,
-            steps.course,
-            self._session.layout.graph.nodes[self._name],
+            steps.selector,
+            self._session.request_graph.graph.nodes[self._name],
             Scope({}),
             record,
             pick,
@@ -134,14 +134,14 @@ class AppStep:
 
     async def _forwarded(self, pick: Pick) -> web.StreamResponse:
         """No backend takes over once the first token has been sent."""
-        program, course, outlet = self._session.program, self._session.steps.course, self._call.outlet
+        loaded, selector, sink = self._session.loaded, self._session.steps.selector, self._call.sink
         avoid, schema = set[str](), schema_of(self._call.body)
 
         async def attempt() -> Relayed:
-            endpoint, lane = program.bundle.backends[pick.backend], course.lanes[pick.backend]
-            checked = Checked(schema, outlet) if schema else None
+            endpoint, flow = loaded.bundle.backends[pick.backend], selector.flows[pick.backend]
+            checked = Checked(schema, sink) if schema else None
             relayed = await forward(
-                self._session.ports, self._call, lane, endpoint, planned=True, through=checked
+                self._session.ports, self._call, flow, endpoint, planned=True, through=checked
             )
             self._charge(pick.backend, relayed)
             if checked and relayed.body is not None:
@@ -151,21 +151,21 @@ class AppStep:
         while True:
             self._take(pick, "none")
             try:
-                step = program.graph.nodes[self._name].step
+                step = loaded.graph.nodes[self._name].step
                 relayed = await with_retries(
                     step,
                     self.record,
                     attempt,
-                    course.deadline,
-                    lambda e: e.silent or outlet.stream is not None,
+                    selector.deadline,
+                    lambda e: e.silent or sink.stream is not None,
                 )
                 return await self._call.reply(relayed)
             except RunError as error:
-                avoid |= (barred := program.barred_by(error, pick.backend))
+                avoid |= (barred := loaded.barred_by(error, pick.backend))
                 cause = f"{pick.backend} gave {error.code} for {self._name}"
                 other = (
-                    course.reroute(self._name, avoid | self._unable(), cause, self._clock())
-                    if barred and outlet.stream is None
+                    selector.reroute(self._name, avoid | self._unable(), cause, self._clock())
+                    if barred and sink.stream is None
                     else None
                 )
                 if other is None:
@@ -173,7 +173,7 @@ class AppStep:
                 pick = other
 
     def _charge(self, backend: str, relayed: Relayed) -> None:
-        endpoint, _ = self._catalog.way_to(backend, self._session.program)
+        endpoint, _ = self._catalog.way_to(backend, self._session.loaded)
         cost = endpoint.cost.of(relayed.input_tokens, relayed.output_tokens)
         self.record.charge(backend, relayed.input_tokens, relayed.output_tokens, cost)
         if self.known and self._session.mode == "planned":

@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Collection, Mapping
 
-from shunter.engine.loaded import Program
-from shunter.load.backend_state import Claim, Lane
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.load.backend_state import FlowQueue, FlowSpec
 from shunter.load.traffic import Traffic
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Endpoint, read_release
@@ -25,10 +25,10 @@ class Catalog:
         """`wanted` limits it to those workflows."""
         self.wanted = wanted
         self.traffic = Traffic()
-        self.programs: dict[str, Program] = {}
+        self.workflows: dict[str, LoadedWorkflow] = {}
         self.declared: Mapping[str, Endpoint] = {}  # backends that calls may pass to, in a workflow or not
         self.endpoints: dict[str, Endpoint] = {}  # those, and those of the bundles
-        self._passing: dict[str, Claim] = {}
+        self._passing: dict[str, FlowSpec] = {}
         self._by_model: dict[str, str] = {}
         self.refused: dict[str, str] = {}  # why the latest bundle from each source was not taken
         self.existing: Collection[str] = ()  # by the controller's last word, with a plan or without
@@ -37,20 +37,20 @@ class Catalog:
 
     @property
     def awaited(self) -> list[str]:
-        return [name for name in self.wanted or () if name not in self.programs]
+        return [name for name in self.wanted or () if name not in self.workflows]
 
     def tiers(self, now: float) -> dict[str, dict[str, Level]]:
         """The tier that a new run would meet, for each workflow that is under pressure."""
         tiers: dict[str, dict[str, Level]] = {}
-        for backend, track in self.traffic.tracks.items():
-            for workflow, lane in track.lanes.items():
-                if workflow != PASSING and (level := track.pressure(lane, now).level):
+        for backend, state in self.traffic.states.items():
+            for workflow, flow in state.flows.items():
+                if workflow != PASSING and (level := state.pressure(flow, now).level):
                     tiers.setdefault(workflow, {})[backend] = level
         return tiers
 
-    def find(self, name: str) -> Program:
-        if program := self.programs.get(name):
-            return program
+    def find(self, name: str) -> LoadedWorkflow:
+        if loaded := self.workflows.get(name):
+            return loaded
         shown = name[:253]
         if name in self.existing or name in self.awaited:
             cause = self.refused.get(name) or f"see: kubectl describe agentworkflow {shown}"
@@ -58,44 +58,44 @@ class Catalog:
                 Code.WORKFLOW_NOT_READY, f'workflow "{shown}" has no usable plan yet; {cause}', retry_after=1
             )
         hint = (
-            suggestion(shown, self.programs)
-            or f"; it serves {', '.join(sorted(self.programs)[:20]) or 'none'}"
+            suggestion(shown, self.workflows)
+            or f"; it serves {', '.join(sorted(self.workflows)[:20]) or 'none'}"
         )
         raise RunError(Code.WORKFLOW_NOT_FOUND, f'this router has no workflow "{shown}"{hint}')
 
-    async def load(self, source: str, text: str) -> Program | None:
+    async def load(self, source: str, text: str) -> LoadedWorkflow | None:
         """Reads a bundle off the event loop. `source` names it in reports of a refusal."""
         try:
-            program = await asyncio.to_thread(lambda: Program(read_release(text)))
+            loaded = await asyncio.to_thread(lambda: LoadedWorkflow(read_release(text)))
         except BundleError as error:
             self.refused[source] = f"its latest bundle was refused: {error}"
             log.error("refused the bundle of %s, and keeping the last good one: %s", source, error)
             return None
         self.refused.pop(source, None)
-        return program if self.wanted is None or program.bundle.name in self.wanted else None
+        return loaded if self.wanted is None or loaded.bundle.name in self.wanted else None
 
-    def put(self, program: Program) -> None:
-        name, revision = program.bundle.name, program.release.revision
-        current = self.programs.get(name)
-        self.programs[name] = program
+    def put(self, loaded: LoadedWorkflow) -> None:
+        name, revision = loaded.bundle.name, loaded.release.revision
+        current = self.workflows.get(name)
+        self.workflows[name] = loaded
         self._align_traffic()
         if current is None or current.release.revision != revision:
             log.info(
                 "serving %s at revision %s", name, revision, extra={"workflow": name, "revision": revision}
             )
 
-    def put_if_newer(self, program: Program) -> None:
-        current = self.programs.get(program.bundle.name)
-        if current is None or program.release.published_at > current.release.published_at:
-            self.put(program)
+    def put_if_newer(self, loaded: LoadedWorkflow) -> None:
+        current = self.workflows.get(loaded.bundle.name)
+        if current is None or loaded.release.published_at > current.release.published_at:
+            self.put(loaded)
 
     def keep_only(self, names: Collection[str]) -> None:
-        for name in {*self.programs, *self.refused}.difference(names):
+        for name in {*self.workflows, *self.refused}.difference(names):
             self.drop(name)
 
     def drop(self, name: str) -> None:
         self.refused.pop(name, None)
-        if self.programs.pop(name, None):
+        if self.workflows.pop(name, None):
             self._align_traffic()
             log.info("no longer serving %s", name, extra={"workflow": name})
 
@@ -107,14 +107,14 @@ class Catalog:
         """A backend's name, else its model's."""
         return model if model in self.endpoints else self._by_model.get(model)
 
-    def way_to(self, backend: str, program: Program | None = None) -> tuple[Endpoint, Lane]:
+    def way_to(self, backend: str, loaded: LoadedWorkflow | None = None) -> tuple[Endpoint, FlowQueue]:
         """For a call that passes unplanned. A run that outlives its backend has it from `program`."""
-        if backend not in self.endpoints and program and backend in program.bundle.backends:
-            endpoint = program.bundle.backends[backend]
-            return endpoint, self.traffic.lane(_passing_claim(backend, endpoint))
+        if backend not in self.endpoints and loaded and backend in loaded.bundle.backends:
+            endpoint = loaded.bundle.backends[backend]
+            return endpoint, self.traffic.flow(_passing_spec(backend, endpoint))
         if backend not in self.endpoints:
             raise self.no_such_model(backend, self.endpoints)
-        return self.endpoints[backend], self.traffic.lane(self._passing[backend])
+        return self.endpoints[backend], self.traffic.flow(self._passing[backend])
 
     @staticmethod
     def no_such_model(model: str, known: Collection[str]) -> RunError:
@@ -124,15 +124,15 @@ class Catalog:
     def _align_traffic(self) -> None:
         # A bundle comes first, so that a backend has one address while an edit is on its way.
         self.endpoints = dict(self.declared)
-        for program in sorted(self.programs.values(), key=lambda program: program.release.published_at):
-            self.endpoints |= program.bundle.backends
+        for loaded in sorted(self.workflows.values(), key=lambda loaded: loaded.release.published_at):
+            self.endpoints |= loaded.bundle.backends
         self._by_model = {to.model: name for name, to in sorted(self.endpoints.items(), reverse=True)}
-        self._passing = {name: _passing_claim(name, endpoint) for name, endpoint in self.endpoints.items()}
-        planned = (claim for program in self.programs.values() for claim in program.claims.values())
+        self._passing = {name: _passing_spec(name, endpoint) for name, endpoint in self.endpoints.items()}
+        planned = (spec for loaded in self.workflows.values() for spec in loaded.flow_specs.values())
         self.traffic.keep_only([*self._passing.values(), *planned])
 
 
-def _passing_claim(backend: str, endpoint: Endpoint) -> Claim:
-    return Claim(
+def _passing_spec(backend: str, endpoint: Endpoint) -> FlowSpec:
+    return FlowSpec(
         PASSING, backend, endpoint.address, DEFAULT_PRIORITY, endpoint.concurrency_per_replica, _NO_PACE
     )

@@ -19,7 +19,7 @@ class Completions:
     async def token(self, text: str) -> None:
         delta = {"content": text} if self._begun else {"role": "assistant", "content": text}
         self._begun = True
-        await self._call.outlet.write(self._chunk([{"index": 0, "delta": delta, "finish_reason": None}]))
+        await self._call.sink.write(self._chunk([{"index": 0, "delta": delta, "finish_reason": None}]))
 
     async def finish(self, text: str, tokens: tuple[int, int], *, truncated: bool) -> web.StreamResponse:
         """`text` is the whole answer. It is not sent again if its tokens were."""
@@ -28,7 +28,7 @@ class Completions:
         if not call.streams:
             choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": reason}
             body = self._envelope | {"object": "chat.completion", "choices": [choice], "usage": usage}
-            return json_reply(body, headers=call.outlet.headers)
+            return json_reply(body, headers=call.sink.headers)
         if not self._begun:
             await self.token(text)
         last = self._chunk([{"index": 0, "delta": {}, "finish_reason": reason}])
@@ -38,7 +38,7 @@ class Completions:
             if isinstance(options, dict) and options.get("include_usage")
             else b""
         )
-        return await call.outlet.end(last + counted + DONE)
+        return await call.sink.end(last + counted + DONE)
 
     def _chunk(self, choices: list[Any], **more: Any) -> bytes:
         return event(self._envelope | {"object": "chat.completion.chunk", "choices": choices} | more)

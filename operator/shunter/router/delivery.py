@@ -166,10 +166,10 @@ class Delivery:
         catalog.existing = set(reply.workflows)
         for name, offer in reply.offers.items():
             self._seen[name] = offer.revision
-            if program := await catalog.load(name, offer.text):
-                catalog.put(program)
+            if loaded := await catalog.load(name, offer.text):
+                catalog.put(loaded)
                 self._save(name, offer.text)
-        for name in {*catalog.programs, *self._seen} - catalog.existing:
+        for name in {*catalog.workflows, *self._seen} - catalog.existing:
             self._seen.pop(name, None)
             self._save(name, None)
         catalog.keep_only(catalog.existing)
@@ -182,9 +182,9 @@ class Delivery:
             except OSError:  # the kubelet is swapping the folder; the next pass reads it
                 continue
             self._stamps[path] = stamp
-            if program := await self._catalog.load(self._names.get(path, _source(path)), text):
-                self._catalog.put_if_newer(program)
-                self._names[path] = program.bundle.name
+            if loaded := await self._catalog.load(self._names.get(path, _source(path)), text):
+                self._catalog.put_if_newer(loaded)
+                self._names[path] = loaded.bundle.name
             # The controller's next answer then settles whatever this file changed or got refused for.
             self._seen.pop(self._names.get(path, _source(path)), None)
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from aiohttp import web
 
-from shunter.engine.dispatch import Passage
+from shunter.engine.dispatch import Permit
 from shunter.engine.plan_selector import START_RETRY_SECONDS
-from shunter.engine.ports import Forwarding, Outlet, Ports, Relayed
-from shunter.load.backend_state import Lane, Outage
-from shunter.router.sink import HttpOutlet
+from shunter.engine.ports import Forwarding, Ports, Relayed, ResponseSink
+from shunter.load.backend_state import FlowQueue, Outage
+from shunter.router.sink import HttpSink
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
@@ -28,7 +28,7 @@ class AppCall:
     raw: bytes
     body: dict[str, Any]
     headers: Mapping[str, str]
-    outlet: HttpOutlet
+    sink: HttpSink
     own_key: str | None  # the caller's Authorization, where that is meant for a backend and not for us
 
     @property
@@ -56,28 +56,28 @@ class AppCall:
 
     async def reply(self, relayed: Relayed) -> web.StreamResponse:
         if relayed.body is None:
-            return await self.outlet.end()
-        return web.Response(body=relayed.body, content_type=relayed.content_type, headers=self.outlet.headers)
+            return await self.sink.end()
+        return web.Response(body=relayed.body, content_type=relayed.content_type, headers=self.sink.headers)
 
 
 async def forward(
     ports: Ports,
     call: AppCall,
-    lane: Lane,
+    flow: FlowQueue,
     endpoint: Endpoint,
     *,
     planned: bool,
-    through: Outlet | None = None,
+    through: ResponseSink | None = None,
 ) -> Relayed:
     """A call that is not `planned` is counted towards the load but never held back."""
     assert ports.relay is not None
-    backend, now = lane.claim.backend, asyncio.get_running_loop().time()
-    if not planned and lane.track.pressure(lane, now).outage is Outage.NO_REPLICA:
-        lane.track.diverted.add(lane.claim.pace.service_seconds, now)
+    backend, now = flow.spec.backend, asyncio.get_running_loop().time()
+    if not planned and flow.state.pressure(flow, now).outage is Outage.NO_REPLICA:
+        flow.state.diverted.add(flow.spec.pace.service_seconds, now)
         raise RunError(
             Code.BACKEND_UNAVAILABLE, f"{backend} has no ready replica", retry_after=START_RETRY_SECONDS
         )
-    call.outlet.headers["Shunter-Backend"] = backend
+    call.sink.headers["Shunter-Backend"] = backend
     request = call.for_endpoint(backend, endpoint)
-    async with Passage(lane, timed=planned and call.streams) as started:
-        return await ports.relay.forward(endpoint, request, through or call.outlet, started)
+    async with Permit(flow, timed=planned and call.streams) as started:
+        return await ports.relay.forward(endpoint, request, through or call.sink, started)

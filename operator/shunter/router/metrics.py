@@ -128,8 +128,8 @@ class _CatalogCollector(Collector):
         served = GaugeMetricFamily(
             "shunter_bundle_info", "The bundles being served.", labels=["workflow", "revision"]
         )
-        for name, program in self._catalog.programs.items():
-            served.add_metric([name, program.release.revision], 1)
+        for name, loaded in self._catalog.workflows.items():
+            served.add_metric([name, loaded.release.revision], 1)
         refused = GaugeMetricFamily(
             "shunter_bundle_refused", "Workflows whose latest bundle could not be used.", labels=["workflow"]
         )
@@ -146,10 +146,10 @@ class _CatalogCollector(Collector):
         )
         held = GaugeMetricFamily("shunter_calls_held", "Calls queued in the router.", labels=labels)
         ejected = GaugeMetricFamily("shunter_backend_ejected", "1 while it is ejected.", labels=["backend"])
-        for backend, track in self._catalog.traffic.tracks.items():
-            ejected.add_metric([backend], track.breaker.ejected)
-            for workflow, lane in track.lanes.items():
-                pressure = track.pressure(lane, now)
-                for family, value in ((level, pressure.level), (wait, pressure.wait), (held, len(lane.held))):
+        for backend, state in self._catalog.traffic.states.items():
+            ejected.add_metric([backend], state.breaker.ejected)
+            for workflow, flow in state.flows.items():
+                pressure = state.pressure(flow, now)
+                for family, value in ((level, pressure.level), (wait, pressure.wait), (held, len(flow.held))):
                     family.add_metric([workflow, backend], value)
         yield from (level, wait, held, ejected)

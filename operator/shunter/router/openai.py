@@ -8,9 +8,9 @@ from typing import Any
 
 from aiohttp import web
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
-from shunter.engine.run import Run
+from shunter.engine.run import Executor
 from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
@@ -20,7 +20,7 @@ from shunter.router.replies import failure_reply, json_reply, openai_error, open
 from shunter.router.requests import LANGUAGE, parse_run_request, read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
-from shunter.router.sink import HttpOutlet, event
+from shunter.router.sink import HttpSink, event
 from shunter.runtime.logs import current_run
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
@@ -65,16 +65,16 @@ class OpenAi:
     async def call(self, request: web.Request) -> web.StreamResponse:
         raw, body = await read_model_call(request)
         key = request.headers.get("Authorization") if self._pass_keys else None
-        call = AppCall(request.path.removeprefix("/v1"), raw, body, request.headers, HttpOutlet(request), key)
+        call = AppCall(request.path.removeprefix("/v1"), raw, body, request.headers, HttpSink(request), key)
         try:
             return await self._route(call)
         except RunError as error:
-            if call.outlet.stream is None:
+            if call.sink.stream is None:
                 if error.code in _REFUSALS:
                     self._metrics.rejected.labels(error.code).inc()
-                return openai_failure(error, call.outlet.headers)
+                return openai_failure(error, call.sink.headers)
             # Clients take a stream that merely ends for a good answer. An error frame makes them raise.
-            return await call.outlet.end(event(openai_error(error)))
+            return await call.sink.end(event(openai_error(error)))
 
     async def _route(self, call: AppCall) -> web.StreamResponse:
         model: str = call.body["model"]
@@ -88,12 +88,12 @@ class OpenAi:
             raise self._catalog.no_such_model(model, self._names())
         workflow, step = call.headers.get("Shunter-Workflow", ""), call.headers.get("Shunter-Step", "")
         # Tags must never break an application, so one that names no workflow here only passes through.
-        if step and call.path == CHAT and workflow in self._catalog.programs:
+        if step and call.path == CHAT and workflow in self._catalog.workflows:
             return await self._step(call, workflow, step, backend)
-        endpoint, lane = self._catalog.way_to(backend)
+        endpoint, flow = self._catalog.way_to(backend)
         status = "cancelled"
         try:
-            relayed = await forward(self._ports, call, lane, endpoint, planned=False)
+            relayed = await forward(self._ports, call, flow, endpoint, planned=False)
             status = "succeeded"
             self._metrics.spend(
                 "",
@@ -115,17 +115,17 @@ class OpenAi:
         if not isinstance(call.body.get("messages"), list):
             raise RunError(Code.INVALID_REQUEST, '"messages" must be a list')
         session = self._session(call, workflow, name)
-        backends = session.program.bundle.workflow.backends
+        backends = session.loaded.bundle.workflow.backends
         if not (asked_for or backends):
             raise RunError(Code.MODEL_NOT_FOUND, f'workflow "{workflow}" has no backend')
-        call.outlet.headers["Shunter-Run"] = session.record.id
+        call.sink.headers["Shunter-Run"] = session.record.id
         current_run.set(session.record.id)
         step = AppStep(self._catalog, session, name[:128], call, asked_for or backends[0])
         archive, reply = self._runs.archive, None
-        if captured := archive.captures(session.program):
-            call.outlet.copy = bytearray()
+        if captured := archive.captures(session.loaded):
+            call.sink.copy = bytearray()
         try:
-            node = session.program.graph.nodes.get(name)
+            node = session.loaded.graph.nodes.get(name)
             with self._ports.spans.app_step(node.step if node else None, step.record, session.record):
                 return (reply := await step.answer())
         except RunError as error:
@@ -135,9 +135,9 @@ class OpenAi:
         finally:
             self._metrics.observe_call(workflow, step.record, session.mode, known=step.known)
             if captured and name[:128] in session.record.steps:
-                body = reply.body if isinstance(reply, web.Response) else call.outlet.copy
-                session.trail.exchanges[name[:128]] = call.body["messages"], body
-            archive.add(session.trail)
+                body = reply.body if isinstance(reply, web.Response) else call.sink.copy
+                session.snapshot.exchanges[name[:128]] = call.body["messages"], body
+            archive.add(session.snapshot)
 
     def _session(self, call: AppCall, workflow: str, step: str) -> Session:
         """A call with no run id is a run of its own, except that a tool loop is known by how it began."""
@@ -159,21 +159,21 @@ class OpenAi:
                 roles[-1:] == ["tool"],
             )
         if key and continues and (session := self._sessions.get(workflow, key, now)):
-            latest = self._catalog.programs.get(workflow)
+            latest = self._catalog.workflows.get(workflow)
             if latest and latest.bundle.workflow.rollout.mode == "Bypass":
                 session.mode = "bypass"  # the off switch must not wait for a long run to end
             return session
-        program = self._catalog.find(workflow)
+        loaded = self._catalog.find(workflow)
         # The application's calls have no inputs, so the last user text stands for whichever are named.
-        inputs = dict.fromkeys(program.bundle.workflow.detect_language_from[:1], _last_said(messages))
-        language = program.language_of(_declared_language(call), inputs)
-        return self._sessions.begin(program, run, key, language, now)
+        inputs = dict.fromkeys(loaded.bundle.workflow.detect_language_from[:1], _last_said(messages))
+        language = loaded.language_of(_declared_language(call), inputs)
+        return self._sessions.begin(loaded, run, key, language, now)
 
     async def _workflow(self, call: AppCall, name: str) -> web.StreamResponse:
-        program = self._catalog.find(name)
-        asked = parse_run_request({"language": _declared_language(call)} | _run_body(call.body, program))
-        run = Run(program, asked, self._ports)
-        call.outlet.headers["Shunter-Run"] = run.record.id
+        loaded = self._catalog.find(name)
+        asked = parse_run_request({"language": _declared_language(call)} | _run_body(call.body, loaded))
+        run = Executor(loaded, asked, self._ports)
+        call.sink.headers["Shunter-Run"] = run.record.id
         completions = Completions(call, run.record.id)
 
         async def send(kind: str, data: dict[str, Any]) -> None:
@@ -182,30 +182,30 @@ class OpenAi:
 
         record = await self._runs.execute(run, send if call.streams else None)
         if record.error:
-            if call.outlet.stream is None:
+            if call.sink.stream is None:
                 return failure_reply(record.error, record)
             raise record.error
-        call.outlet.headers["Shunter-Tier"] = record.tier
+        call.sink.headers["Shunter-Tier"] = record.tier
         tokens = [
             sum(counts)
             for counts in zip((0, 0), *(step.tokens for step in record.steps.values()), strict=True)
         ]
         (output,) = record.outputs.values()
-        truncated = any(record.steps[step].truncated for step in program.graph.roots(asked.outputs))
+        truncated = any(record.steps[step].truncated for step in loaded.graph.roots(asked.outputs))
         return await completions.finish(as_text(output), (tokens[0], tokens[1]), truncated=truncated)
 
     def _names(self) -> list[str]:
         names = []
-        for name, program in self._catalog.programs.items():
-            names += [PREFIX + name] if program.outputs else []
-            names += [f"{PREFIX}{name}/{step}" for step, node in program.graph.nodes.items() if node.step.llm]
+        for name, loaded in self._catalog.workflows.items():
+            names += [PREFIX + name] if loaded.outputs else []
+            names += [f"{PREFIX}{name}/{step}" for step, node in loaded.graph.nodes.items() if node.step.llm]
         names += [
             alias for name, endpoint in self._catalog.endpoints.items() for alias in (name, endpoint.model)
         ]
         return list(dict.fromkeys(names))
 
 
-def _run_body(body: dict[str, Any], program: Program) -> dict[str, Any]:
+def _run_body(body: dict[str, Any], loaded: LoadedWorkflow) -> dict[str, Any]:
     """The answer is the workflow's last output, unless the field `shunter` says otherwise."""
     messages, extra = body.get("messages"), body.get("shunter") or {}
     if (
@@ -222,11 +222,11 @@ def _run_body(body: dict[str, Any], program: Program) -> dict[str, Any]:
         )
     said = _last_said(messages)
     inputs = {"messages": messages} | ({} if said is None else {"message": said})
-    if declared := {item.name for item in program.bundle.workflow.inputs}:
+    if declared := {item.name for item in loaded.bundle.workflow.inputs}:
         inputs = {name: value for name, value in inputs.items() if name in declared}
     return extra | {
         "inputs": inputs | (extra.get("inputs") or {}),
-        "outputs": extra.get("outputs") or program.outputs[-1:],
+        "outputs": extra.get("outputs") or loaded.outputs[-1:],
     }
 
 

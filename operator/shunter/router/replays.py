@@ -5,7 +5,7 @@ import asyncio
 from aiohttp import web
 from pydantic import ValidationError
 
-from shunter.engine.guard import Present
+from shunter.engine.guard import ReplayAllowlist
 from shunter.engine.ports import Ports
 from shunter.engine.replay import Replay
 from shunter.router.catalog import Catalog
@@ -33,11 +33,11 @@ class Replays:
         name = request.match_info["id"]
         recorded = Trajectory.model_validate_json(await self._archive.fetch(RUN_PATH, name))
         text = await self._archive.fetch(BUNDLE_PATH, name)
-        workflows = [program.bundle.workflow for program in self._catalog.programs.values()]
-        present = Present(self._catalog.endpoints, workflows)
+        workflows = [loaded.bundle.workflow for loaded in self._catalog.workflows.values()]
+        allowlist = ReplayAllowlist(self._catalog.endpoints, workflows)
         try:
             replay = await asyncio.to_thread(
-                lambda: Replay(read_release(text.decode()), recorded, asked, present)
+                lambda: Replay(read_release(text.decode()), recorded, asked, allowlist)
             )
         except BundleError as error:
             raise RunError(Code.NOT_REPLAYABLE, f"the run's bundle cannot be used: {error}") from None
@@ -51,5 +51,5 @@ class Replays:
                     self._metrics.spend(
                         recorded.workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost
                     )
-            self._archive.add(run.trail())
+            self._archive.add(run.snapshot())
         return json_reply(replay.result().model_dump())

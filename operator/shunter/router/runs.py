@@ -10,13 +10,13 @@ from aiohttp import web
 from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
-from shunter.engine.run import Run
+from shunter.engine.run import Executor
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.recording.archive import Archive
 from shunter.router.replies import failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request, read_json
-from shunter.router.sink import HttpOutlet, event
+from shunter.router.sink import HttpSink, event
 from shunter.runtime.logs import current_run
 from shunter.spec.errors import Code
 
@@ -35,22 +35,22 @@ class Runs:
         program = self._catalog.find(request.match_info["name"])
         if asked.dry_run:
             return json_reply(preview(program, asked))
-        run = Run(program, asked, self._ports)
+        run = Executor(program, asked, self._ports)
         if not asked.stream:
             record = await self.execute(run)
             return failure_reply(record.error, record) if record.error else json_reply(record.to_json())
-        outlet = HttpOutlet(request)
-        await outlet.write(event({"id": run.record.id}, "run"))
-        record = await self.execute(run, lambda name, data: outlet.write(event(data, name)))
+        sink = HttpSink(request)
+        await sink.write(event({"id": run.record.id}, "run"))
+        record = await self.execute(run, lambda name, data: sink.write(event(data, name)))
         last = (
             event(failure_body(record.error, record), "error")
             if record.error
             else event(record.to_json(), "done")
         )
-        return await outlet.end(last)
+        return await sink.end(last)
 
     async def execute(
-        self, run: Run, send: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None
+        self, run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None
     ) -> RunRecord:
         """`send` gets each event. A slow reader delays its events, and never the run."""
         self._metrics.in_flight.inc()
@@ -59,7 +59,7 @@ class Runs:
             return await (_watching(run, send) if send else run.execute())
         finally:
             self._metrics.in_flight.dec()
-            self.archive.add(run.trail())
+            self.archive.add(run.snapshot())
             self._note(run.record)
 
     def _note(self, record: RunRecord) -> None:
@@ -76,7 +76,7 @@ class Runs:
             log.warning("a run of %s %s: %s", record.workflow, record.status, cause, extra=fields)
 
 
-async def _watching(run: Run, send: Callable[[str, dict[str, Any]], Awaitable[None]]) -> RunRecord:
+async def _watching(run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]]) -> RunRecord:
     events: asyncio.Queue[Event | None] = asyncio.Queue()
     run.watch(lambda name, data: events.put_nowait((name, data)))
     running = asyncio.create_task(run.execute())

@@ -8,13 +8,13 @@ from collections import OrderedDict
 from dataclasses import dataclass, field, replace
 
 from shunter.engine.language import RequestLanguage
-from shunter.engine.loaded import Program
-from shunter.engine.plan_selector import Course
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
 from shunter.engine.record import RunRecord, Status, StepRecord
-from shunter.engine.request_graph import Layout
-from shunter.engine.snapshot import Trail
-from shunter.engine.steps import Steps
+from shunter.engine.request_graph import RequestGraph
+from shunter.engine.snapshot import RunSnapshot
+from shunter.engine.steps import RunContext
 from shunter.planner.problem import Pick
 from shunter.spec.formats.plans import tier_name
 
@@ -27,38 +27,40 @@ MAX_UNKNOWN_STEPS = 64
 class Session:
     """It keeps the bundle, and so the rollout, that it began with. Only Bypass overrules that."""
 
-    program: Program
-    layout: Layout
+    loaded: LoadedWorkflow
+    request_graph: RequestGraph
     ports: Ports
     record: RunRecord
     mode: str  # planned, shadow or bypass
     began: float
     used_at: float
     picks: dict[str, Pick] = field(default_factory=dict)  # a step that is called again keeps its model
-    _steps: Steps | None = None
-    _trail: Trail | None = None
+    _steps: RunContext | None = None
+    _snapshot: RunSnapshot | None = None
 
     @property
-    def steps(self) -> Steps:
+    def steps(self) -> RunContext:
         """Raises RunError if the run is refused for overload."""
         if self._steps is None:
-            course = Course(self.program, self.layout.route, self.ports.traffic, self.began)
-            self._steps = Steps(self.program, self.ports, course, language=self.record.request_language.tag)
+            selector = PlanSelector(self.loaded, self.request_graph.plan_set, self.ports.traffic, self.began)
+            self._steps = RunContext(
+                self.loaded, self.ports, selector, language=self.record.request_language.tag
+            )
         return self._steps
 
     @property
-    def trail(self) -> Trail:
-        if self._trail is None:
+    def snapshot(self) -> RunSnapshot:
+        if self._snapshot is None:
             started_at = time.time() - (asyncio.get_running_loop().time() - self.began)
-            self._trail = Trail(
-                self.record, self.program, self.began, started_at, {}, part=os.urandom(8).hex()
+            self._snapshot = RunSnapshot(
+                self.record, self.loaded, self.began, started_at, {}, part=os.urandom(8).hex()
             )
-        return self._trail
+        return self._snapshot
 
     def add(self, call: StepRecord, now: float) -> None:
         """Counts a call that has ended towards its step."""
         steps = self.record.steps
-        if call.name in steps or len(steps) < len(self.program.graph.nodes) + MAX_UNKNOWN_STEPS:
+        if call.name in steps or len(steps) < len(self.loaded.graph.nodes) + MAX_UNKNOWN_STEPS:
             steps[call.name] = _joined(steps.get(call.name), call)
         failed = any(step.status is Status.FAILED for step in steps.values())
         self.record.status = Status.FAILED if failed else Status.SUCCEEDED
@@ -66,12 +68,12 @@ class Session:
 
     def would_pick(self, step: str, now: float) -> tuple[Pick, str]:
         """The plan's choice and its tier, with no effect on load or demand."""
-        route, traffic = self.layout.route, self.ports.traffic
-        lanes = {name: traffic.lane(self.program.claims[name]) for name in route.backends}
+        plan_set, traffic = self.request_graph.plan_set, self.ports.traffic
+        flows = {name: traffic.flow(self.loaded.flow_specs[name]) for name in plan_set.backends}
         tier = {
-            name: level for name, lane in lanes.items() if (level := lane.track.pressure(lane, now).level)
+            name: level for name, flow in flows.items() if (level := flow.state.pressure(flow, now).level)
         }
-        return next(route.plans_for(tier))[1][step], tier_name(tier)
+        return next(plan_set.plans_for(tier))[1][step], tier_name(tier)
 
 
 class Sessions:
@@ -88,21 +90,21 @@ class Sessions:
         return session
 
     def begin(
-        self, program: Program, run: str | None, key: str | None, language: RequestLanguage, now: float
+        self, loaded: LoadedWorkflow, run: str | None, key: str | None, language: RequestLanguage, now: float
     ) -> Session:
         """With no `key`, nothing will join it."""
-        layout = program.layouts.get(list(program.graph.outputs), language.tag)
-        records = {name: StepRecord(name) for name in layout.route.tasks}
+        request_graph = loaded.request_graphs.get(list(loaded.graph.outputs), language.tag)
+        records = {name: StepRecord(name) for name in request_graph.plan_set.tasks}
         record = RunRecord(
             run or os.urandom(16).hex(),
-            program.bundle.name,
-            program.release.revision,
-            layout.route.language,
+            loaded.bundle.name,
+            loaded.release.revision,
+            request_graph.plan_set.language,
             records,
             status=Status.SUCCEEDED,
             request_language=language,
         )
-        session = Session(program, layout, self._ports, record, _mode(program, record.id), now, now)
+        session = Session(loaded, request_graph, self._ports, record, _mode(loaded, record.id), now, now)
         if key:
             self._open.pop((record.workflow, key), None)
             self._open[record.workflow, key] = session
@@ -132,10 +134,10 @@ def _joined(earlier: StepRecord | None, call: StepRecord) -> StepRecord:
     return joined
 
 
-def _mode(program: Program, run: str) -> str:
+def _mode(loaded: LoadedWorkflow, run: str) -> str:
     """By a hash of the run's id, so that all routers agree and raising the share moves no run out."""
-    rollout = program.bundle.workflow.rollout
+    rollout = loaded.bundle.workflow.rollout
     if rollout.mode != "Planned":
         return rollout.mode.lower()
-    draw = int.from_bytes(hashlib.sha256(f"{program.bundle.name}/{run}".encode()).digest()[:4]) / 2**32
+    draw = int.from_bytes(hashlib.sha256(f"{loaded.bundle.name}/{run}".encode()).digest()[:4]) / 2**32
     return "planned" if draw * 100 < rollout.percent else "shadow"

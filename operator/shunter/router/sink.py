@@ -22,7 +22,7 @@ def event(data: Any, name: str | None = None) -> bytes:
     return (f"event: {name}\n".encode() if name else b"") + b"data: " + dumps(data) + b"\n\n"
 
 
-class HttpOutlet:
+class HttpSink:
     def __init__(self, request: web.Request) -> None:
         self.headers: dict[str, str] = {}
         self.stream: web.StreamResponse | None = None

@@ -14,13 +14,13 @@ from shunter.spec.kinds.workflow import AgentWorkflow
 
 def overview(catalog: Catalog, now: float) -> Overview:
     tiers, summaries = catalog.tiers(now), catalog.traffic.summaries(now)
-    programs = sorted(catalog.programs.items())
-    models = {name: to.model for _, program in programs for name, to in program.bundle.backends.items()}
+    workflows = sorted(catalog.workflows.items())
+    models = {name: to.model for _, loaded in workflows for name, to in loaded.bundle.backends.items()}
     return Overview(
         backends=[_backend(name, model, summaries.get(name)) for name, model in sorted(models.items())],
         workflows=[
-            WorkflowState(name=name, revision=program.release.revision, tier=tier_name(tiers.get(name, {})))
-            for name, program in programs
+            WorkflowState(name=name, revision=loaded.release.revision, tier=tier_name(tiers.get(name, {})))
+            for name, loaded in workflows
         ],
         warnings=[*_warnings(catalog, now), *catalog.notices],
     )
@@ -42,17 +42,17 @@ def _backend(name: str, model: str, summary: Summary | None) -> BackendState:
 
 def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
     summaries = catalog.traffic.summaries(now)
-    for name, track in sorted(catalog.traffic.tracks.items()):
+    for name, state in sorted(catalog.traffic.states.items()):
         summary, troubles = summaries.get(name), {}
         if summary is None:
             troubles["NoSnapshot"] = "no controller reports its load, so only this router's own calls count"
         elif summary.reason and summary.reason not in UNTROUBLED:
             troubles[summary.reason] = summary.message
-        if track.breaker.ejected:
+        if state.breaker.ejected:
             troubles["Ejected"] = "its calls failed, so it is avoided until one succeeds"
         for reason, message in troubles.items():
             yield Notice(kind=ModelBackend.kind, name=name, reason=reason, message=message)
     for name, message in sorted(catalog.refused.items()):
         yield Notice(kind=AgentWorkflow.kind, name=name, reason="BundleRefused", message=message)
-    for name in sorted({*catalog.awaited, *catalog.existing} - {*catalog.programs, *catalog.refused}):
+    for name in sorted({*catalog.awaited, *catalog.existing} - {*catalog.workflows, *catalog.refused}):
         yield Notice(kind=AgentWorkflow.kind, name=name, reason="NoPlan", message="it has no plan to serve")

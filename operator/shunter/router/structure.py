@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from shunter.engine.ports import Outlet
+from shunter.engine.ports import ResponseSink
 from shunter.models.sse import SseParser
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.schemas import Schema
@@ -26,15 +26,15 @@ def schema_of(body: dict[str, Any]) -> dict[str, Any] | None:
 
 
 class Checked:
-    """Checks the first choice. As an outlet it does so before `[DONE]`, after which no client reads on."""
+    """Checks the first choice. As a sink it does so before `[DONE]`, after which no client reads on."""
 
-    def __init__(self, schema: dict[str, Any], outlet: Outlet) -> None:
-        self._schema, self._outlet = schema, outlet
+    def __init__(self, schema: dict[str, Any], sink: ResponseSink) -> None:
+        self._schema, self._sink = schema, sink
         self._parser, self._parts = SseParser(), list[str]()
         self._stopped = self._exempt = False
 
     def pass_headers(self, headers: Mapping[str, str]) -> None:
-        self._outlet.pass_headers(headers)
+        self._sink.pass_headers(headers)
 
     async def write(self, events: bytes) -> None:
         for data in self._parser.feed(events):
@@ -42,7 +42,7 @@ class Checked:
                 self._check()
             else:
                 self._add(data)
-        await self._outlet.write(events)
+        await self._sink.write(events)
 
     def whole(self, reply: bytes) -> None:
         self._add(reply)

@@ -1,4 +1,4 @@
-"""From a trace's rows, or from nothing, to the arrivals that a rehearsal plays."""
+"""From a trace's rows, or from nothing, to the arrivals that a simulation plays."""
 
 import json
 import math

@@ -1,8 +1,8 @@
-"""One fleet as the controller has it: servers, their lagging metrics, a Ledger and a replica count."""
+"""One fleet as the controller has it: servers, their lagging metrics, a FleetLoad and a replica count."""
 
 from dataclasses import dataclass, replace
 
-from shunter.load.fleet_load import Ledger
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.sample import Sample
 from shunter.load.scaling import DEFAULT_CONCURRENCY
 from shunter.simulation.clock import Clock
@@ -33,7 +33,7 @@ class Fleet:
             assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
             assumed.replica_start_seconds,
         )
-        self.ledger = Ledger(spec.concurrency_per_replica)
+        self.fleet_load = FleetLoad(spec.concurrency_per_replica)
         self.moments: list[Moment] = []
         self._clock = clock
         self._sizer = policies.sizing(scaling) if scaling else None
@@ -46,13 +46,15 @@ class Fleet:
 
     def tick(self) -> None:
         """The controller's round. It reads Prometheus each second, and gets what was last scraped."""
-        servers, ledger, now = self.servers, self.ledger, self._clock.now
+        servers, fleet_load, now = self.servers, self.fleet_load, self._clock.now
         if self._is_read:
-            ledger.ready_replicas = servers.ready
+            fleet_load.ready_replicas = servers.ready
             sample = self._scraped
-            ledger.sample = sample and replace(sample, at=now, partial=(sample.replicas or 0) < servers.ready)
+            fleet_load.sample = sample and replace(
+                sample, at=now, partial=(sample.replicas or 0) < servers.ready
+            )
         if self._sizer:
-            servers.scale(self._sizer(ledger, servers.replicas, now))
+            servers.scale(self._sizer(fleet_load, servers.replicas, now))
         replicas, slots = servers.replicas, servers.ready * servers.concurrency
         self.moments.append(
             Moment(

@@ -1,4 +1,4 @@
-"""A rehearsal's load, tiers, replicas and goodput over time. A run counts at the time that it arrived."""
+"""A simulation's load, tiers, replicas and goodput over time. A run counts at the time that it arrived."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from itertools import cycle
 from statistics import fmean
 
 from shunter.simulation.chart import Panel, Series, draw
-from shunter.simulation.runs import Fate, Outcome
+from shunter.simulation.runs import Fate, RunResult
 from shunter.simulation.world import World
 from shunter.spec.formats.plans import Level
 
@@ -25,11 +25,11 @@ def plot(world: World, title: str) -> str:
     length = int(world.seconds) + 1
     width = math.ceil(length / SLICES)
     spans = [range(start, min(start + width, length)) for start in range(0, length, width)]
-    arrived: list[list[Outcome]] = [[] for _ in spans]
+    arrived: list[list[RunResult]] = [[] for _ in spans]
     for outcome in world.outcomes:
         arrived[min(int(outcome.at) // width, len(spans) - 1)].append(outcome)
 
-    def of_runs(figure: Callable[[Outcome], float]) -> list[float | None]:
+    def of_runs(figure: Callable[[RunResult], float]) -> list[float | None]:
         return [fmean(map(figure, runs)) if runs else None for runs in arrived]
 
     def sliced(seconds: Sequence[int], merge: Callable[[Sequence[int]], float] = max) -> list[float]:
@@ -66,7 +66,7 @@ def plot(world: World, title: str) -> str:
     return draw(title, width * len(spans), panels)
 
 
-def _state(outcome: Outcome) -> str:
+def _state(outcome: RunResult) -> str:
     if outcome.fate is Fate.REFUSED or outcome.tier is None:
         return Fate.REFUSED.value
     return max(Level[part.rpartition("=")[2].upper()] for part in outcome.tier.split(",")).name.lower()

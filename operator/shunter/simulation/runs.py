@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import partial
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.backend_state import Call, Ending
 from shunter.planner.problem import Pick
 from shunter.simulation.clock import Clock
@@ -25,7 +25,7 @@ class Fate(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class RunResult:
     workflow: str
     at: float
     seconds: float
@@ -38,13 +38,13 @@ class Outcome:
 class Script:
     """What all runs of one workflow share. Each asks for every output, in no particular language."""
 
-    def __init__(self, program: Program) -> None:
-        self.program = program
-        self.name = program.bundle.name
-        self.outputs = list(program.graph.outputs)
-        layout = program.layouts.get(self.outputs, None)
-        self.graph, self.route = layout.graph, layout.route
-        self.latencies = {task.name: task.fixed_latency for task in self.route.problem.tasks}
+    def __init__(self, loaded: LoadedWorkflow) -> None:
+        self.loaded = loaded
+        self.name = loaded.bundle.name
+        self.outputs = list(loaded.graph.outputs)
+        request_graph = loaded.request_graphs.get(self.outputs, None)
+        self.graph, self.plan_set = request_graph.graph, request_graph.plan_set
+        self.latencies = {task.name: task.fixed_latency for task in self.plan_set.problem.tasks}
         self.conditions = {
             name: (node.when.source, 1.0 if node.step.probability is None else node.step.probability)
             for name, node in self.graph.nodes.items()
@@ -56,7 +56,7 @@ class Script:
         sigma = math.sqrt(math.log1p(variation**2))
         dice = {source: rng.random() for source, _ in self.conditions.values()}
         return Luck(
-            {step: rng.lognormvariate(-(sigma**2) / 2, sigma) for step in self.route.tasks},
+            {step: rng.lognormvariate(-(sigma**2) / 2, sigma) for step in self.plan_set.tasks},
             {step: dice[source] < chance for step, (source, chance) in self.conditions.items()},
             rng.random(),
         )
@@ -81,14 +81,14 @@ def _waves(node: Node, luck: float) -> list[int]:
     return [min(most, count - done) for done in range(0, count, most)]
 
 
-class Run:
+class SimulatedRun:
     def __init__(
         self,
         script: Script,
         luck: Luck,
         clock: Clock,
         servers: Mapping[str, Servers],
-        report: Callable[[Outcome], None],
+        report: Callable[[RunResult], None],
     ) -> None:
         self._script, self._luck, self._clock, self._servers = script, luck, clock, servers
         self._report = report
@@ -101,11 +101,11 @@ class Run:
 
     def begin(self, steer: Callable[[], Steering]) -> None:
         try:
-            self._course = steer()
+            self._selector = steer()
         except RunError:
             self.end(Fate.REFUSED)
             return
-        if (deadline := self._script.program.deadline) is not None:
+        if (deadline := self._script.loaded.deadline) is not None:
             self._clock.after(deadline, partial(self.end, Fate.LATE))
         self._advance()
 
@@ -119,11 +119,11 @@ class Run:
         ):
             servers.cancel(job)
             if call:
-                call.lane.track.leave(call, Ending.OTHER, now)
+                call.flow.state.leave(call, Ending.OTHER, now)
         quality = self._quality if fate is Fate.ANSWERED else 0.0
         name = self._script.name
         self._report(
-            Outcome(name, self._began, now - self._began, fate, self._tier, quality, self._best_quality)
+            RunResult(name, self._began, now - self._began, fate, self._tier, quality, self._best_quality)
         )
 
     def _advance(self) -> None:
@@ -135,28 +135,28 @@ class Run:
                     demand.open(step)
                 else:
                     self._settle(step)
-            elif step in script.route.tasks:
+            elif step in script.plan_set.tasks:
                 self._ask(step)
             else:
                 self._clock.after(script.latencies.get(step, 0.0), partial(self._go_on, step, []))
         if demand.met:
-            self._tier = self._course.tier
+            self._tier = self._selector.tier
             self.end(Fate.ANSWERED)
 
     def _settle(self, step: str) -> None:
         self._demand.settle(step)
-        self._course.settled(step, self._clock.now)
+        self._selector.settled(step, self._clock.now)
 
     def _ask(self, step: str) -> None:
         try:
-            pick = self._course.choose(step, self._clock.now)
+            pick = self._selector.choose(step, self._clock.now)
         except RunError:
             self.end(Fate.REFUSED)
             return
-        self._tier = self._course.tier
+        self._tier = self._selector.tier
         node, luck = self._script.graph.nodes[step], self._luck
         self._quality *= chance_right(pick, node.times)
-        self._best_quality *= chance_right(self._script.route.normal[step], node.times)
+        self._best_quality *= chance_right(self._script.plan_set.normal[step], node.times)
         # An option that works for longer than it takes has calls side by side.
         work = sum(use.seconds for use in pick.uses) * node.rounds
         width = max(1, round(work / pick.latency)) if pick.latency else 1
@@ -188,7 +188,7 @@ class Run:
             self._send(backend, seconds, answered)
 
     def _send(self, backend: str, seconds: float, answered: Callable[[], None]) -> None:
-        clock, servers, lane = self._clock, self._servers[backend], self._course.lanes.get(backend)
+        clock, servers, flow = self._clock, self._servers[backend], self._selector.flows.get(backend)
         job = Job(seconds)
 
         def wake(go: bool) -> None:
@@ -200,13 +200,13 @@ class Run:
         def ended() -> None:
             del self._open[job]
             if call:
-                call.lane.track.leave(call, Ending.ANSWERED, clock.now)
+                call.flow.state.leave(call, Ending.ANSWERED, clock.now)
             answered()
 
-        call = Call(lane, wake) if lane else None
+        call = Call(flow, wake) if flow else None
         self._open[job], job.on_end = (servers, call), ended
         if call:
-            job.first_token_seconds = call.lane.claim.pace.first_token_seconds
-            job.on_first_token = lambda: call.lane.track.start(call, clock.now)
-        if call is None or call.lane.track.enter(call, clock.now):
+            job.first_token_seconds = call.flow.spec.pace.first_token_seconds
+            job.on_first_token = lambda: call.flow.state.start(call, clock.now)
+        if call is None or call.flow.state.enter(call, clock.now):
             servers.submit(job)

@@ -1,14 +1,14 @@
-"""What a rehearsal is given: arrivals, assumptions, and the policies that it tries."""
+"""What a simulation is given: arrivals, assumptions, and the policies that it tries."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from shunter.engine.loaded import Program
-from shunter.engine.plan_selector import Course
-from shunter.engine.plan_set import Route
-from shunter.load.backend_state import Lane
-from shunter.load.fleet_load import Ledger
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.plan_selector import PlanSelector
+from shunter.engine.plan_set import PlanSet
+from shunter.load.backend_state import FlowQueue
+from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import Policy, Replicas, Scaler
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Pick
@@ -31,10 +31,10 @@ class Assumptions:
 
 
 class Steering(Protocol):
-    """The part of a Course that a run uses. A call to a backend with no lane goes straight to it."""
+    """The part of a PlanSelector that a run uses. A call to a backend with no flow goes straight to it."""
 
     @property
-    def lanes(self) -> Mapping[str, Lane]: ...
+    def flows(self) -> Mapping[str, FlowQueue]: ...
 
     @property
     def tier(self) -> str: ...
@@ -44,18 +44,18 @@ class Steering(Protocol):
     def settled(self, step: str, now: float) -> None: ...
 
 
-Sizer = Callable[[Ledger, Replicas, float], int]  # asked each second for one fleet's replica count
+Sizer = Callable[[FleetLoad, Replicas, float], int]  # asked each second for one fleet's replica count
 
 
 def by_demand(scaling: Scaling) -> Sizer:
     scaler, policy = Scaler(), Policy.of(scaling)
-    return lambda ledger, replicas, now: scaler.recommend(policy, ledger, replicas, now).replicas
+    return lambda fleet_load, replicas, now: scaler.recommend(policy, fleet_load, replicas, now).replicas
 
 
 @dataclass(frozen=True)
 class Policies:
     """Shunter's own, unless a benchmark puts a rival's in their place."""
 
-    steering: Callable[[Program, Route, Traffic, float], Steering] = Course
+    steering: Callable[[LoadedWorkflow, PlanSet, Traffic, float], Steering] = PlanSelector
     sizing: Callable[[Scaling], Sizer] = by_demand
     routers_poll: bool = True

@@ -1,4 +1,4 @@
-"""The figures of a finished rehearsal."""
+"""The figures of a finished simulation."""
 
 import math
 from collections import Counter
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from shunter.simulation.fleet import Fleet, Moment
-from shunter.simulation.runs import Fate, Outcome
+from shunter.simulation.runs import Fate, RunResult
 from shunter.simulation.world import World
 
 
@@ -27,7 +27,7 @@ class Service:
     tiers: dict[str, int]
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> "Service":
+    def of(cls, outcomes: Sequence[RunResult]) -> "Service":
         answered = [outcome for outcome in outcomes if outcome.fate is Fate.ANSWERED]
         fates = Counter(outcome.fate for outcome in outcomes)
         seconds = sorted(outcome.seconds for outcome in answered)

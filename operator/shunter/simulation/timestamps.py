@@ -42,7 +42,7 @@ def is_moment(text: str) -> bool:
     return bool(_MOMENT.fullmatch(text))
 
 
-def read_instants(texts: Sequence[str], unit: float | None) -> Instants:
+def read_timestamps(texts: Sequence[str], unit: float | None) -> Instants:
     """`unit` is the seconds in one unit of a plain number, if the heading says."""
     numeric = bool(_NUMBER.fullmatch(texts[0]))
     for at, text in enumerate(texts):

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from shunter.runtime.errors import FatalError
-from shunter.simulation.timestamps import DAY, Unreadable, is_moment, looks_like_time, read_instants
+from shunter.simulation.timestamps import DAY, Unreadable, is_moment, looks_like_time, read_timestamps
 from shunter.spec.manifests import tables
 from shunter.spec.manifests.tables import DELIMITERS, HEADING_WITHIN
 
@@ -70,22 +70,22 @@ def read_trace(path: str) -> list[Row]:
         _check_row(f"{path}:{number}", cells, layout)
     texts = [" ".join(cells[column] for column in layout.time) for _, cells in lines]
     try:
-        instants = read_instants(texts, layout.unit)
+        timestamps = read_timestamps(texts, layout.unit)
     except Unreadable as error:
         raise FatalError(f'{path}:{lines[error.at][0]}: "{texts[error.at][:60]}" {error}') from None
-    moment = None if instants.absolute else next(filter(is_moment, lines[0][1]), None)
+    moment = None if timestamps.absolute else next(filter(is_moment, lines[0][1]), None)
     if moment and not _plain(names[layout.time[0]]).startswith("arriv"):  # the numbers may be latencies
         raise FatalError(
             f'{path}:{lines[0][0]}: "{texts[0]}" or "{moment}" may be the arrival; name its column "arrival"'
         )
-    first = min(instants.seconds)
-    origin = first if instants.absolute or first > 3600 else 0.0
+    first = min(timestamps.seconds)
+    origin = first if timestamps.absolute or first > 3600 else 0.0
     rows = [
         Row(round(seconds - origin, 6), None if layout.workflow is None else cells[layout.workflow], number)
-        for seconds, (number, cells) in zip(instants.seconds, lines, strict=True)
+        for seconds, (number, cells) in zip(timestamps.seconds, lines, strict=True)
     ]
     rows.sort(key=lambda row: row.at)
-    _check_span(path, rows, int(origin), unit_is_assumed=not instants.absolute and layout.unit is None)
+    _check_span(path, rows, int(origin), unit_is_assumed=not timestamps.absolute and layout.unit is None)
     return rows
 
 

@@ -4,12 +4,12 @@ import random
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.fleets import group
 from shunter.load.traffic import Traffic
 from shunter.simulation.clock import Clock
 from shunter.simulation.fleet import Fleet
-from shunter.simulation.runs import Fate, Outcome, Run, Script
+from shunter.simulation.runs import Fate, RunResult, Script, SimulatedRun
 from shunter.simulation.setting import Arrival, Assumptions, Policies
 from shunter.spec.formats.load import LoadSnapshot
 from shunter.spec.kinds.backend import ModelBackend
@@ -23,7 +23,7 @@ class World:
 
     def __init__(
         self,
-        programs: Sequence[Program],
+        workflows: Sequence[LoadedWorkflow],
         backends: Iterable[ModelBackend],
         arrivals: Sequence[Arrival],
         assumed: Assumptions,
@@ -31,14 +31,14 @@ class World:
     ) -> None:
         self.clock = clock = Clock()
         self.arrivals = arrivals
-        self.outcomes: list[Outcome] = []
+        self.outcomes: list[RunResult] = []
         self.fleets: dict[str, Fleet] = {}  # by backend; those that name the same servers share one
         self._policies = policies = policies or Policies()
         self._variation = assumed.variation
-        self._scripts = {script.name: script for script in map(Script, programs)}
+        self._scripts = {script.name: script for script in map(Script, workflows)}
         self._luck = random.Random(f"runs {assumed.seed}")
         self._next = 0
-        self._running: dict[int, Run] = {}
+        self._running: dict[int, SimulatedRun] = {}
 
         phases = random.Random(f"phases {assumed.seed}")
         for members in group(backends).values():
@@ -50,7 +50,7 @@ class World:
         self._servers = {name: fleet.servers for name, fleet in self.fleets.items()}
         self._routers = [Traffic(random.Random(f"{at} {assumed.seed}")) for at in range(assumed.routers)]
         for at, traffic in enumerate(self._routers if policies.routers_poll else ()):
-            traffic.keep_only(claim for program in programs for claim in program.claims.values())
+            traffic.keep_only(spec for loaded in workflows for spec in loaded.flow_specs.values())
             clock.after(0.0, partial(self._poll, at))  # routers were there before the trace began
             clock.every(POLL_SECONDS, partial(self._poll, at), phases.uniform(0, POLL_SECONDS))
         if arrivals:
@@ -78,17 +78,19 @@ class World:
         script = self._scripts[self.arrivals[number].workflow]
         traffic = self._routers[int(self._luck.random() * len(self._routers))]
         luck = script.draw(self._luck, self._variation)
-        run = self._running[number] = Run(script, luck, clock, self._servers, partial(self._ended, number))
-        run.begin(partial(self._policies.steering, script.program, script.route, traffic, clock.now))
+        run = self._running[number] = SimulatedRun(
+            script, luck, clock, self._servers, partial(self._ended, number)
+        )
+        run.begin(partial(self._policies.steering, script.loaded, script.plan_set, traffic, clock.now))
 
-    def _ended(self, number: int, outcome: Outcome) -> None:
+    def _ended(self, number: int, outcome: RunResult) -> None:
         del self._running[number]
         self.outcomes.append(outcome)
 
     def _poll(self, router: int) -> None:
         traffic, now, views = self._routers[router], self.clock.now, {}
         for backend, usage in traffic.usage(now).items():
-            ledger, name = self.fleets[backend].ledger, f"{router}/{backend}"
-            ledger.report(name, "", usage, now)
-            views[backend] = ledger.view(name, now)
+            fleet_load, name = self.fleets[backend].fleet_load, f"{router}/{backend}"
+            fleet_load.report(name, "", usage, now)
+            views[backend] = fleet_load.view(name, now)
         traffic.absorb(LoadSnapshot(taken_at=now, backends=views), now)

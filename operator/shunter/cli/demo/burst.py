@@ -34,9 +34,9 @@ async def ride_out_burst(console: Console, run: Callable[[], Awaitable[Run]]) ->
         after.append(await later(HOLD_SECONDS / 4))
     phases = {"burst": during, "after": after}
     rows = [
-        (phase, str(len(alike)), *course, alike[0]["tierReason"])
+        (phase, str(len(alike)), *selector, alike[0]["tierReason"])
         for phase, runs in phases.items()
-        for course, group in groupby(runs, _course)
+        for selector, group in groupby(runs, _selector)
         for alike in [list(group)]
     ]
     indented(console, table(("when", "runs", "tier", "reply on", "why"), rows))
@@ -57,5 +57,5 @@ def _may_be_normal(run: asyncio.Future[Run]) -> bool:
     return not run.done() or (run.exception() is None and run.result()["tier"] == NORMAL)
 
 
-def _course(run: Run) -> tuple[str, str]:
+def _selector(run: Run) -> tuple[str, str]:
     return run["tier"], next(step["backend"] for step in run["steps"] if step["name"] == "reply")

@@ -4,21 +4,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from shunter.engine.http_ports import http_ports
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.preview import preview
-from shunter.engine.run import Run
+from shunter.engine.run import Executor
 from shunter.models.secrets import local_secrets
 from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
 from shunter.spec.errors import RunError
 
 
-async def run_once(program: Program, body: Any, secrets: Mapping[tuple[str, str], str]) -> dict[str, Any]:
+async def run_once(
+    loaded: LoadedWorkflow, body: Any, secrets: Mapping[tuple[str, str], str]
+) -> dict[str, Any]:
     async with http_ports(local_secrets(secrets)) as ports:
         try:
             if (asked := parse_run_request(body)).dry_run:
-                return preview(program, asked)
-            run = Run(program, asked, ports)
+                return preview(loaded, asked)
+            run = Executor(loaded, asked, ports)
         except RunError as error:
             return failure_body(error)
         record = await run.execute()

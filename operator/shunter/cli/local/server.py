@@ -13,7 +13,7 @@ from shunter.cli.local.recording import recording_here
 from shunter.collector.pages import add_page
 from shunter.controller.monitoring.monitor import Monitor
 from shunter.controller.monitoring.readers import Readers
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
@@ -78,18 +78,18 @@ class LocalServer:
 
     async def reload(self) -> None:
         self._stamp = self._stamp_files()
-        programs, self._backends, workspace, namespace = await asyncio.to_thread(self._compile)
+        workflows, self._backends, workspace, namespace = await asyncio.to_thread(self._compile)
         self._profiles = workspace.among(workspace.manifests.profiles, namespace)
         self._models = workspace.models(namespace)
         self._secrets.clear()
         self._secrets.update(workspace.secrets(namespace))
         self.catalog.declare({backend.name: Endpoint.of(backend.spec) for backend in self._backends})
-        for program in programs:
-            self.catalog.put(program)
-        self.catalog.keep_only({program.bundle.name for program in programs})
+        for loaded in workflows:
+            self.catalog.put(loaded)
+        self.catalog.keep_only({loaded.bundle.name for loaded in workflows})
         self.catalog.synced = True
 
-    def _compile(self) -> tuple[list[Program], list[ModelBackend], Workspace, str]:
+    def _compile(self) -> tuple[list[LoadedWorkflow], list[ModelBackend], Workspace, str]:
         workspace = Workspace.read(self._paths, self._namespace)
         workflows = workspace.among(workspace.manifests.workflows, self._namespace)
         namespace = workspace.sole_namespace(
@@ -101,8 +101,7 @@ class LocalServer:
             backend.model_copy(update={"metadata": backend.metadata.model_copy(update={"namespace": _HERE})})
             for backend in workspace.among(workspace.manifests.backends, namespace)
         ]
-        programs = workspace.programs(workflows)
-        return programs, backends, workspace, namespace
+        return workspace.load(workflows), backends, workspace, namespace
 
     async def _follow_load(self) -> None:
         """Does for this router what its poll of the controller does in a cluster."""

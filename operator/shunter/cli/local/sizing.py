@@ -1,4 +1,4 @@
-"""Rehearses the user's own manifests, and says what had to be assumed about them."""
+"""Simulates the user's own manifests, and says what had to be assumed about them."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 from rich.console import Console
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.workspace import Workspace
 from shunter.load.fleets import group
 from shunter.load.scaling import DEFAULT_CONCURRENCY
@@ -28,20 +28,20 @@ FASTEST_BURST = 100.0  # runs a second, for workflows that hardly use a model
 SHOWN_TIERS = 5
 
 
-def rehearse(
+def simulate(
     workspace: Workspace, trace: str | None, rate_scale: float, assumed: Assumptions
 ) -> tuple[World, dict[str, Any]]:
-    """The finished rehearsal and its report."""
+    """The finished simulation and its report."""
     workflows = workspace.workflows()
     used = {name for workflow in workflows for name in workflow.spec.backends}
     visible = workspace.among(workspace.manifests.backends, workspace.sole_namespace(workflows))
     backends = [backend for backend in visible if backend.name in used]
-    programs = workspace.programs(workflows)
+    loaded = workspace.load(workflows)
     assumed = replace(assumed, replicas=_by_owner(assumed.replicas, backends))
     names = [workflow.name for workflow in workflows]
-    notes = list(dict.fromkeys(_notes(programs, backends)))
+    notes = list(dict.fromkeys(_notes(loaded, backends)))
     if trace is None:
-        capacity = _capacity(programs, World(programs, backends, [], assumed))
+        capacity = _capacity(loaded, World(loaded, backends, [], assumed))
         played = arrivals.burst(names, capacity * rate_scale)
     else:
         rows = read_trace(trace)
@@ -52,7 +52,7 @@ def rehearse(
             )
     if not played:
         raise FatalError("no arrival is left at this rate; raise --rate-scale")
-    world = World(programs, backends, played, assumed).play()
+    world = World(loaded, backends, played, assumed).play()
     return world, {
         "simulated": True,
         "trace": trace,
@@ -120,20 +120,20 @@ def _by_owner(replicas: Mapping[str, int], backends: Sequence[ModelBackend]) -> 
     return {owners[name]: count for name, count in replicas.items()}
 
 
-def _capacity(programs: Sequence[Program], world: World) -> float:
+def _capacity(workflows: Sequence[LoadedWorkflow], world: World) -> float:
     """Runs a second at which the normal plans fill some fleet's first replicas."""
     busy = dict.fromkeys(world.fleets.values(), 0.0)
-    for program in programs:
-        for pick in Script(program).route.normal.values():
+    for loaded in workflows:
+        for pick in Script(loaded).plan_set.normal.values():
             for use in pick.uses:
-                busy[world.fleets[use.backend]] += pick.chance * use.seconds / len(programs)
+                busy[world.fleets[use.backend]] += pick.chance * use.seconds / len(workflows)
     rates = (
         max(1, f.servers.ready) * f.servers.concurrency / seconds for f, seconds in busy.items() if seconds
     )
     return min(min(rates, default=math.inf), FASTEST_BURST)
 
 
-def _notes(programs: Sequence[Program], backends: Sequence[ModelBackend]) -> Iterator[str]:
+def _notes(workflows: Sequence[LoadedWorkflow], backends: Sequence[ModelBackend]) -> Iterator[str]:
     for owner, *_ in group(backends).values():
         spec = owner.spec
         if spec.concurrency_per_replica is None:
@@ -143,15 +143,15 @@ def _notes(programs: Sequence[Program], backends: Sequence[ModelBackend]) -> Ite
                 "no scaling, so its count is fixed, and" if spec.scaling is None else "no gpusPerReplica, so"
             )
             yield f"{owner.name} has {lack} a replica is counted as one GPU"
-    for program in programs:
-        for step, menu in program.bundle.menus_in(None).items():
+    for loaded in workflows:
+        for step, menu in loaded.bundle.menus_in(None).items():
             options = [option for option in menu if not option.standby]
             if any(option.accuracy is None for option in options):
-                yield f"{program.bundle.name}/{step} has no Profile, so it is counted as always right"
+                yield f"{loaded.bundle.name}/{step} has no Profile, so it is counted as always right"
             if any(option.seconds_are_assumed for option in options):
-                yield f"{program.bundle.name}/{step} has a guessed length, for lack of speed or outputTokens"
-        for name, node in program.graph.nodes.items():
-            yield from (f"{program.bundle.name}/{name} {omitted}" for omitted in _omissions(node.step))
+                yield f"{loaded.bundle.name}/{step} has a guessed length, for lack of speed or outputTokens"
+        for name, node in loaded.graph.nodes.items():
+            yield from (f"{loaded.bundle.name}/{name} {omitted}" for omitted in _omissions(node.step))
 
 
 def _omissions(step: Step) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Keeps a Ledger for each fleet, fed by its metrics and by routers' reports, on the event loop's clock.
+"""Keeps a FleetLoad for each fleet, fed by its metrics and by routers' reports, on the event loop's clock.
 
 Each fleet is polled by a task of its own, so one that hangs delays no other.
 """
@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from shunter.controller.monitoring.readers import Readers, Reading
-from shunter.load.fleet_load import REPORT_SECONDS, Ledger
+from shunter.load.fleet_load import REPORT_SECONDS, FleetLoad
 from shunter.load.fleets import Address, FleetKey, Place, group
 from shunter.load.meter import Meter, Unknown
 from shunter.load.presets import PRESETS
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 class Fleet:
     def __init__(self, backends: list[ModelBackend]) -> None:
         self.backends = backends
-        self.ledger = Ledger()
+        self.fleet_load = FleetLoad()
         self.reading: Reading | None = None  # None until the first poll has ended
         self.read_for: ModelBackend | None = None  # the owner as it was when that poll began
 
@@ -61,7 +61,7 @@ class Monitor:
                 self._polls[key] = asyncio.create_task(self._poll_forever(self.fleets[key]))
             fleet = self.fleets[key]
             fleet.backends = members
-            fleet.ledger.concurrency = fleet.owner.spec.concurrency_per_replica
+            fleet.fleet_load.concurrency = fleet.owner.spec.concurrency_per_replica
         self._by_backend = {
             (backend.namespace, backend.name): fleet
             for fleet in self.fleets.values()
@@ -81,8 +81,8 @@ class Monitor:
         for name, fleet in fleets.items():
             reporter = f"{namespace}/{name}/{router}"  # a router may know one fleet by two names
             if counted:
-                fleet.ledger.report(reporter, namespace, usage[name], now)
-            views[name] = fleet.ledger.view(reporter, now)
+                fleet.fleet_load.report(reporter, namespace, usage[name], now)
+            views[name] = fleet.fleet_load.view(reporter, now)
         summaries = {name: self._summary(fleet, namespace, now) for name, fleet in fleets.items()}
         return LoadSnapshot(taken_at=time.time(), backends=views, summaries=summaries)
 
@@ -92,14 +92,14 @@ class Monitor:
         await asyncio.gather(*polls, return_exceptions=True)
 
     def _summary(self, fleet: Fleet, namespace: str, now: float) -> Summary:
-        ledger, problem = fleet.ledger, fleet.reading.problem if fleet.reading else None
+        fleet_load, problem = fleet.fleet_load, fleet.reading.problem if fleet.reading else None
         own = fleet.owner.namespace == namespace  # another tenant's queries and pods are not to be seen
         return Summary(
             source=self.readers.source_of(fleet.owner.spec),
-            running=ledger.sample.running if ledger.sample else None,
-            waiting=ledger.sample.waiting if ledger.sample else None,
-            demand=ledger.demand(now),
-            ready_replicas=ledger.ready_replicas,
+            running=fleet_load.sample.running if fleet_load.sample else None,
+            waiting=fleet_load.sample.waiting if fleet_load.sample else None,
+            demand=fleet_load.demand(now),
+            ready_replicas=fleet_load.ready_replicas,
             reason=problem.reason if problem else None,
             message=str(problem or "") if own else "a ModelBackend in another namespace reads this fleet",
         )
@@ -128,7 +128,7 @@ class Monitor:
                 log.exception("cannot read the load of %s/%s", owner.namespace, owner.name)
                 reading = Reading(problem=Unknown("reading failed; Shunter's log has the cause"))
             _log_change(owner, fleet.reading, reading)
-            fleet.reading, fleet.read_for, fleet.ledger.sample = reading, owner, reading.sample
+            fleet.reading, fleet.read_for, fleet.fleet_load.sample = reading, owner, reading.sample
             await asyncio.sleep(max(POLL_SECONDS / 10, began + POLL_SECONDS - clock()))
 
 

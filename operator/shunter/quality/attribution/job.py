@@ -30,7 +30,7 @@ class Limits:
 
 
 @dataclass
-class Outcome:
+class JobReport:
     attributions: dict[str, Attribution] = field(default_factory=dict)  # by run
     postponed: list[str] = field(default_factory=list)
     calls: int = 0
@@ -49,8 +49,8 @@ class Job:
         self._server, self._attributor, self._limits = server, attributor, limits
         self._yielding = False
 
-    async def work(self) -> Outcome:
-        limits, outcome, clock = self._limits, Outcome(), asyncio.get_running_loop().time
+    async def work(self) -> JobReport:
+        limits, outcome, clock = self._limits, JobReport(), asyncio.get_running_loop().time
         share = min(limits.calls, limits.calls_per_run)
         try:
             async with asyncio.timeout(limits.seconds) as time:
@@ -72,7 +72,7 @@ class Job:
             outcome.stopped_by = "traffic" if self._yielding else "time"
         return outcome
 
-    async def _settle(self, lease: Lease, budget: Budget, outcome: Outcome) -> None:
+    async def _settle(self, lease: Lease, budget: Budget, outcome: JobReport) -> None:
         fields = {"run": lease.run, "workflow": lease.workflow}
         outcome.postponed.append(lease.run)
         try:

@@ -17,7 +17,7 @@ from shunter.spec.graph.templates import Scope
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseRun:
     """What a run gave. Its fields are part of the resume file's format."""
 
     reply: Mapping[str, Any]  # as the runs route answers
@@ -32,7 +32,7 @@ class Grader:
     def __init__(self, graph: Graph, detector: Detector | None) -> None:
         self._graph, self._detector, self._labels = graph, detector, Labels(graph)
 
-    def grade(self, case: Case, outcome: Outcome) -> CaseResult:
+    def grade(self, case: Case, outcome: CaseRun) -> CaseResult:
         """It blocks while tests run."""
         example, reply, outputs = case.example, outcome.reply, self._graph.outputs
         checks = [c for c in (*checks_for(example.expected), *example.checks) if c.layer != "semantic"]
@@ -85,7 +85,7 @@ class Grader:
             if name and nodes[name].step.llm
         }
 
-    def value_of(self, subject: str, outcome: Outcome) -> Any:
+    def value_of(self, subject: str, outcome: CaseRun) -> Any:
         """Raises LookupError if the run did not show it."""
         if subject in outcome.outputs:
             return outcome.outputs[subject]
@@ -93,7 +93,7 @@ class Grader:
             subject = self._labels.plain_sources[subject]
         return outcome.values[subject]
 
-    def _mark(self, check: Check, case: Case, outcome: Outcome) -> Mark | None:
+    def _mark(self, check: Check, case: Case, outcome: CaseRun) -> Mark | None:
         try:
             value = self.value_of(check.subject, outcome)
         except LookupError:
@@ -109,7 +109,7 @@ class Grader:
             return Mark(1)
         return found
 
-    def _compares_equal(self, subject: str, example: Example, outcome: Outcome) -> bool:
+    def _compares_equal(self, subject: str, example: Example, outcome: CaseRun) -> bool:
         """As when profiling, a label may be just the part of an answer that its step compares."""
         node = self._graph.nodes.get(self._labels.owners.get(subject, ""))
         if not (node and node.parts.get("compare") and subject in example.expected):
@@ -136,7 +136,7 @@ class Grader:
                 score = float(status == "succeeded")
             yield StepResult(name=name, score=score, backend=ran[name].get("backend"))
 
-    def _consistency(self, case: Case, outcome: Outcome) -> Iterable[LanguageResult]:
+    def _consistency(self, case: Case, outcome: CaseRun) -> Iterable[LanguageResult]:
         wanted, prose = case.example.language_of("output"), case.example.prose
         for name, value in outcome.outputs.items():
             if self._detector and wanted and (name in prose if prose is not None else text_in(value)):
@@ -150,7 +150,7 @@ def _weighted(marked: Sequence[tuple[Check, Mark]]) -> float | None:
     return round(sum(check.weight * found.score for check, found in marked) / total, 9) if marked else None
 
 
-def _was_not_asked_for(check: Check, outcome: Outcome) -> bool:
+def _was_not_asked_for(check: Check, outcome: CaseRun) -> bool:
     """A model is asked only for the fields that something reads."""
     entry: Mapping[str, Any] = next((s for s in outcome.reply["steps"] if s["name"] == check.subject), {})
     return bool(entry.get("fields")) and not set(check.of.split(".")[1:2]) & set(entry["fields"])

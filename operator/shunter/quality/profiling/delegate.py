@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Completion, McpCall, Ports, ToolCall, ToolDescription
-from shunter.engine.run import Run, RunRequest
+from shunter.engine.run import Executor, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.quality.profiling.calls import Calls, Withheld
@@ -45,24 +45,26 @@ class _Guarded:
 class Delegate:
     def __init__(self, sources: Sources, graph: Graph, calls: Calls) -> None:
         self._sources, self._graph, self._calls = sources, graph, calls
-        self._programs: dict[str, Program] = {}
+        self._workflows: dict[str, LoadedWorkflow] = {}
 
     async def __call__(self, node: Node, scope: Scope) -> Any:
         name, guarded = node.step.name, _Guarded(self._calls, node.step)
-        if name not in self._programs:
-            self._programs[name] = self._program_for(name)
-        program = self._programs[name]
+        if name not in self._workflows:
+            self._workflows[name] = self._loaded_for(name)
+        loaded = self._workflows[name]
         given = {
             step: entry["output"]
             for step, entry in scope.steps.items()
-            if step in program.graph.nodes and step not in scope.skipped
+            if step in loaded.graph.nodes and step not in scope.skipped
         }
-        record = await Run(program, RunRequest(scope.inputs, given=given), Ports(guarded, guarded)).execute()
+        record = await Executor(
+            loaded, RunRequest(scope.inputs, given=given), Ports(guarded, guarded)
+        ).execute()
         if record.error:
             raise record.error
         return record.outputs["result"]
 
-    def _program_for(self, name: str) -> Program:
+    def _loaded_for(self, name: str) -> LoadedWorkflow:
         """The workflow cut down to that step and those behind it, with no Profile and no limits."""
         wanted, workflow = self._graph.above([name]), self._sources.workflow
         steps = [step for step in workflow.spec.steps if step.name in wanted]
@@ -77,6 +79,8 @@ class Delegate:
         }
         cut = workflow.model_copy(update={"spec": workflow.spec.model_copy(update=changes)})
         try:
-            return Program(compile_workflow(replace(self._sources, workflow=cut, profiles=()), 0).release)
+            return LoadedWorkflow(
+                compile_workflow(replace(self._sources, workflow=cut, profiles=()), 0).release
+            )
         except SpecError as error:
             raise RunError(Code.WORKFLOW_NOT_READY, f"it cannot be run alone: {error}") from None

@@ -130,8 +130,10 @@ class Profiler:
                 break
 
         # A fault in a way that was not taken would change nothing, and pass for harmless.
-        ways = {name: node.step.one_of[0] for name, node in self._graph.nodes.items() if node.step.one_of}
-        taken = cut(self._graph, ways).behind(self._graph.outputs)
+        alternatives = {
+            name: node.step.one_of[0] for name, node in self._graph.nodes.items() if node.step.one_of
+        }
+        taken = cut(self._graph, alternatives).behind(self._graph.outputs)
         undeclared = (step for step in ran if step in taken and self._graph.nodes[step].step.impact is None)
         await self._each("impact", [(s, t) for s in undeclared for t in ran[s][:IMPACT_SAMPLES]], inject)
 

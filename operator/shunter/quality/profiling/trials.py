@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from shunter.engine.ports import Completion
-from shunter.engine.prompt import Answer, Question
+from shunter.engine.prompt import Answer, Prompt
 from shunter.engine.record import StepRecord
 from shunter.engine.verifiers import Panel, Verdict, verify
 from shunter.quality.profiling.calls import Calls, is_models_fault
@@ -63,7 +63,7 @@ async def try_choice(
         trial.escalated = True  # even if the partner then fails
         return True
 
-    question = Question(node, scope, consult, lambda call: calls.look_up(call, step, is_check=True))
+    question = Prompt(node, scope, consult, lambda call: calls.look_up(call, step, is_check=True))
     try:
         panel = Panel(choice.backend, choice.partners, may_escalate, language)
         trial.answer, verdict = await verify(choice.verifier, question, panel)

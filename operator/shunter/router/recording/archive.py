@@ -5,8 +5,8 @@ from typing import Protocol
 
 from aiohttp import web
 
-from shunter.engine.loaded import Program
-from shunter.engine.snapshot import Trail
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.snapshot import RunSnapshot
 from shunter.spec.formats import trajectory
 
 _ROUTES = (
@@ -24,10 +24,10 @@ _ROUTES = (
 
 
 class Archive(Protocol):
-    def captures(self, program: Program) -> bool:
+    def captures(self, loaded: LoadedWorkflow) -> bool:
         """Whether the content of this workflow's runs is kept."""
 
-    def add(self, trail: Trail) -> None:
+    def add(self, snapshot: RunSnapshot) -> None:
         """Never waits and never fails."""
 
     async def fetch(self, route: str, run: str) -> bytes:

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from shunter.engine.loaded import Program
-from shunter.engine.snapshot import Trail
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.snapshot import RunSnapshot
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.recording.content import scrubber
@@ -25,11 +25,11 @@ class Collected:
         self._recorder, self._catalog, self._metrics, self._shared = recorder, catalog, metrics, shared
         self._link = recorder.outbox.link
 
-    def captures(self, program: Program) -> bool:
-        return self._recorder.captures(program)
+    def captures(self, loaded: LoadedWorkflow) -> bool:
+        return self._recorder.captures(loaded)
 
-    def add(self, trail: Trail) -> None:
-        self._recorder.add(trail)
+    def add(self, snapshot: RunSnapshot) -> None:
+        self._recorder.add(snapshot)
 
     async def fetch(self, route: str, run: str) -> bytes:
         status, body = await self._call("GET", path_of(route, run))
@@ -53,14 +53,14 @@ class Collected:
 
     async def _feedback(self, run: str, feedback: Any) -> tuple[int, bytes]:
         ok, before = parse_feedback(feedback), orjson.loads(await self.fetch(RUN_PATH, run))
-        program, expected = self._catalog.programs.get(before["workflow"]), None
-        if program and "content" in before and feedback.get("expected"):
-            scrub = scrubber(program.bundle.workflow.capture, self._recorder.secrets_of(program), {})
+        loaded, expected = self._catalog.workflows.get(before["workflow"]), None
+        if loaded and "content" in before and feedback.get("expected"):
+            scrub = scrubber(loaded.bundle.workflow.capture, self._recorder.secrets_of(loaded), {})
             expected = rewritten(feedback["expected"], scrub)
         reply = await self._link.call(
             "POST", path_of(FEEDBACK_PATH, run), dumps({"ok": ok, "expected": expected})
         )
-        if program and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
+        if loaded and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
             self._metrics.feedback.labels(before["workflow"], str(ok).lower()).inc()
         return reply
 

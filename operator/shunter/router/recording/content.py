@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from shunter.engine.ports import McpCall, ToolCall
-from shunter.engine.snapshot import Trail
+from shunter.engine.snapshot import RunSnapshot
 from shunter.models.secrets import redact
 from shunter.models.sse import SseParser
 from shunter.router.recording.outline import Json
@@ -21,9 +21,9 @@ MIN_HIDDEN = 3  # a shorter value of an input is replaced only where it is that 
 MAX_HIDDEN = 1000
 
 
-def with_content(run: Json, trail: Trail, secrets: Collection[str]) -> bytes:
-    """`run` is the trail's outline."""
-    capture, record, scope = trail.program.bundle.workflow.capture, trail.record, trail.scope
+def with_content(run: Json, snapshot: RunSnapshot, secrets: Collection[str]) -> bytes:
+    """`run` is the snapshot's outline."""
+    capture, record, scope = snapshot.loaded.bundle.workflow.capture, snapshot.record, snapshot.scope
     whole: Json = {"inputs": scope.inputs, "outputs": record.outputs} if scope else {}
     if record.error:
         whole["error"] = str(record.error)
@@ -37,8 +37,8 @@ def with_content(run: Json, trail: Trail, secrets: Collection[str]) -> bytes:
             content["call"] = _call(step.call)
         if scope and name in scope.steps:
             content["output"] = scope.steps[name]["output"]
-        elif name in trail.exchanges:
-            content["prompt"], reply = trail.exchanges[name]
+        elif name in snapshot.exchanges:
+            content["prompt"], reply = snapshot.exchanges[name]
             content["output"] = _said(reply)
         if "errorCode" in entry and record.error and f'step "{name}"' in whole["error"]:
             content["error"] = whole["error"]

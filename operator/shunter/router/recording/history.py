@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
-from shunter.engine.loaded import Program
-from shunter.engine.snapshot import Trail
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.snapshot import RunSnapshot
 from shunter.router.metrics import Metrics
 from shunter.router.recording.outline import outline
 from shunter.router.requests import parse_feedback, read_json
@@ -19,7 +19,7 @@ MAX_STEPS = 20_000
 
 @dataclass(slots=True)
 class _Entry:
-    trail: Trail
+    snapshot: RunSnapshot
     size: int
     ok: bool | None = None  # by its caller's feedback
 
@@ -30,19 +30,19 @@ class History:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._steps = 0
 
-    def captures(self, program: Program) -> bool:
+    def captures(self, loaded: LoadedWorkflow) -> bool:
         return False
 
-    def add(self, trail: Trail) -> None:
-        record = trail.record
+    def add(self, snapshot: RunSnapshot) -> None:
+        record = snapshot.record
         for step in record.steps.values():
             step.messages = step.call = None
-        if trail.scope:
+        if snapshot.scope:
             error = record.error and RunError(record.error.code, "")
-            trail.record, trail.scope = replace(record, outputs={}, error=error), None
+            snapshot.record, snapshot.scope = replace(record, outputs={}, error=error), None
         if before := self._entries.pop(record.id, None):
             self._steps -= before.size
-        self._entries[record.id] = _Entry(trail, len(record.steps), before.ok if before else None)
+        self._entries[record.id] = _Entry(snapshot, len(record.steps), before.ok if before else None)
         self._steps += len(record.steps)
         while len(self._entries) > MAX_RUNS or (self._steps > MAX_STEPS and len(self._entries) > 1):
             self._steps -= self._entries.popitem(last=False)[1].size
@@ -50,9 +50,9 @@ class History:
     async def fetch(self, route: str, run: str) -> bytes:
         entry = self._find(run)
         if route == BUNDLE_PATH:
-            return entry.trail.program.release.text.encode()
+            return entry.snapshot.loaded.release.text.encode()
         feedback = None if entry.ok is None else Feedback(ok=entry.ok)
-        trajectory = Trajectory.model_validate(outline(entry.trail)).judged(feedback)
+        trajectory = Trajectory.model_validate(outline(entry.snapshot)).judged(feedback)
         return trajectory.model_dump_json(exclude_none=True).encode()
 
     async def answer(self, route: str, request: web.Request) -> web.Response:
@@ -62,7 +62,7 @@ class History:
             ok = parse_feedback(await read_json(request))
             entry = self._find(request.match_info["id"])
             if entry.ok != ok:
-                self._metrics.feedback.labels(entry.trail.record.workflow, str(ok).lower()).inc()
+                self._metrics.feedback.labels(entry.snapshot.record.workflow, str(ok).lower()).inc()
             entry.ok = ok
         return web.Response(
             body=await self.fetch(route, request.match_info["id"]), content_type="application/json"

@@ -3,33 +3,33 @@
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.record import Status, StepRecord
-from shunter.engine.snapshot import Trail
+from shunter.engine.snapshot import RunSnapshot
 from shunter.spec.graph.graph import Node
 from shunter.spec.kinds.duration import seconds
 
 Json = dict[str, Any]
 
-_DECLARED: WeakKeyDictionary[Program, dict[str, Json]] = WeakKeyDictionary()
+_DECLARED: WeakKeyDictionary[LoadedWorkflow, dict[str, Json]] = WeakKeyDictionary()
 
 
-def outline(trail: Trail) -> Json:
-    record, program = trail.record, trail.program
-    if (declared := _DECLARED.get(program)) is None:
-        declared = _DECLARED[program] = {
-            name: _declared(name, node) for name, node in program.graph.nodes.items()
+def outline(snapshot: RunSnapshot) -> Json:
+    record, loaded = snapshot.record, snapshot.loaded
+    if (declared := _DECLARED.get(loaded)) is None:
+        declared = _DECLARED[loaded] = {
+            name: _declared(name, node) for name, node in loaded.graph.nodes.items()
         }
     steps, cost, code = [], 0.0, record.error.code if record.error else None
     for name, step in record.steps.items():
-        entry = declared[name].copy() if name in declared else _added(name, trail.nodes.get(name))
+        entry = declared[name].copy() if name in declared else _added(name, snapshot.nodes.get(name))
         if "oneOf" in entry:
             del entry["oneOf"]
-            if name in trail.nodes:
-                entry["reads"] = trail.nodes[name].parents
+            if name in snapshot.nodes:
+                entry["reads"] = snapshot.nodes[name].parents
         entry["status"] = step.status
         if step.began is not None:
-            cost += _note_work(entry, step, trail.began)
+            cost += _note_work(entry, step, snapshot.began)
         if step.status is Status.FAILED:
             entry["errorCode"] = step.error_code
             code = code or step.error_code
@@ -40,18 +40,18 @@ def outline(trail: Trail) -> Json:
         "workflow": record.workflow,
         "revision": record.revision,
         "status": record.status,
-        "startedAt": round(trail.started_at, 6),
+        "startedAt": round(snapshot.started_at, 6),
         "seconds": round(record.seconds, 4),
         "cost": cost,
         "tier": record.tier,
-        "demanded": trail.demanded,
+        "demanded": snapshot.demanded,
         "steps": steps,
     }
-    retention = program.bundle.workflow.capture.retention
+    retention = loaded.bundle.workflow.capture.retention
     for key, value in (
         ("errorCode", code),
         ("tierReason", record.tier_reason),
-        ("language", trail.language),
+        ("language", snapshot.language),
         ("planLanguage", record.language),
         ("failedChecks", record.failed_checks),
         ("repairs", record.repairs),
@@ -62,8 +62,8 @@ def outline(trail: Trail) -> Json:
             run[key] = value
     if record.avoided_steps:
         run["avoided"] = {"steps": record.avoided_steps, "cost": record.avoided_cost}
-    if trail.part:
-        run |= {"byApplication": True, "part": trail.part, "sequence": max(1, trail.sequence)}
+    if snapshot.part:
+        run |= {"byApplication": True, "part": snapshot.part, "sequence": max(1, snapshot.sequence)}
     return run
 
 

@@ -6,8 +6,8 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, suppress
 
-from shunter.engine.loaded import Program
-from shunter.engine.snapshot import Trail
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.snapshot import RunSnapshot
 from shunter.models.http import new_session
 from shunter.models.secrets import Secrets
 from shunter.router.catalog import Catalog
@@ -38,27 +38,27 @@ class Recorder:
         """`content` holds for workflows that do not say."""
         self.outbox = outbox
         self._catalog, self._secrets, self._content = catalog, secrets, content
-        self._waiting: OrderedDict[tuple[str, str | None], Trail] = OrderedDict()
+        self._waiting: OrderedDict[tuple[str, str | None], RunSnapshot] = OrderedDict()
         self._announced: dict[str, float] = {}  # by revision, when it was last published
         self._seen_secrets: set[str] = set()  # a value that was just rotated out is still secret
         self._due = asyncio.Event()
         self._packing = asyncio.Lock()
 
-    def captures(self, program: Program) -> bool:
-        wanted = program.bundle.workflow.capture.content
+    def captures(self, loaded: LoadedWorkflow) -> bool:
+        wanted = loaded.bundle.workflow.capture.content
         return self._content if wanted is None else wanted
 
-    def add(self, trail: Trail) -> None:
+    def add(self, snapshot: RunSnapshot) -> None:
         if len(self._waiting) >= MAX_WAITING:
             self.outbox.spool.drop(1, "backlog")
             return
-        self._waiting[trail.record.id, trail.part] = trail
+        self._waiting[snapshot.record.id, snapshot.part] = snapshot
         if len(self._waiting) == BATCH_RUNS:
             self._due.set()
 
-    def secrets_of(self, program: Program) -> list[str]:
+    def secrets_of(self, loaded: LoadedWorkflow) -> list[str]:
         """The values of the Secrets that the workflow names, and of all others read before."""
-        bundle, seen = program.bundle, self._seen_secrets
+        bundle, seen = loaded.bundle, self._seen_secrets
         keys = (to.api_key_secret_ref for to in bundle.backends.values() if to.api_key_secret_ref)
         for ref in (*secret_refs(bundle.workflow, ()), *keys):
             with suppress(RunError):
@@ -105,28 +105,28 @@ class Recorder:
             self._announced.pop(self.outbox.missing.pop(), None)
         if len(self._announced) > MAX_RELEASES:
             self._announced.clear()
-        for program in list(self._catalog.programs.values()):
-            yield from self._announce(program.release)
-        secrets: dict[Program, list[str]] = {}
+        for loaded in list(self._catalog.workflows.values()):
+            yield from self._announce(loaded.release)
+        secrets: dict[LoadedWorkflow, list[str]] = {}
         for _ in range(len(self._waiting)):
-            trail = self._waiting.popitem(last=False)[1]
-            program = trail.program
-            yield from self._announce(program.release)
-            trail.sequence += 1
+            snapshot = self._waiting.popitem(last=False)[1]
+            loaded = snapshot.loaded
+            yield from self._announce(loaded.release)
+            snapshot.sequence += 1
             try:
-                if self.captures(program):
-                    if program not in secrets:
-                        secrets[program] = self.secrets_of(program)
-                    line = with_content(outline(trail), trail, secrets[program])
+                if self.captures(loaded):
+                    if loaded not in secrets:
+                        secrets[loaded] = self.secrets_of(loaded)
+                    line = with_content(outline(snapshot), snapshot, secrets[loaded])
                 else:
-                    line = dumps(outline(trail))
+                    line = dumps(outline(snapshot))
             except Exception:  # one odd run must not end all recording
-                log.exception("cannot record run %s", trail.record.id)
+                log.exception("cannot record run %s", snapshot.record.id)
                 self.outbox.spool.drop(1, "rejected")
                 continue
             finally:
-                if trail.part:
-                    _release_content(trail)
+                if snapshot.part:
+                    _release_content(snapshot)
             if len(line) > MAX_BATCH_BYTES - 1024:
                 self.outbox.spool.drop(1, "too_large")
             else:
@@ -138,10 +138,10 @@ class Recorder:
             yield dumps({"bundle": release.text}), 0
 
 
-def _release_content(trail: Trail) -> None:
+def _release_content(snapshot: RunSnapshot) -> None:
     """An application's run stays open for minutes. The collector keeps the content that it was sent."""
-    trail.exchanges.clear()
-    for step in trail.record.steps.values():
+    snapshot.exchanges.clear()
+    for step in snapshot.record.steps.values():
         step.messages = None
 
 

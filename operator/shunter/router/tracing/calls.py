@@ -10,7 +10,7 @@ import aiohttp
 from opentelemetry.trace import Span, SpanKind
 from yarl import URL
 
-from shunter.engine.ports import Completion, Forwarding, Models, Outlet, Relay, Relayed, StreamingModels
+from shunter.engine.ports import Completion, Forwarding, Models, Relay, Relayed, ResponseSink, StreamingModels
 from shunter.router.tracing import names
 from shunter.router.tracing.spans import PROPAGATOR, TracedSpans, note
 from shunter.spec.formats.bundle import Endpoint
@@ -49,11 +49,11 @@ class TracedCalls:
         )
 
     async def forward(
-        self, endpoint: Endpoint, request: Forwarding, outlet: Outlet, started: Started
+        self, endpoint: Endpoint, request: Forwarding, sink: ResponseSink, started: Started
     ) -> Relayed:
         operation = names.PASSED.get(request.path, request.path.strip("/"))
         with self._span(operation, endpoint, started) as (span, timed):
-            relayed = await self._relay.forward(endpoint, request, outlet, timed)
+            relayed = await self._relay.forward(endpoint, request, sink, timed)
             if reasons := _FINISH_REASON.findall(relayed.body or relayed.tail):
                 span.set_attribute(names.FINISH_REASONS, [reason.decode() for reason in reasons])
             _note_usage(span, relayed)

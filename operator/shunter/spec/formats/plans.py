@@ -89,5 +89,5 @@ class Goal(Record):
 
     outputs: list[str]
     language: str | None = None
-    ways: dict[str, str] = Field({})  # the step that each `oneOf` takes
+    alternatives: dict[str, str] = Field({}, alias="ways")  # the step that each `oneOf` takes
     plans: list[int | None]  # for each of the bundle's tiers, the index of its plan; None means refuse

@@ -11,9 +11,9 @@ from shunter.spec.kinds.step import Step
 _OWN_OUTPUT = re.compile(r"(?<![\w.])(?:output|response)\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
 
 
-def cut(graph: Graph, ways: Mapping[str, str], supplied: Collection[str] = ()) -> Graph:
+def cut(graph: Graph, alternatives: Mapping[str, str], supplied: Collection[str] = ()) -> Graph:
     """`ways` gives the step that each `oneOf` takes."""
-    changed = {name: _taking(graph.nodes[name], way) for name, way in ways.items()}
+    changed = {name: _taking(graph.nodes[name], way) for name, way in alternatives.items()}
     for name in supplied:
         step = Step.model_construct(name=name, value=True)
         changed[name] = Node(step, None, {}, None, Reads(), Reads(), supplied=True)

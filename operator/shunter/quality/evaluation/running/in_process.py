@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from shunter.engine.loaded import Program
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Completion, Ports, Tools
-from shunter.engine.run import Run
+from shunter.engine.run import Executor
 from shunter.engine.workspace import Workspace
-from shunter.quality.evaluation.scoring import Outcome
+from shunter.quality.evaluation.scoring import CaseRun
 from shunter.quality.profiling.calls import Calls
 from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
@@ -36,7 +36,7 @@ class InProcess:
             self.require_backend(backend)
             alone = [_all_on(workflow, backend) for workflow in workspace.manifests.workflows]
             workspace = replace(workspace, manifests=replace(workspace.manifests, workflows=alone))
-        self._workspace, self._programs = workspace, dict[str, Program]()
+        self._workspace, self._workflows = workspace, dict[str, LoadedWorkflow]()
         self.names = [workflow.name for workflow in workspace.workflows()]
 
     def require_backend(self, name: str) -> None:
@@ -44,23 +44,23 @@ class InProcess:
             raise FatalError(f'the files hold no ModelBackend "{name}"{suggestion(name, self.endpoints)}')
 
     def release(self, workflow: str) -> Release:
-        if workflow not in self._programs:
-            (self._programs[workflow],) = self._workspace.programs(self._workspace.workflows(workflow))
-        return self._programs[workflow].release
+        if workflow not in self._workflows:
+            (self._workflows[workflow],) = self._workspace.load(self._workspace.workflows(workflow))
+        return self._workflows[workflow].release
 
     def model_of(self, backend: str) -> str | None:
         return self.endpoints[backend].model
 
-    async def run(self, workflow: str, body: Mapping[str, Any]) -> Outcome:
+    async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         # Each run has traffic of its own, so that our own queue is not taken for load and changes no plan.
         try:
-            run = Run(
-                self._programs[workflow], parse_run_request(body), Ports(_Models(self.calls), self.tools)
+            run = Executor(
+                self._workflows[workflow], parse_run_request(body), Ports(_Models(self.calls), self.tools)
             )
         except RunError as error:
-            return Outcome(failure_body(error))
+            return CaseRun(failure_body(error))
         record = await run.execute()
-        return Outcome(failure_body(record.error, record) if record.error else record.to_json(), run.values)
+        return CaseRun(failure_body(record.error, record) if record.error else record.to_json(), run.values)
 
     async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
         reply = await self.calls.ask(backend, request, _PATIENT)

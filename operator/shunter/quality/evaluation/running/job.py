@@ -9,7 +9,7 @@ from shunter.engine.detector import Detector
 from shunter.quality.evaluation.judge import judge
 from shunter.quality.evaluation.results import CaseResult, Judgement
 from shunter.quality.evaluation.running.target import OUTAGES, Target
-from shunter.quality.evaluation.scoring import Grader, Outcome
+from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.suite import Case, Suite
 from shunter.quality.profiling.journal import Journal
 from shunter.quality.profiling.profiler import Progress
@@ -74,10 +74,10 @@ class Job:
 
         return [line for lines in await self._each("cases", self._suite.cases, one) for line in lines]
 
-    async def _grade(self, case: Case, outcome: Outcome) -> CaseResult:
+    async def _grade(self, case: Case, outcome: CaseRun) -> CaseResult:
         return await asyncio.to_thread(self._graders[case.workflow].grade, case, outcome)
 
-    async def _outcome(self, case: Case, given: Mapping[str, Any]) -> Outcome:
+    async def _outcome(self, case: Case, given: Mapping[str, Any]) -> CaseRun:
         example = case.example
         body = {"inputs": dict(example.inputs), "language": example.language, "given": dict(given)}
         key = "run " + digest([self._setting, self._target.release(case.workflow).revision, case.id, body])
@@ -89,9 +89,9 @@ class Job:
             if error.get("code") in OUTAGES and MID_ANSWER not in error["message"]:
                 raise FatalError(f"{case.id}: {error['message']}")
             self._journal.add(key, asdict(outcome))
-        return Outcome(**self._journal.entries[key])
+        return CaseRun(**self._journal.entries[key])
 
-    async def _judgements(self, case: Case, outcome: Outcome, backend: str) -> list[Judgement]:
+    async def _judgements(self, case: Case, outcome: CaseRun, backend: str) -> list[Judgement]:
         async def ask(request: dict[str, Any]) -> str:
             model = self._target.model_of(backend)
             key = "verdict " + digest([self._setting, backend, model, request])

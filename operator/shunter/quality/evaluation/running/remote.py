@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import aiohttp
 
-from shunter.quality.evaluation.scoring import Outcome
+from shunter.quality.evaluation.scoring import CaseRun
 from shunter.runtime.errors import FatalError
 from shunter.spec import data
 from shunter.spec.formats import trajectory
@@ -49,13 +49,13 @@ class Remote:
         known = (release.bundle.backends.get(backend) for release in self._releases.values())
         return next((endpoint.model for endpoint in known if endpoint), None)
 
-    async def run(self, workflow: str, body: Mapping[str, Any]) -> Outcome:
+    async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         status, reply = await self._send("POST", f"/v1/workflows/{quote(workflow, safe='')}/runs", body)
         if status in (401, 403, 404) or ("steps" not in reply and "error" not in reply):
             raise self._refusal(status, reply)
         if reply.get("revision", revision := self._releases[workflow].revision) != revision:
             raise FatalError(f'the router\'s plan of "{workflow}" has changed, and a report is of one plan')
-        return Outcome(reply, await self._values(reply["id"]) if "id" in reply else {})
+        return CaseRun(reply, await self._values(reply["id"]) if "id" in reply else {})
 
     async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
         status, reply = await self._send("POST", "/v1/chat/completions", {**request, "model": backend})

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
-from shunter.quality.evaluation.scoring import Outcome
+from shunter.quality.evaluation.scoring import CaseRun
 from shunter.spec.errors import Code
 from shunter.spec.formats.bundle import Release
 
@@ -28,7 +28,7 @@ class Target(Protocol):
     def model_of(self, backend: str) -> str | None:
         """None if it cannot be seen from here."""
 
-    async def run(self, workflow: str, body: Mapping[str, Any]) -> Outcome:
+    async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         """`body` is that of the runs route."""
 
     async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
