@@ -15,7 +15,7 @@ spec:
         url: http://ci/test
         method: POST
         body: {commit: "{{ inputs.commit }}", suites: "{{ fields or ['unit', 'integration'] }}"}
-        idempotent: true
+        readOnly: true
         expectedLatency: 4m
       timeout: 20m
       cache: {ttl: 1h}

@@ -10,9 +10,9 @@ spec:
     - {name: question, schema: {type: string}}
   tools:
     - name: search
-      mcp: {url: "http://127.0.0.1:8300/mcp", tool: search, idempotent: true}
+      mcp: {url: "http://127.0.0.1:8300/mcp", tool: search, readOnly: true}
     - name: read
-      mcp: {url: "http://127.0.0.1:8300/mcp", tool: read, idempotent: true}
+      mcp: {url: "http://127.0.0.1:8300/mcp", tool: read, readOnly: true}
   steps:
     - name: queries
       outputSchema:
@@ -31,7 +31,7 @@ spec:
         url: http://127.0.0.1:8300/mcp
         tool: search
         arguments: {query: "{{ item }}"}
-        idempotent: true
+        readOnly: true
         expectedLatency: 100ms
       cache: {ttl: 10m}
     - name: answer

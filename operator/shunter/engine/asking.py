@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shunter.engine.dispatch import dispatch
@@ -152,7 +152,7 @@ class Asking:
         return await self._aside(lambda: self.steps.ports.tools.describe(call))
 
     async def _run_check(self, call: ToolCall) -> Any:
-        return await self._aside(lambda: self.steps.ports.tools.call(replace(call, repeatable=True)))
+        return await self._aside(lambda: self.steps.ports.tools.call(call))
 
     async def _aside(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A harmless call, under the step's timeout and retries but not counted among its tries."""

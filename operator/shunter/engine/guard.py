@@ -8,14 +8,8 @@ from shunter.engine.ports import Completion, McpCall, Ports, ToolCall, ToolDescr
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.base import SecretKeyRef
-from shunter.spec.kinds.tools import Http, Mcp
+from shunter.spec.kinds.tools import Effect
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
-
-
-def is_side_effect(call: Http | Mcp | ToolCall | McpCall) -> bool:
-    """An idempotent write is safe to retry at once. Sent later, or with other values, it is a new write."""
-    writes = isinstance(call, Http | ToolCall) and call.method in ("PUT", "PATCH", "DELETE")
-    return writes or not call.repeatable
 
 
 class ReplayAllowlist:
@@ -78,9 +72,9 @@ class Guard:
         return await self._ports.tools.describe(call)
 
     def _admit(self, call: ToolCall | McpCall) -> None:
-        if is_side_effect(call):
+        if call.effect is not Effect.READ:
             self.withheld = True
-            message = "a replay sends no PUT, PATCH or DELETE, and no call that is not idempotent"
+            message = "a replay sends only reads: a GET, a HEAD, or a call marked readOnly"
             raise RunError(Code.REPLAY_STOPPED, message, had_no_effect=True)
         self._check(call)
 

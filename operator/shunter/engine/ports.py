@@ -9,7 +9,8 @@ from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
 from shunter.spec.errors import RunError
 from shunter.spec.formats.bundle import Endpoint
-from shunter.spec.kinds.tools import SecretHeader
+from shunter.spec.kinds.base import SecretHeader
+from shunter.spec.kinds.tools import Effect
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class ToolCall:
     headers: Mapping[str, str]
     secret_headers: Sequence[SecretHeader]
     body: bytes | None
-    repeatable: bool
+    effect: Effect
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class McpCall:
     arguments: Mapping[str, Any]
     secret_headers: Sequence[SecretHeader]
     fields: Sequence[str] | None  # the only fields of the result that are wanted
-    repeatable: bool
+    effect: Effect
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """One model step's question, in the forms in which verifiers put it. It does not care who answers."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from shunter.engine.model_step import model_output, model_request
@@ -104,9 +104,8 @@ class Prompt:
             if check and check.expression and not parts["expression"].value(scope):
                 return f"it does not satisfy: {check.expression}"
             if check and check.http:
-                accepted(
-                    parts["check"], await self._call_tool(tool_call(parts["check"], check.http, scope)), scope
-                )
+                call = replace(tool_call(parts["check"], check.http, scope), effect=check.effect)
+                accepted(parts["check"], await self._call_tool(call), scope)
         except TemplateError as error:
             return f"checking it {error}"
         except RunError as error:

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
-from shunter.engine.guard import is_side_effect
 from shunter.spec.formats.trajectory import Trajectory
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, templates_in
+from shunter.spec.kinds.tools import Effect
 
 _ABSENT = object()
 
@@ -35,7 +35,7 @@ class RecordedOutputs:
         if "." in name:  # the step that added it has run again, so this may be another of the same name
             known = succeeded = False
         unchanged = self._reads_the_same(node, scope)
-        if call and is_side_effect(call) and not node.step.grow:
+        if call and call.effect is not Effect.READ and not node.step.grow:
             (self.reused if known and unchanged else self.withheld).append(name)
             if not known:
                 scope.skipped.add(name)  # so that its fields read as none

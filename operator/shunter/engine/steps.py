@@ -21,7 +21,7 @@ from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import Step
-from shunter.spec.kinds.tools import Http, Mcp
+from shunter.spec.kinds.tools import Effect, Http, Mcp
 
 
 @dataclass(slots=True)
@@ -90,7 +90,7 @@ class RunContext:
         self, step: Step, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope, record: StepRecord
     ) -> Any:
         call, tools = outgoing(parts, tool, scope), self.ports.tools
-        record.call, effect = call, int(not call.repeatable)
+        record.call, effect = call, int(call.effect is Effect.WRITE)
 
         async def attempt() -> Any:
             self.stop_if_over()

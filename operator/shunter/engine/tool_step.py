@@ -24,7 +24,7 @@ def outgoing(parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope) -> ToolCa
     written = parts.get("arguments")
     arguments = scope.local.get("arguments", {}) if written is None else evaluate(written, scope)
     return McpCall(
-        tool.url, tool.tool, arguments, tool.secret_headers, scope.local.get("fields"), tool.repeatable
+        tool.url, tool.tool, arguments, tool.secret_headers, scope.local.get("fields"), tool.effect
     )
 
 
@@ -40,7 +40,7 @@ def tool_call(parts: Mapping[str, Any], http: Http, scope: Scope) -> ToolCall:
         headers[FIELDS_HEADER] = ",".join(map(_percent_encoded, fields))
     media = next((value.lower() for name, value in headers.items() if name.lower() == "content-type"), "json")
     body = None if http.body is None else _body(parts["body"], media, scope)
-    return ToolCall(http.method, url, headers, http.secret_headers, body, http.repeatable)
+    return ToolCall(http.method, url, headers, http.secret_headers, body, http.effect)
 
 
 def accepted(parts: Mapping[str, Any], response: Any, scope: Scope) -> Any:

@@ -12,6 +12,7 @@ from shunter.models import http
 from shunter.models.secrets import Secrets, redact
 from shunter.spec.data import loads
 from shunter.spec.errors import Code
+from shunter.spec.kinds.tools import Effect
 
 
 class ToolClient:
@@ -40,7 +41,7 @@ class ToolClient:
         )
         server = http.server_of(call.url)
         try:
-            async with (self._pooled if call.repeatable else self._fresh).request(
+            async with (self._fresh if call.effect is Effect.WRITE else self._pooled).request(
                 call.method,
                 URL(call.url, encoded=True),
                 data=call.body,

@@ -23,6 +23,7 @@ from shunter.engine.tools.mcp_wire import Wire
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
 from shunter.spec.errors import Code, RunError
+from shunter.spec.kinds.tools import Effect
 
 FIELDS_KEY = "shunter.dev/fields"
 MAX_PAGES = 100
@@ -59,7 +60,7 @@ class Sessions:
             raise _failure(error, wire, sent=False) from None
 
     async def use(self, call: McpCall, listing: Listing, offer: Offer) -> Any:
-        wire, sent = self._wire(call, self._pooled if call.repeatable else self._fresh), False
+        wire, sent = self._wire(call, self._fresh if call.effect is Effect.WRITE else self._pooled), False
         meta: Any = {FIELDS_KEY: list(call.fields)} if call.fields else None
 
         async def send(client: Client) -> types.CallToolResult:
@@ -79,7 +80,7 @@ class Sessions:
             raise failure from None
         if result.is_error:
             # A server says this of a crash halfway too, so it proves nothing about effects.
-            doubt = "" if call.repeatable else ", and may have acted"
+            doubt = ", and may have acted" if call.effect is Effect.WRITE else ""
             detail = _excerpt(text_of(result), wire)
             raise RunError(Code.TOOL_REJECTED, f'tool "{call.tool}" reported an error{doubt}: {detail}')
         return output_of(result, offer, wire.secrets)

@@ -19,6 +19,7 @@ from shunter.quality.profiling.journal import Journal
 from shunter.spec.errors import MID_ANSWER, Code, RunError
 from shunter.spec.formats.bundle import Endpoint, digest
 from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.tools import Effect
 
 TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its speed includes no queue
 
@@ -73,11 +74,6 @@ def is_models_fault(error: RunError) -> bool:
     return error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED) or MID_ANSWER in str(error)
 
 
-def is_harmless(method: str, repeatable: bool) -> bool:
-    """Safe to repeat is not enough: a PUT, a DELETE or an upsert by POST acts the first time."""
-    return repeatable and method in ("GET", "HEAD")
-
-
 class Calls:
     def __init__(
         self,
@@ -107,9 +103,8 @@ class Calls:
             self.replies[backend][key] = Reply(**value)
         return self.replies[backend][key]
 
-    async def look_up(self, call: ToolCall, step: Step, *, is_check: bool = False) -> Any:
-        """A check has no side effect by definition, whatever its method."""
-        if not is_check and not is_harmless(call.method, call.repeatable):
+    async def look_up(self, call: ToolCall, step: Step) -> Any:
+        if call.effect is not Effect.READ:
             raise Withheld
 
         async def send() -> Any:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from shunter.quality.profiling.calls import is_harmless
 from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.tools import Effect
 
 
 def is_simple(step: Step) -> bool:
@@ -14,7 +14,7 @@ def is_simple(step: Step) -> bool:
 
 def may_act(step: Step) -> bool:
     """MCP has no methods, so nothing shows that one of its tools only reads."""
-    return bool(step.mcp or (step.http and not is_harmless(step.http.method, step.http.repeatable)))
+    return bool(step.mcp or (step.http and step.http.effect is not Effect.READ))
 
 
 def backends_for(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:
@@ -36,8 +36,7 @@ def may_use(step: Step, verifier: str) -> bool:
         return False
     if verifier != "check":
         return True
-    http = llm.check.http if llm.check else None
-    if http and (http.method in ("PUT", "PATCH", "DELETE") or http.idempotent is False):
+    if llm.check and llm.check.effect is not Effect.READ:
         return False
     return llm.check is not None or step.output_schema is not None
 

@@ -63,7 +63,7 @@ async def try_choice(
         trial.escalated = True  # even if the partner then fails
         return True
 
-    question = Prompt(node, scope, consult, lambda call: calls.look_up(call, step, is_check=True))
+    question = Prompt(node, scope, consult, lambda call: calls.look_up(call, step))
     try:
         panel = Panel(choice.backend, choice.partners, may_escalate, language)
         trial.answer, verdict = await verify(choice.verifier, question, panel)

@@ -8,7 +8,7 @@ from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.templates import Template
 from shunter.spec.kinds.problems import FieldPath, suggestion
 from shunter.spec.kinds.step import Llm, Step
-from shunter.spec.kinds.tools import Http, Mcp, Tool
+from shunter.spec.kinds.tools import Effect, Http, Mcp, Tool
 
 _HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
 _TRANSPORT_HEADERS = ("content-length", "transfer-encoding", "connection")
@@ -47,7 +47,9 @@ def _check_combinations(reader: Reader, step: Step, path: FieldPath, owner: str)
         reader.report((*path, used[1]), f"{owner} has both {used[0]} and {used[1]}; use two steps")
     elif used and (step.workflow or step.one_of):
         reader.report((*path, used[0]), f"{owner} cannot use {used[0]} with workflow or oneOf")
-    if step.cache and not (step.call.repeatable if step.call else step.llm and not step.llm.tools):
+    if step.cache and not (
+        step.call.effect is not Effect.WRITE if step.call else step.llm and not step.llm.tools
+    ):
         reader.report(
             (*path, "cache"), f"{owner} cannot be cached: only idempotent calls and models with no tools can"
         )

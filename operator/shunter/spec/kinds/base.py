@@ -131,6 +131,16 @@ class SecretKeyRef(ApiModel):
     )
 
 
+class SecretHeader(ApiModel):
+    """A header whose value comes from a Secret."""
+
+    name: str = Field(max_length=256, pattern=r"^[A-Za-z0-9_-]+$", description="Name of the header.")
+    prefix: str = Field(
+        "", max_length=64, pattern=r"^[ -~]*$", description='Text before the value, such as `"Bearer "`.'
+    )
+    secret_key_ref: SecretKeyRef = Field(description="Where the value is.")
+
+
 class Metadata(ApiModel):
     """The part of an object's metadata that Shunter reads."""
 

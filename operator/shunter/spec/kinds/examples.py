@@ -18,7 +18,7 @@ spec:
         url: http://orders/lookup
         method: POST
         body: {id: "{{ inputs.order_id }}"}
-        idempotent: true
+        readOnly: true
     - name: reply
       llm: {skill: write, prompt: "Answer {{ inputs.message }} using {{ steps.order.output }}"}
   outputs:

@@ -8,9 +8,17 @@ from typing import Any, get_args
 from pydantic.fields import FieldInfo
 
 from shunter.spec.kinds.backend import ServerUrl
-from shunter.spec.kinds.base import Identifier, Language, Metadata, ObjectName, SecretKeyRef, Skill
+from shunter.spec.kinds.base import (
+    Identifier,
+    Language,
+    Metadata,
+    ObjectName,
+    SecretHeader,
+    SecretKeyRef,
+    Skill,
+)
 from shunter.spec.kinds.duration import Duration
-from shunter.spec.kinds.tools import Http, SecretHeader
+from shunter.spec.kinds.tools import Http
 
 
 def _pattern(source: Any) -> str:

@@ -20,7 +20,7 @@ from shunter.spec.kinds.base import (
 )
 from shunter.spec.kinds.duration import Duration
 from shunter.spec.kinds.language import normalise
-from shunter.spec.kinds.tools import Http, Mcp
+from shunter.spec.kinds.tools import Effect, Http, Mcp
 
 Prompt = Annotated[str, Field(min_length=1, max_length=262_144)]
 
@@ -33,6 +33,11 @@ class Check(ApiModel):
         None,
         description="A call with no side effect, such as a test run. The answer passes unless rejected.",
     )
+
+    @property
+    def effect(self) -> Effect:
+        """A check is always safe to repeat, and is a read unless its call says otherwise."""
+        return Effect.IDEMPOTENT_WRITE if self.http and self.http.declares_a_write else Effect.READ
 
 
 class Llm(ApiModel):

@@ -1,5 +1,6 @@
 """Calls to tools, as steps and as what a model may be given."""
 
+from enum import Enum, auto
 from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue
@@ -11,7 +12,8 @@ from shunter.spec.kinds.base import (
     Expression,
     Identifier,
     JsonSchema,
-    SecretKeyRef,
+    Rule,
+    SecretHeader,
     Unique,
 )
 from shunter.spec.kinds.duration import Duration
@@ -19,18 +21,25 @@ from shunter.spec.kinds.duration import Duration
 ShortTemplate = Annotated[str, Field(max_length=8192)]
 
 
-class SecretHeader(ApiModel):
-    """A header whose value comes from a Secret."""
+class Effect(Enum):
+    """What a call to a tool does. Only a read is sent by a replay or by the profiler."""
 
-    name: str = Field(max_length=256, pattern=r"^[A-Za-z0-9_-]+$", description="Name of the header.")
-    prefix: str = Field(
-        "", max_length=64, pattern=r"^[ -~]*$", description='Text before the value, such as `"Bearer "`.'
-    )
-    secret_key_ref: SecretKeyRef = Field(description="Where the value is.")
+    READ = auto()
+    IDEMPOTENT_WRITE = auto()  # safe to retry at once; sent later, or with other values, it is a new write
+    WRITE = auto()  # never retried or abandoned once it may have been sent
 
 
 class Http(ApiModel):
     """A call to a tool."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] "
+            "&& (!has(self.idempotent) || self.idempotent))",
+            lambda self: not (self.read_only and self.declares_a_write),
+            "readOnly does not go with PUT, PATCH, DELETE or idempotent: false",
+        ),
+    )
 
     url: str = Field(
         max_length=8192,
@@ -51,6 +60,10 @@ class Http(ApiModel):
         None,
         description="Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.",
     )
+    read_only: bool = Field(
+        False,
+        description="Whether a POST changes nothing, so that retries, replays and the profiler may send it.",
+    )
     rejected_when: Expression | None = Field(
         None,
         description="Expression over `response`. If true, the tool rejected its arguments and did nothing, "
@@ -59,8 +72,14 @@ class Http(ApiModel):
     expected_latency: Duration | None = Field(None, description="Typical time of the call, for the planner.")
 
     @property
-    def repeatable(self) -> bool:
-        return self.method in ("GET", "HEAD") if self.idempotent is None else self.idempotent
+    def declares_a_write(self) -> bool:
+        return self.method in ("PUT", "PATCH", "DELETE") or self.idempotent is False
+
+    @property
+    def effect(self) -> Effect:
+        if not self.declares_a_write and (self.read_only or self.method != "POST"):
+            return Effect.READ
+        return Effect.IDEMPOTENT_WRITE if self.idempotent else Effect.WRITE
 
 
 class Mcp(ApiModel):
@@ -76,6 +95,11 @@ class Mcp(ApiModel):
         [], description="Headers whose values come from Secrets."
     )
     idempotent: bool = Field(False, description="Whether the call is safe to repeat or abandon.")
+    read_only: bool = Field(
+        False,
+        description="Whether the tool changes nothing, so that retries, "
+        "replays and the profiler may send it.",
+    )
     rejected_when: Expression | None = Field(
         None,
         description="Expression over `response`. If true, the tool rejected its arguments and did nothing.",
@@ -83,8 +107,10 @@ class Mcp(ApiModel):
     expected_latency: Duration | None = Field(None, description="Typical time of the call, for the planner.")
 
     @property
-    def repeatable(self) -> bool:
-        return self.idempotent
+    def effect(self) -> Effect:
+        if self.read_only:
+            return Effect.READ
+        return Effect.IDEMPOTENT_WRITE if self.idempotent else Effect.WRITE
 
 
 class Tool(ApiModel):
