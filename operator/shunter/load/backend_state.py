@@ -89,6 +89,7 @@ class BackendState:
         self.flows: dict[str, FlowQueue] = {}
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
+        self.refusal: str | None = None  # why it turns down our key or model, until a call succeeds
         self._rng = rng
         self._hold_seconds = hold_seconds
         self._served = Rate()
@@ -122,6 +123,7 @@ class BackendState:
             held=sum(len(flow.held) for flow in flows),
             served=self._served.read(now),
             diverted=self.diverted.read(now),
+            refusal=self.refusal,
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
 
@@ -190,6 +192,7 @@ class BackendState:
 
     def _answered(self, call: Call, sent_at: float, now: float) -> None:
         self.breaker.succeeded(sent_at, now)
+        self.refusal = None
         self._heard_at = now
         if call.timed:
             self._streams = call.started_at is not None

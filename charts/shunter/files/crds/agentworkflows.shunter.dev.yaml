@@ -386,6 +386,9 @@ spec:
                               type: object
                               required:
                               - url
+                              x-kubernetes-validations:
+                              - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                                message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                               properties:
                                 url:
                                   description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
@@ -458,6 +461,10 @@ spec:
                                 idempotent:
                                   description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
                                   type: boolean
+                                readOnly:
+                                  description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                                  type: boolean
+                                  default: false
                                 rejectedWhen:
                                   description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                                   type: string
@@ -473,6 +480,9 @@ spec:
                       type: object
                       required:
                       - url
+                      x-kubernetes-validations:
+                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                        message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
                           description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
@@ -545,6 +555,10 @@ spec:
                         idempotent:
                           description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
                           type: boolean
+                        readOnly:
+                          description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                          type: boolean
+                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -620,6 +634,10 @@ spec:
                                     pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                         idempotent:
                           description: Whether the call is safe to repeat or abandon.
+                          type: boolean
+                          default: false
+                        readOnly:
+                          description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
                           default: false
                         rejectedWhen:
@@ -814,6 +832,9 @@ spec:
                       type: object
                       required:
                       - url
+                      x-kubernetes-validations:
+                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                        message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
                           description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
@@ -886,6 +907,10 @@ spec:
                         idempotent:
                           description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
                           type: boolean
+                        readOnly:
+                          description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                          type: boolean
+                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -961,6 +986,10 @@ spec:
                                     pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                         idempotent:
                           description: Whether the call is safe to repeat or abandon.
+                          type: boolean
+                          default: false
+                        readOnly:
+                          description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
                           default: false
                         rejectedWhen:
@@ -1143,6 +1172,9 @@ spec:
                               type: object
                               required:
                               - url
+                              x-kubernetes-validations:
+                              - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                                message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                               properties:
                                 url:
                                   description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
@@ -1215,6 +1247,10 @@ spec:
                                 idempotent:
                                   description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
                                   type: boolean
+                                readOnly:
+                                  description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                                  type: boolean
+                                  default: false
                                 rejectedWhen:
                                   description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                                   type: string
@@ -1230,6 +1266,9 @@ spec:
                       type: object
                       required:
                       - url
+                      x-kubernetes-validations:
+                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                        message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
                           description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
@@ -1302,6 +1341,10 @@ spec:
                         idempotent:
                           description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
                           type: boolean
+                        readOnly:
+                          description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                          type: boolean
+                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -1377,6 +1420,10 @@ spec:
                                     pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
                         idempotent:
                           description: Whether the call is safe to repeat or abandon.
+                          type: boolean
+                          default: false
+                        readOnly:
+                          description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
                           default: false
                         rejectedWhen:

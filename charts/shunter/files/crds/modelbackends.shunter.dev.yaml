@@ -84,6 +84,9 @@ spec:
             required:
             - url
             - model
+            x-kubernetes-validations:
+            - rule: "!has(self.headers) || self.headers.all(name, name.matches('^[A-Za-z0-9_-]+$'))"
+              message: 'the keys of headers must be header names: letters, digits, _ and -'
             properties:
               url:
                 description: Base URL of the OpenAI-compatible API, usually ending in `/v1`.
@@ -121,6 +124,97 @@ spec:
                     type: string
                     maxLength: 253
                     pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+              headers:
+                description: Headers to send with every call.
+                type: object
+                maxProperties: 16
+                additionalProperties:
+                  type: string
+                  maxLength: 2048
+                  pattern: ^[ -~]*$
+              secretHeaders:
+                description: Headers whose values come from Secrets, such as `api-key`.
+                type: array
+                maxItems: 16
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - name
+                items:
+                  description: A header whose value comes from a Secret.
+                  type: object
+                  required:
+                  - name
+                  - secretKeyRef
+                  properties:
+                    name:
+                      description: Name of the header.
+                      type: string
+                      maxLength: 256
+                      pattern: ^[A-Za-z0-9_-]+$
+                    prefix:
+                      description: Text before the value, such as `"Bearer "`.
+                      type: string
+                      default: ''
+                      maxLength: 64
+                      pattern: ^[ -~]*$
+                    secretKeyRef:
+                      description: Where the value is.
+                      type: object
+                      required:
+                      - name
+                      - key
+                      properties:
+                        name:
+                          description: Name of the Secret.
+                          type: string
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                        key:
+                          description: Key within the Secret.
+                          type: string
+                          maxLength: 253
+                          pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+              query:
+                description: Parameters to add to the URL of every call, such as `api-version`.
+                type: object
+                maxProperties: 16
+                additionalProperties:
+                  type: string
+                  maxLength: 256
+              extraBody:
+                description: Fields to add to every request that lacks them, such as `chat_template_kwargs`.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              tls:
+                description: How to trust the server.
+                type: object
+                default: {}
+                properties:
+                  caSecretRef:
+                    description: Certificates in PEM form, trusted for this server in place of the system's.
+                    type: object
+                    required:
+                    - name
+                    - key
+                    properties:
+                      name:
+                        description: Name of the Secret.
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      key:
+                        description: Key within the Secret.
+                        type: string
+                        maxLength: 253
+                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+              reasoning:
+                description: "How reasoning stands in a reply's text. `Tagged`: first, between `<think>` and `</think>`. `Open`: the reply begins inside the tag. `None`: all of the text is the answer."
+                type: string
+                default: Tagged
+                enum:
+                - Tagged
+                - Open
+                - None
               contextTokens:
                 description: Context length. Steps that are expected to need more are planned elsewhere.
                 type: integer
@@ -137,6 +231,10 @@ spec:
                     default: true
                   tools:
                     description: Whether it can call tools, which steps with `llm.tools` need.
+                    type: boolean
+                    default: true
+                  vision:
+                    description: Whether it can read images, which calls that hold one need.
                     type: boolean
                     default: true
               concurrencyPerReplica:
@@ -176,6 +274,11 @@ spec:
                     description: Price of a million output tokens.
                     type: number
                     default: 0
+                    minimum: 0
+                    maximum: 1000000
+                  cachedInputPerMillionTokens:
+                    description: 'Price of a million prompt tokens that the server had cached. Absent: as any other.'
+                    type: number
                     minimum: 0
                     maximum: 1000000
               metrics:

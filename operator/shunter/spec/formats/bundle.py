@@ -8,12 +8,13 @@ import hashlib
 import json
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.plans import Goal, Level, Option, Pace, Plan
-from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Timeouts
-from shunter.spec.kinds.base import SecretKeyRef
+from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Reasoning, Timeouts, Tls
+from shunter.spec.kinds.base import SecretHeader, SecretKeyRef
+from shunter.spec.kinds.secrets import backend_secret_refs
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 FORMAT = 1
@@ -37,6 +38,13 @@ class Endpoint(Record):
     url: str
     model: str
     api_key_secret_ref: SecretKeyRef | None = None
+    headers: dict[str, str] = Field({})
+    secret_headers: list[SecretHeader] = Field([])
+    query: dict[str, str] = Field({})
+    extra_body: dict[str, Any] = Field({})
+    tls: Tls = Tls()
+    reasoning: Reasoning = "Tagged"
+    engine: str = "vllm"
     cost: Cost = Cost()
     context_tokens: int | None = None
     concurrency_per_replica: int | None = None
@@ -47,9 +55,15 @@ class Endpoint(Record):
     def address(self) -> str:
         return f"{self.url} {self.model}"
 
+    @property
+    def secret_refs(self) -> list[SecretKeyRef]:
+        return backend_secret_refs(self)
+
     @classmethod
     def of(cls, backend: ModelBackendSpec) -> "Endpoint":
-        return cls(**{name: getattr(backend, name) for name in cls.model_fields})
+        fields = {name: getattr(backend, name) for name in cls.model_fields}
+        # Routers tell only `other` from the rest, so a change among the rest is no new revision.
+        return cls(**fields | {"engine": "other" if backend.engine == "other" else "vllm"})
 
 
 class Bundle(Record):

@@ -18,6 +18,8 @@ class Usage(Record):
     served: Amount = 0
     diverted: Amount = 0  # what the preferred plans would have sent here, but went elsewhere or was refused
     priorities: dict[str, Amount] = Field({}, max_length=10_000)  # of the workflows that are using it
+    # Why the server turns down Shunter's key or model, until a call succeeds. It quotes nothing of a reply.
+    refusal: str | None = Field(None, max_length=512)
 
 
 class BackendLoad(Record):

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from shunter.spec.kinds.base import (
     NO_NULLS,
@@ -13,7 +13,9 @@ from shunter.spec.kinds.base import (
     ObjectName,
     Resource,
     Rule,
+    SecretHeader,
     SecretKeyRef,
+    Unique,
 )
 from shunter.spec.kinds.duration import Duration, seconds
 from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
@@ -23,7 +25,11 @@ ServerUrl = Annotated[str, Field(max_length=2048, pattern=r"^https?://[^/?#@\s]+
 Labels = Annotated[dict[str, Annotated[str, Field(max_length=256)]], Field(max_length=16), NO_NULLS]
 Query = Annotated[str, Field(min_length=1, max_length=2048)]
 
+Reasoning = Literal["Tagged", "Open", "None"]
+HeaderValue = Annotated[str, Field(max_length=2048, pattern=r"^[ -~]*$")]
+
 _LABEL_NAME = "^_?[A-Za-z][A-Za-z0-9_]*$"
+_HEADER_NAME = "^[A-Za-z0-9_-]+$"
 
 
 class Cost(ApiModel):
@@ -31,11 +37,19 @@ class Cost(ApiModel):
 
     input_per_million_tokens: float = Field(0, ge=0, le=1e6, description="Price of a million prompt tokens.")
     output_per_million_tokens: float = Field(0, ge=0, le=1e6, description="Price of a million output tokens.")
+    cached_input_per_million_tokens: float | None = Field(
+        None,
+        ge=0,
+        le=1e6,
+        description="Price of a million prompt tokens that the server had cached. Absent: as any other.",
+    )
 
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (
-            input_tokens * self.input_per_million_tokens + output_tokens * self.output_per_million_tokens
-        ) / 1e6
+    def of(self, input_tokens: float, output_tokens: float, cached_tokens: float = 0) -> float:
+        """`cached_tokens` are among the `input_tokens`."""
+        price = input_tokens * self.input_per_million_tokens + output_tokens * self.output_per_million_tokens
+        if cached_tokens and self.cached_input_per_million_tokens is not None:
+            price -= cached_tokens * (self.input_per_million_tokens - self.cached_input_per_million_tokens)
+        return price / 1e6
 
 
 class Capabilities(ApiModel):
@@ -45,6 +59,15 @@ class Capabilities(ApiModel):
         True, description="Whether it honours `response_format`, which steps with an `outputSchema` need."
     )
     tools: bool = Field(True, description="Whether it can call tools, which steps with `llm.tools` need.")
+    vision: bool = Field(True, description="Whether it can read images, which calls that hold one need.")
+
+
+class Tls(ApiModel):
+    """How to trust the server."""
+
+    ca_secret_ref: SecretKeyRef | None = Field(
+        None, description="Certificates in PEM form, trusted for this server in place of the system's."
+    )
 
 
 class Timeouts(ApiModel):
@@ -140,12 +163,39 @@ class Metrics(ApiModel):
 class ModelBackendSpec(ApiModel):
     """One model on one OpenAI-compatible server or gateway."""
 
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            f"!has(self.headers) || self.headers.all(name, name.matches('{_HEADER_NAME}'))",
+            lambda self: all(re.fullmatch(_HEADER_NAME, name) for name in self.headers),
+            "the keys of headers must be header names: letters, digits, _ and -",
+        ),
+    )
+
     url: ServerUrl = Field(description="Base URL of the OpenAI-compatible API, usually ending in `/v1`.")
     model: str = Field(min_length=1, max_length=512, description="The model's name on that server.")
     engine: Literal["vllm", "sglang", "llamacpp", "other"] = Field(
         "vllm", description="The server's software, which decides the names of its metrics."
     )
     api_key_secret_ref: SecretKeyRef | None = Field(None, description="API key, sent as a bearer token.")
+    headers: Annotated[dict[str, HeaderValue], Field(max_length=16), NO_NULLS] = Field(
+        {}, description="Headers to send with every call."
+    )
+    secret_headers: Annotated[list[SecretHeader], Field(max_length=16), Unique("name")] = Field(
+        [], description="Headers whose values come from Secrets, such as `api-key`."
+    )
+    query: Labels = Field(
+        {}, description="Parameters to add to the URL of every call, such as `api-version`."
+    )
+    extra_body: dict[str, JsonValue] = Field(
+        {},
+        description="Fields to add to every request that lacks them, such as `chat_template_kwargs`.",
+    )
+    tls: Tls = Field(Tls(), description="How to trust the server.")
+    reasoning: Reasoning = Field(
+        "Tagged",
+        description="How reasoning stands in a reply's text. `Tagged`: first, between `<think>` and "
+        "`</think>`. `Open`: the reply begins inside the tag. `None`: all of the text is the answer.",
+    )
     context_tokens: Annotated[int, Field(ge=1, le=100_000_000), WHOLE] | None = Field(
         None, description="Context length. Steps that are expected to need more are planned elsewhere."
     )
