@@ -2,10 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 IMAGE ?= shunter:dev
-# Passed to pytest by `test`, `test-vllm`, `e2e-cluster` and `e2e-test`: make test ARGS='-k planner'
+# Passed to pytest by the targets that test: make test ARGS='-k planner'
 ARGS ?=
 # Processes for `test`. One of them mostly waits on the control plane.
 WORKERS ?= 3
+PYTEST = $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder
 # A command for `models` to run while it serves them.
 RUN ?=
 
@@ -13,10 +14,10 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # The demo installs without compiling, and relies on Python to cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-real models test test-vllm test-tune lint generate lock image e2e e2e-install e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
+.PHONY: help install demo demo-real models test test-unit test-integration test-vllm test-tune lint generate lock image e2e e2e-install e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(VENV)/.dev ## Set up .venv with Shunter and its development tools
 
@@ -29,8 +30,14 @@ demo-real: $(VENV)/.testbed ## The same on two small real models under llama.cpp
 models: $(VENV)/.testbed ## Serve those two models at the ports of examples/triage, until Ctrl-C or the end of RUN
 	@$(BIN)/python -m testbed.serve $(RUN)
 
-test: install ## Run the unit and control-plane tests
-	$(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder $(ARGS)
+test: install ## Run the unit, parity and integration tests
+	$(PYTEST) $(ARGS)
+
+test-unit: install ## Run the tests that need nothing but Python
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=$(WORKERS) --dist=worksteal tests/unit $(ARGS)
+
+test-integration: install ## Run the tests that need real components, or start processes
+	$(PYTEST) tests/integration $(ARGS)
 
 test-vllm: install ## Check our reader, client and router against real vLLM on the CPU; installs several GB
 	$(BIN)/python -m testbed.vllm.install

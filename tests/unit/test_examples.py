@@ -3,13 +3,13 @@
 import json
 import re
 import runpy
-import shlex
 
 import pytest
 from aiohttp import web
 from ruamel.yaml import YAML
 
-from tests.support.cli import EXAMPLES, shunter
+from shunter.engine.workspace import Workspace
+from tests.support.cli import EXAMPLES
 from tests.support.factories import a_fleet, a_workflow, compiled, llm
 from tests.support.mcp import serving_mcp
 from tests.support.scripted import chat_reply
@@ -82,14 +82,6 @@ async def test_the_research_agent_reads_its_library_and_files_a_note_only_on_dem
     assert reply.steps("cacheHits")["hits"] == 2
 
 
-async def test_the_dry_runs_in_the_index_work(monkeypatch):
-    monkeypatch.chdir(EXAMPLES.parent)
-    commands = re.findall(r"^shunter (.*--dry-run)$", (EXAMPLES / "README.md").read_text(), re.M)
-    assert len(commands) == 2
-    for command in commands:
-        assert "willRun" in (await shunter(*shlex.split(command))).out
-
-
 PAGES = [EXAMPLES.parent / "docs" / name for name in ("agents.md", "avoiding-work.md")]
 SNIPPETS = [text for page in PAGES for text in re.findall(r"```yaml\n(.*?)```", page.read_text(), re.S)]
 
@@ -105,3 +97,17 @@ def test_a_snippet_in_the_manual_is_valid_once_the_steps_that_it_reads_are_added
     workflow = a_workflow(*map(llm, sorted(read - set(names))), *steps, outputs=outputs, **spec)
     callee = a_workflow(llm("passed", "{{ inputs.commit }}"), name="test-suite")
     assert compiled(workflow, callee, *a_fleet()).release.bundle.main_plan.steps
+
+
+def test_every_example_is_valid():
+    files = [file for file in EXAMPLES.rglob("*.yaml") if "kind: AgentWorkflow" in file.read_text()]
+    assert len(files) >= 5
+    for file in files:
+        has_fleet = "kind: ModelBackend" in file.read_text()
+        fleet = next(
+            fleet
+            for fleet in (file.with_name("fleet.yaml"), EXAMPLES / "support" / "fleet.yaml")
+            if fleet.exists()
+        )
+        workspace = Workspace.read([str(file), *([] if has_fleet else [str(fleet)])])
+        assert workspace.compile(workspace.workflows())

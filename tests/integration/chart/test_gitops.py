@@ -22,7 +22,6 @@ from testbed.processes import run
 from testbed.tools import tool
 from tests.support.factories import a_backend, a_fleet, a_workflow
 from tests.support.processes import Process
-from tests.support.tenant import tenant  # noqa: F401 - a fixture
 
 yaml = YAML(typ="safe")
 GUIDE = (REPOSITORY / "docs" / "gitops.md").read_text()
@@ -59,7 +58,7 @@ def test_the_guides_overlay_sets_every_image_and_applying_it_again_changes_nothi
         assert (drift.returncode, drift.stdout) == (0, "")
 
 
-async def test_one_namespace_needs_no_rights_in_others_and_its_users_see_no_drift(tenant, tmp_path):  # noqa: F811
+async def test_one_namespace_needs_no_rights_in_others_and_its_users_see_no_drift(tenant, tmp_path):
     plane, space = tenant.plane, tenant.namespace
     plane.helm("install", space, CHART, "-n", space, f"--set=watchNamespace={space},crds.install=false")
     try:

@@ -1,5 +1,4 @@
 import json
-import re
 
 import pytest
 from ruamel.yaml import YAML
@@ -9,7 +8,6 @@ from shunter import __version__
 from shunter.cli.main import app
 from shunter.controller.injector.sidecar import DEFAULT_RESOURCES
 from shunter.spec.formats.delivery import INJECT_LABEL
-from testbed import REPOSITORY
 from testbed.kube import CHART
 from testbed.processes import run
 
@@ -148,16 +146,3 @@ def test_a_mistaken_value_is_refused(helm, setting):
     result = run(helm, "template", CHART, f"--set={setting}", check=False)
     assert result.returncode != 0
     assert "schema" in result.stderr
-
-
-def test_the_install_page_lists_every_value_with_its_default():
-    def leaves(values, prefix=""):
-        for key, value in values.items():
-            if isinstance(value, dict) and value and key != "resources":
-                yield from leaves(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}", value
-
-    section = (REPOSITORY / "docs" / "install.md").read_text().split("## Values")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| `(.+?)` \| `(.+?)` \|", section, re.MULTILINE)
-    assert {name: yaml.load(default) for name, default in rows} == dict(leaves(VALUES))

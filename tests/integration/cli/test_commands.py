@@ -3,7 +3,6 @@ import shutil
 import pytest
 from aiohttp import web
 
-from shunter.engine.workspace import Workspace
 from testbed.processes import closed_address
 from tests.support.cli import EXAMPLES, save, serving, shunter
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm
@@ -18,20 +17,6 @@ def edited_example(tmp_path, *edits):
             text = text.replace(old, new)
         file.write_text(text)
     return folder
-
-
-def test_every_example_is_valid():
-    files = [file for file in EXAMPLES.rglob("*.yaml") if "kind: AgentWorkflow" in file.read_text()]
-    assert len(files) >= 5
-    for file in files:
-        has_fleet = "kind: ModelBackend" in file.read_text()
-        fleet = next(
-            fleet
-            for fleet in (file.with_name("fleet.yaml"), EXAMPLES / "support" / "fleet.yaml")
-            if fleet.exists()
-        )
-        workspace = Workspace.read([str(file), *([] if has_fleet else [str(fleet)])])
-        assert workspace.compile(workspace.workflows())
 
 
 @pytest.mark.parametrize(
@@ -192,3 +177,14 @@ async def test_the_demo_runs_on_one_server_of_the_users(rig):
     assert (result.code, "SIMULATED" in result.out) == (0, False)
     assert sim.received >= 4
     assert "burst" not in result.out
+
+
+HI = [{"role": "user", "content": "hello there you"}]
+
+
+async def test_serve_needs_no_workflow(rig, tmp_path):
+    async with serving("-f", save(tmp_path / "b.yaml", a_backend(url=rig.urls["large"]))) as (_, url):
+        reply = await rig.request(
+            "POST", f"{url}/v1/chat/completions", json={"model": "large", "messages": HI}
+        )
+    assert reply.body["choices"][0]["message"]["content"] == "hello there you"

@@ -2,8 +2,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from tests.support.cli import save, shunter
-from tests.support.factories import a_backend, a_fleet, a_workflow
+from tests.support.cli import EXAMPLES, save, shunter
+from tests.support.factories import a_backend, a_fleet, a_workflow, llm
 
 
 @pytest.fixture
@@ -46,3 +46,14 @@ async def test_more_replicas_give_more_goodput_on_the_same_trace(simulate):
 async def test_a_wrong_flag_is_explained(simulate, flags, code, message):
     result = await simulate(*flags)
     assert (result.code, message in result.err) == (code, True)
+
+
+async def test_simulate_says_what_it_leaves_out(tmp_path):
+    grower = a_workflow(llm("a", grow={"templates": ["t"]}), templates=[llm("t")], name="grower")
+    (tmp_path / "trace.csv").write_text("seconds\n" + "\n".join(map(str, range(10))))
+    paths = EXAMPLES / "support", EXAMPLES / "research", save(tmp_path / "grower.yaml", grower)
+    files = *(f"--filename={path}" for path in paths), "--trace", tmp_path / "trace.csv"
+    report = (await shunter("simulate", *files, "--plot", tmp_path / "plot.svg", "-o", "json")).json
+    assert report["answered"] == 10
+    for note in ("grower/a grows", "research/answer has tools", "research/hits has a cache"):
+        assert note in "\n".join(report["notes"])

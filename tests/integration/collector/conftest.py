@@ -5,7 +5,6 @@ import pytest
 
 from testbed.postgres import serve_postgres
 from tests.support.collector import a_collector
-from tests.support.processes import start_router  # noqa: F401
 from tests.support.rig import a_rig
 
 

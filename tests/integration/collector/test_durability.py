@@ -3,13 +3,10 @@
 import asyncio
 import resource
 import shutil
-import subprocess
-import sys
 
 import aiohttp
 import pytest
 
-from shunter.router.recording import spool as spooling
 from shunter.router.recording.spool import Spool
 from shunter.spec.formats.batch import HEADER
 from testbed.kube import SYSTEM_NAMESPACE
@@ -96,19 +93,6 @@ def test_full_disks_fail_no_request_and_lose_nothing_while_memory_lasts(tmp_path
         assert router.metric("shunter_trajectories_sent_total") == 20
 
 
-@pytest.mark.parametrize(("writable", "reason"), [(True, "spool_full"), (False, "disk_error")])
-async def test_the_spool_drops_its_oldest_past_its_limit_and_counts_them(
-    tmp_path, monkeypatch, writable, reason
-):
-    monkeypatch.setattr(spooling, "MEMORY_BYTES", 30_000)
-    (tmp_path / "file").touch()
-    spool = Spool(tmp_path / "spool", 30_000) if writable else Spool(tmp_path / "file" / "spool", 10**6)
-    for n in range(5):
-        await spool.put(b"%d" % n * 10_000, 7)
-    assert [(await spool.read(batch))[:1] for batch in list(spool.batches)] == [b"2", b"3", b"4"]
-    assert (spool.dropped, len(list(tmp_path.glob("spool/*")))) == ({reason: 14}, 3 * writable)
-
-
 async def test_a_spool_and_a_database_of_the_first_format_are_still_read(red, tmp_path):
     shutil.copytree(CONTRACTS / "spool-format-1", tmp_path / "spool")
     shutil.copy(CONTRACTS / "database-format-1.sqlite", tmp_path)
@@ -151,9 +135,3 @@ def test_a_shared_router_takes_feedback_on_another_replicas_run(tmp_path, start_
             lambda: other.ask(f"/v1/runs/{run}/feedback", {"ok": False}, key).json.get("failure"), "feedback"
         )
         assert feedback == "feedback"
-
-
-def test_the_router_loads_no_database_library():
-    code = "import sys, shunter.cli.main, shunter.router.sidecar; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"sqlalchemy", "alembic", "asyncpg", "aiosqlite"} & set(loaded.split())

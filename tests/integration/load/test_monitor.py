@@ -2,45 +2,22 @@
 
 import asyncio
 import ssl
-from contextlib import asynccontextmanager
 
 import pytest
 
-from shunter.controller.monitoring import monitor as monitoring
-from shunter.controller.monitoring.monitor import Monitor
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.monitoring.scrape import MAX_BYTES, parse
-from shunter.load.fleets import Place, group
+from shunter.load.fleets import Place
 from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
 from shunter.models.http import new_session
 from shunter.runtime.prometheus import Prometheus, PrometheusSettings, QueryFailed
-from shunter.spec.formats.load import Usage
-from shunter.spec.kinds.backend import ModelBackend
-from shunter.spec.kinds.parse import parse_resource
 from testbed.pki import Authority
-from tests.support.factories import a_backend
+from tests.support.monitoring import backend, following
 from tests.support.prometheus import Exporter, capture
 from tests.support.waiting import eventually
 
 NO_SERIES = '{"data": {"result": []}}'
-
-
-def backend(name="large", namespace="default", **spec):
-    manifest = a_backend(name, **{"model": "smol-360M"} | spec)
-    manifest["metadata"]["namespace"] = namespace
-    return parse_resource(ModelBackend, manifest)
-
-
-@asynccontextmanager
-async def following(*backends, **options):
-    async with new_session() as session:
-        monitor = Monitor(Readers(session, **options))
-        monitor.follow(backends)
-        try:
-            yield monitor
-        finally:
-            await monitor.close()
 
 
 async def read(place, **spec):
@@ -154,42 +131,3 @@ async def test_a_failed_query_is_not_retried(exporter):
     with pytest.raises(QueryFailed, match="answered 503"):
         await Prometheus(PrometheusSettings(exporter.url, None, None, None, "")).query("up")
     assert len(exporter.requests) == 1
-
-
-def test_a_fleet_is_a_url_and_a_model_or_a_workload_and_its_neighbour_leads_it():
-    scaling = {"targetRef": {"name": "qwen"}, "maxReplicas": 2}
-    fleets = group(
-        [
-            backend("guest", "shop", url="http://QWEN.models.svc.cluster.local:80/v1/", scaling=scaling),
-            backend("short", "bank", url="http://qwen.models/v1"),
-            backend("host", "models", url="http://qwen/v1", scaling=scaling),
-            backend("adapter", "models", url="http://qwen/v1", model="lora", scaling=scaling),
-            backend("namesake", "bank", url="http://qwen/v1"),
-            backend("other-model", "bank", url="http://qwen/v1", model="other"),
-        ]
-    )
-    assert [[member.name for member in members] for members in fleets.values()] == [
-        ["host", "adapter", "guest", "short"],
-        ["namesake"],
-        ["other-model"],
-    ]
-
-
-async def test_namespaces_see_each_other_s_calls_to_a_shared_fleet_and_nothing_else():
-    async with following(backend("a", "shop"), backend("b", "bank")) as monitor:
-        assert len(monitor.fleets) == 1
-        monitor.exchange("shop", "router", {"a": Usage(in_flight=5)}, 0)
-        snapshot = monitor.exchange("bank", "router", {"b": Usage(in_flight=2), "a": Usage(in_flight=90)}, 1)
-        assert {name: view.outstanding for name, view in snapshot.backends.items()} == {"b": 5}
-        assert monitor.fleet_of("shop", "a").fleet_load.demand(1) == 7
-
-
-async def test_a_namespace_s_routers_are_bounded_and_silent_ones_make_room(monkeypatch):
-    monkeypatch.setattr(monitoring, "MAX_ROUTERS", 3)
-    async with following(backend()) as monitor:
-        fleet_load = monitor.fleet_of("default", "large").fleet_load
-        for router in range(10):
-            monitor.exchange("default", str(router), {"large": Usage(served=1)}, 0)
-        assert fleet_load.demand(1) == 3
-        monitor.exchange("default", "9", {"large": Usage(served=1)}, 10)
-        assert fleet_load.demand(11) == 1

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 import openai
 import pytest
 
-from shunter.router.callers import callers_by_digest
 from tests.support.cli import shunter
 from tests.support.factories import a_workflow, compiled
 from tests.support.processes import RouterProcess
@@ -65,10 +64,3 @@ async def test_it_does_not_start_open_to_the_network(tmp_path):
     assert "listens only on 127.0.0.1" in (await shunter(*flags, "--host", "127.0.0.1")).err
     result = await shunter(*flags, "--host", "127.0.0.1", "--keys", tmp_path)
     assert (result.code, "has no usable key" in result.err) == (1, True)
-
-
-def test_keys_are_read_as_people_save_them():
-    usable, unusable = callers_by_digest(
-        {"a": b"\xef\xbb\xbf" + KEY.encode() + b"\r\n", "b": b"", "c": b"x y" * 9}
-    )
-    assert (list(usable.values()), unusable) == (["a"], ["b", "c"])

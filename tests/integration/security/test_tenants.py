@@ -12,7 +12,7 @@ from shunter.runtime.kube.kinds import DEPLOYMENTS
 from shunter.spec.kinds.registry import BACKENDS
 from tests.support.factories import a_backend, a_workflow
 from tests.support.processes import ControllerProcess
-from tests.support.tenant import Tenant, tenant  # noqa: F401 - a fixture
+from tests.support.tenant import Tenant
 from tests.support.waiting import eventually
 
 SCALING = {"targetRef": {"name": "model"}, "minReplicas": 3, "maxReplicas": 3}
@@ -40,7 +40,7 @@ def test_no_reference_can_be_written_that_leaves_the_namespace(installed_chart, 
     assert accepted(a_backend(apiKeySecretRef={"name": "keys", "key": "api"}, scaling=SCALING))
 
 
-async def test_naming_anothers_service_workload_or_backend_gives_no_hold_on_them(tenant, tmp_path):  # noqa: F811
+async def test_naming_anothers_service_workload_or_backend_gives_no_hold_on_them(tenant, tmp_path):
     bank = Tenant(tenant.plane, tenant.kube, tenant.plane.create_namespace())
     bank.kubectl("create", "deployment", "model", "--image=model")
     bank.kubectl("annotate", "deployment", "model", "shunter.dev/scalable=true")

@@ -1,7 +1,5 @@
 import json
 import socket
-import subprocess
-import sys
 from itertools import pairwise
 
 import pytest
@@ -113,17 +111,6 @@ def test_a_mounted_secret_is_read_afresh_and_a_missing_one_says_to_restart(tmp_p
     for value in ("first", "rotated"):
         (tmp_path / "keys" / "api").write_text(value + "\n")
         assert read(ref) == value
-
-
-def test_the_router_loads_no_solver_and_no_kubernetes_client():
-    code = "import sys, shunter.cli.main, shunter.router.sidecar; print(*sys.modules)"
-    loaded = set(
-        subprocess.run(
-            [sys.executable, "-c", code], capture_output=True, text=True, check=True
-        ).stdout.split()
-    )
-    assert "aiohttp" in loaded
-    assert not loaded & {"kopf", "pulp", "highspy", "kubernetes", "sqlalchemy"}
 
 
 @pytest.mark.parametrize("echo", [b"abc+def/ghi", rb"abc\u002Bdef\/ghi", b"abc%2bdef%2Fghi"])

@@ -1,7 +1,5 @@
 import itertools
 import random
-import subprocess
-import sys
 
 import pytest
 
@@ -69,8 +67,3 @@ def test_a_swap_is_predicted_as_the_whole_plan_would_be():
         for step in chosen:
             for rival in swaps.rivals(step):
                 assert swaps.predict(step, rival) == pytest.approx(problem.predict(chosen | {step: rival}))
-
-
-def test_the_engine_replans_with_no_solver_loaded():
-    code = "import sys, shunter.engine.plan_set; print({'pulp', 'highspy', 'numpy'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -1,40 +1,13 @@
 """Which bundle a router serves, and when it is ready."""
 
-import json
-from functools import cache
-
 import pytest
 
 from shunter.router.catalog import Catalog
 from shunter.router.delivery import Delivery
 from shunter.spec.formats.bundle import digest
 from shunter.spec.formats.sync import Offer, SyncReply
-from testbed.processes import free_port
-from tests.support.factories import compiled
-from tests.support.processes import mount, start_router  # noqa: F401 - a fixture
-from tests.support.tenant import saying
-from tests.support.waiting import eventually
-
-
-@cache
-def bundle(word, at):
-    return compiled(saying(word), now=at).release.text
-
-
-def from_a_later_release(change):
-    content = json.loads(bundle("later", 9))
-    del content["revision"], content["publishedAt"]
-    change(content)
-    return json.dumps(content | {"revision": digest(content), "publishedAt": 9})
-
-
-UNUSABLE = {
-    "format 2": lambda: from_a_later_release(lambda content: content.update(format=2)),
-    "teleport": lambda: from_a_later_release(lambda content: content["features"].append("teleport")),
-    "workflow.novelty": lambda: from_a_later_release(lambda content: content["workflow"].update(novelty=1)),
-    "does not match": lambda: bundle("later", 9).replace("later", "altered"),
-    "not a plan bundle": lambda: bundle("later", 9)[:50],
-}
+from tests.support.bundles import UNUSABLE, bundle
+from tests.support.processes import mount
 
 
 class Link:
@@ -135,23 +108,3 @@ async def test_a_removed_mount_ends_a_workflow_only_if_there_is_no_controller_to
     await pod.mounts(bundle("one", 1))
     await pod.mounts(None)
     assert pod.word == word
-
-
-async def test_a_router_waits_for_a_named_workflow_and_reports_unusable_bundles(start_router):  # noqa: F811
-    router = start_router("--workflows", "support")
-    await eventually(lambda: r"workflow \"support\" has no bundle: none is mounted" in router.log)
-    assert (router.ask("/readyz").status, router.run().status) == (503, 503)
-    router.mount("support", bundle("good", 1))
-    await eventually(lambda: router.ask("/readyz").status == 200)
-
-    router.mount("support", UNUSABLE["teleport"]())
-    assert "teleport" in (await eventually(lambda: router.ask("/readyz").json["refused"]))["support"]
-    assert router.metric("shunter_bundle_refused", workflow="support") == 1
-    assert router.outputs() == {"word": "good"}
-    await eventually(lambda: "teleport" in router.log)
-
-
-async def test_a_router_that_names_no_workflow_is_ready_with_nothing(start_router):  # noqa: F811
-    router = start_router("--controller-url", f"http://127.0.0.1:{free_port()}")
-    await eventually(lambda: router.ask("/readyz").status == 200)
-    assert router.run().status == 404

@@ -12,8 +12,7 @@ from langchain_openai import ChatOpenAI
 
 from shunter.simulation.mock.settings import Fault
 from shunter.spec.formats.bundle import Endpoint
-from tests.support.cli import save, serving
-from tests.support.factories import a_backend, a_workflow
+from tests.support.factories import a_workflow
 from tests.support.files import CAPTURES
 from tests.support.waiting import eventually
 
@@ -249,11 +248,3 @@ async def test_other_routes_pass_or_are_refused_clearly(rig, sdk):
     assert rig.tool.calls[0].target == "/embeddings"
     with pytest.raises(openai.NotFoundError, match="no route POST /v1/images/generations"):
         await sdk.images.generate(model="mine", prompt="x")
-
-
-async def test_serve_needs_no_workflow(rig, tmp_path):
-    async with serving("-f", save(tmp_path / "b.yaml", a_backend(url=rig.urls["large"]))) as (_, url):
-        reply = await rig.request(
-            "POST", f"{url}/v1/chat/completions", json={"model": "large", "messages": HI}
-        )
-    assert reply.body["choices"][0]["message"]["content"] == "hello there you"

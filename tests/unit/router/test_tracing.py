@@ -1,8 +1,5 @@
 """Spans as an OTLP receiver gets them."""
 
-import asyncio
-import subprocess
-import sys
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -12,7 +9,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from shunter.models.secrets import local_secrets
 from shunter.router.app import Router
-from shunter.router.tracing.switch import is_wanted, router_ports
+from shunter.router.tracing.switch import router_ports
 from tests.support.factories import a_workflow, llm, manifest, tool
 
 TRACE, CALLER = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -113,10 +110,3 @@ async def test_a_caller_that_is_not_sampled_causes_no_span(rig, receiver):
     async with traced(rig, sampled="00") as http:
         assert (await http.post("/v1/workflows/support/runs")).status == 200
     assert receiver.spans == []
-
-
-async def test_nothing_of_it_is_loaded_until_an_endpoint_is_set():
-    assert not is_wanted({})
-    assert not is_wanted({"OTEL_EXPORTER_OTLP_ENDPOINT": "http://x", "OTEL_SDK_DISABLED": "TRUE"})
-    code = "import sys, shunter.router.sidecar; sys.exit('opentelemetry' in sys.modules)"
-    assert (await asyncio.to_thread(subprocess.run, [sys.executable, "-c", code])).returncode == 0

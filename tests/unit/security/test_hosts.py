@@ -8,11 +8,7 @@ from aiohttp.resolver import DefaultResolver
 
 from shunter.models import http
 from shunter.spec.kinds.hosts import AllowedHosts
-from shunter.spec.kinds.registry import BACKENDS
-from tests.support.cli import save, shunter
-from tests.support.factories import a_backend, a_workflow, llm, tool
-from tests.support.processes import start_controller  # noqa: F401 - a fixture
-from tests.support.tenant import tenant  # noqa: F401 - a fixture
+from tests.support.factories import a_workflow, llm, tool
 
 LIST = AllowedHosts.of(["*.{namespace}.svc", "API.example.com:443", "10.1.*", "[fd00::1]"])
 
@@ -45,34 +41,6 @@ def test_a_host_is_read_as_the_router_would_read_it(url, allowed):
 def test_a_services_short_name_in_the_list_means_that_of_the_objects_namespace():
     urls = "http://orders/", "http://orders.shop.svc/", "http://orders.bank.svc/", "http://orders.example/"
     assert [AllowedHosts.of(["orders"]).allows(url, "shop") for url in urls] == [True, True, False, False]
-
-
-async def test_validate_names_the_line_of_every_host_that_is_not_allowed(tmp_path):
-    checked = llm("a", using={"check": {"http": {"url": "http://tests.example/run"}}})
-    tools = [{"name": "t", "mcp": {"url": "http://mcp.example/mcp", "tool": "t"}}]
-    workflow = a_workflow(checked, tool("b", "http://orders/1", after=["a"]), backends=["large"], tools=tools)
-    path = save(tmp_path / "all.yaml", workflow, a_backend(url="http://model.example/v1"))
-    result = await shunter("validate", "-f", path, "--allow-host", "*.{namespace}.svc", "-o", "json")
-    lines = path.read_text().splitlines()
-    named = [lines[finding["line"] - 1].split("/")[2] for finding in result.json["findings"]]
-    assert sorted(named) == ["mcp.example", "model.example", "tests.example"]
-    assert (await shunter("validate", "-f", path, "--allow-host", "http://x")).code == 2
-
-
-async def test_the_controller_hands_out_no_other_host_even_in_an_earlier_plan(tenant, start_controller):  # noqa: F811
-    lenient = start_controller("--no-direct-metrics")
-    await tenant.publish(a_workflow(tool("a", "http://other.example/"), backends=[]))
-    lenient.stop()
-    controller = start_controller("--no-direct-metrics", "--allow-host", "*.{namespace}.svc")
-    tenant.apply(
-        a_backend("inside", url="http://model/v1"), a_backend("outside", url="http://model.example/v1")
-    )
-
-    assert "plan" not in (await tenant.until("HostNotAllowed"))["status"]
-    await tenant.until("HostNotAllowed", "outside", BACKENDS)
-    await tenant.until("Accepted", "inside", BACKENDS)
-    reply = controller.ask("/v1/sync", {}, tenant.token()).json
-    assert (list(reply["backends"]), "offers" in reply, await tenant.bundle()) == (["inside"], False, None)
 
 
 @pytest.mark.parametrize("address", ["169.254.7.7", "::ffff:169.254.7.7"])

@@ -6,7 +6,6 @@ from shunter.simulation.setting import Arrival, Assumptions
 from shunter.simulation.world import World
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
-from tests.support.cli import EXAMPLES, save, shunter
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow, tool
 
 FLEET = [a_backend("large", 10, concurrencyPerReplica=4), a_fleet()[2]]
@@ -35,14 +34,3 @@ def test_a_run_takes_as_long_as_its_calls_of_four_seconds(steps, seconds, qualit
     [outcome] = World([loaded], backends, [Arrival(1, "support")], assumed).play().outcomes
     assert outcome.seconds == pytest.approx(seconds)
     assert outcome.quality == pytest.approx(quality or loaded.bundle.main_plan.quality)
-
-
-async def test_simulate_says_what_it_leaves_out(tmp_path):
-    grower = a_workflow(llm("a", grow={"templates": ["t"]}), templates=[llm("t")], name="grower")
-    (tmp_path / "trace.csv").write_text("seconds\n" + "\n".join(map(str, range(10))))
-    paths = EXAMPLES / "support", EXAMPLES / "research", save(tmp_path / "grower.yaml", grower)
-    files = *(f"--filename={path}" for path in paths), "--trace", tmp_path / "trace.csv"
-    report = (await shunter("simulate", *files, "--plot", tmp_path / "plot.svg", "-o", "json")).json
-    assert report["answered"] == 10
-    for note in ("grower/a grows", "research/answer has tools", "research/hits has a cache"):
-        assert note in "\n".join(report["notes"])

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from aiohttp import web
 
-from shunter.controller.injector.certificates import LIFETIME, OVERLAP, RENEW_BEFORE, issue, needs_renewal
+from shunter.controller.injector.certificates import LIFETIME, OVERLAP, RENEW_BEFORE
 from shunter.controller.injector.trust import Trust
 from shunter.runtime.kube.client import KubeError, connect
 from shunter.runtime.kube.kinds import SECRETS, WEBHOOK_CONFIGURATIONS
@@ -122,9 +122,3 @@ async def test_a_missing_secret_is_named_and_the_replica_is_not_ready(rig):
     with pytest.raises(KubeError, match=f"secrets/{rig.name} does not exist"):
         await replica.reconcile(NOW)
     assert not replica.ready
-
-
-def test_a_certificate_for_other_hosts_is_replaced():
-    identity = issue(["a.svc", "127.0.0.1"], NOW)
-    assert not needs_renewal(identity, ["127.0.0.1"], NOW)
-    assert needs_renewal(identity, ["b.svc"], NOW)

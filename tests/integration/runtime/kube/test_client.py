@@ -1,32 +1,20 @@
 import asyncio
-import json
 from datetime import UTC, datetime
 
 import aiohttp
 import pytest
 from aiohttp import web
 
-from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import KubeError, connect
 from shunter.runtime.kube.kinds import CONFIG_MAPS, DEPLOYMENTS, SECRETS
 from shunter.runtime.kube.kopf_login import connection_info
 from shunter.runtime.listener import listening
 from testbed.processes import free_port
+from tests.support.kubeconfig import a_kubeconfig
 
 
 def a_config_map(name, **labels):
     return {"metadata": {"name": name, "labels": labels}, "data": {"a": "1"}}
-
-
-def a_kubeconfig(path, server, token="token", **cluster):
-    config = {
-        "current-context": "test",
-        "clusters": [{"name": "test", "cluster": {"server": server, **cluster}}],
-        "users": [{"name": "test", "user": {"token": token}}],
-        "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-    }
-    path.write_text(json.dumps(config))
-    return path
 
 
 @pytest.fixture
@@ -74,12 +62,6 @@ async def test_a_subresource_is_read_and_written(kube, namespace):
     await kube.merge_patch(DEPLOYMENTS, namespace, "model", {"spec": {"replicas": 1}}, "scale")
     scale = await kube.get(DEPLOYMENTS, namespace, "model", "scale")
     assert (scale["kind"], scale["spec"]) == ("Scale", {"replicas": 1})
-
-
-@pytest.mark.parametrize("name", ["", ".", ".."])
-def test_a_name_cannot_stand_for_the_whole_collection(name):
-    with pytest.raises(ValueError, match="no configmaps can have"):
-        CONFIG_MAPS.path("team", name)
 
 
 async def test_a_refusal_is_not_mistaken_for_absence(control_plane, namespace):
@@ -139,21 +121,3 @@ async def test_a_server_that_hangs_gives_status_0(tmp_path):
         with pytest.raises(KubeError, match="no answer within") as caught:
             await kube.list(CONFIG_MAPS, None)
     assert caught.value.status == 0
-
-
-async def test_no_kubeconfig_is_used_unless_it_is_named(tmp_path, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(a_kubeconfig(tmp_path / "config", "http://127.0.0.1:1")))
-    with pytest.raises(FatalError, match="pass --kubeconfig"):
-        async with connect(None):
-            pass
-
-
-@pytest.mark.parametrize("text", [None, "", "just text", "users: [{token: hunter2"])
-async def test_a_bad_kubeconfig_is_named_and_not_quoted(tmp_path, text):
-    path = tmp_path / "config"
-    if text is not None:
-        path.write_text(text)
-    with pytest.raises(FatalError, match="cannot use the kubeconfig") as caught:
-        async with connect(path):
-            pass
-    assert "hunter2" not in str(caught.value)

@@ -1,12 +1,10 @@
 import json
 
 import pytest
-from typer.testing import CliRunner
 
-from shunter.cli.main import app
-from shunter.spec.manifests.documents import read_documents
 from shunter.spec.manifests.findings import ManifestError
-from tests.support.injector import a_backend, a_container, a_pod, a_workflow, files_in
+from tests.support.injected import inject, stream, values
+from tests.support.injector import a_container, a_pod, a_workflow, files_in
 
 DEPLOYMENT = """\
 # The application.
@@ -46,30 +44,6 @@ data:
 """
 
 
-def stream(*documents):
-    return "".join(f"---\n{d if isinstance(d, str) else json.dumps(d) + chr(10)}" for d in documents)
-
-
-def inject(text, *flags):
-    return CliRunner().invoke(app, ["inject", "-f", "-", *flags], input=text, catch_exceptions=False)
-
-
-def values(text):
-    return [document.root.value for document in read_documents(text, "output")]
-
-
-def a_workload(kind):
-    pod = a_pod()
-    template = {"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]}
-    spec, version = {"selector": {"matchLabels": pod["metadata"]["labels"]}, "template": template}, "apps/v1"
-    if kind.endswith("Job"):
-        template["spec"]["restartPolicy"] = "Never"
-        spec, version = {"template": template}, "batch/v1"
-    if kind == "CronJob":
-        spec = {"schedule": "0 * * * *", "jobTemplate": {"spec": spec}}
-    return {"apiVersion": version, "kind": kind, "metadata": {"name": "app"}, "spec": spec}
-
-
 def test_only_the_sidecar_is_added_and_every_line_is_kept():
     result = inject(stream(DEPLOYMENT, OTHER, a_workflow("support")))
     assert result.stderr == ""
@@ -85,21 +59,6 @@ def test_running_again_changes_nothing_and_a_new_image_changes_only_that():
     once = inject(stream(DEPLOYMENT, OTHER, a_pod(), a_workflow("support")), "--image", "router:1").stdout
     assert inject(once, "--image", "router:1").stdout == once
     assert inject(once, "--image", "router:2").stdout == once.replace("router:1", "router:2")
-
-
-def test_kubectl_and_the_api_server_accept_every_kind(installed_chart, namespace):
-    installed_chart.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")
-    kinds = ["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "Job", "CronJob"]
-    # Unquoted, these names would reach the API server as a boolean and as numbers.
-    resources = [a_workflow("support", ["small"], secret="no", key="1e3"), a_backend("small", "010", "on")]
-    for output in ("text", "json"):
-        text = inject(stream(*map(a_workload, kinds), *resources), "-o", output).stdout
-        assert text.count("/var/run/shunter/bundles") == len(kinds)
-        flags = ("--namespace", namespace, "--dry-run=server", "--filename=-", "--output=json")
-        result = installed_chart.kubectl("create", *flags, input=text)
-        assert result.stderr == ""
-        spec = values(result.stdout)[0]["spec"]["template"]["spec"]
-        assert files_in(spec, "shunter-secrets") == ["010/on", "no/1e3"]
 
 
 def test_json_has_the_values_that_kubectl_would_send():

@@ -3,8 +3,6 @@
 import asyncio
 import errno
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -254,32 +252,3 @@ async def test_asking_for_a_description_is_retried_and_timed_like_a_call(rig, sh
     shop.faults["tools/list"] = status(503)
     rig.tool.script.append(chat_reply("three"))
     assert (await rig.run()).body["outputs"] == {"a": "three"}
-
-
-WITHOUT_THE_SDK = """
-import asyncio, sys, threading
-from shunter.engine.http_ports import http_ports
-from shunter.engine.ports import McpCall
-import shunter.router.sidecar
-
-class Absent:
-    def find_spec(self, name, *_):
-        if name == "mcp":
-            print("on the loop:", threading.current_thread() is threading.main_thread())
-            raise ModuleNotFoundError("No module named 'mcp'")
-
-async def main():
-    async with http_ports(None) as ports:
-        await ports.tools.use(McpCall("http://127.0.0.1:1/mcp", "t", {}, [], None, False))
-
-sys.meta_path.insert(0, Absent())
-asyncio.run(main())
-"""
-
-
-def test_the_sdk_is_imported_late_off_the_event_loop_and_its_absence_is_explained():
-    ended = subprocess.run(
-        [sys.executable, "-c", WITHOUT_THE_SDK], capture_output=True, text=True, check=False
-    )
-    assert ended.stdout == "on the loop: False\n"
-    assert "RunError: MCP tools need the mcp extra: pip install 'shunter[mcp]'" in ended.stderr

@@ -149,11 +149,3 @@ def test_a_server_is_named_as_people_type_it():
     for url in ("http://", "", "ftp://h", "http://me:secret@h"):
         with pytest.raises(FatalError, match="must look like"):
             api_root(url)
-
-
-async def test_a_real_model_gives_a_verdict_that_can_be_read(real_models):
-    async with aiohttp.ClientSession() as session:
-        found = await judged(HttpChat(session, real_models.small.base_url, None), evaluators=False)
-    assert (found.calls, len(found.votes)) == (1, 1), (
-        "a second call means that the first reply was unreadable"
-    )

@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import pytest
@@ -7,11 +6,10 @@ from ruamel.yaml import YAML
 from shunter.quality.attribution.learning.lessons import lessons_of
 from shunter.quality.attribution.learning.proposals import propose
 from shunter.quality.attribution.learning.tuning import compare, tune
-from shunter.quality.attribution.recorded import log_of, trusted_step
+from shunter.quality.attribution.recorded import trusted_step
 from shunter.runtime.errors import FatalError
 from shunter.spec.formats.trajectory import Attribution, Feedback, Replay, Step, Trajectory, Vote
 from tests.support.blame import a_log
-from tests.support.cli import shunter
 from tests.support.factories import a_fleet, a_workflow, compiled, llm
 
 CONFIRMED = Attribution(method="replay", step="a", confirmed=True)
@@ -102,17 +100,3 @@ def test_a_proposal_is_a_profile_that_moves_the_plan():
     before, after = (compiled(workflow(), *a_fleet(), *more).release.bundle.main_plan for more in ([], found))
     assert (before.steps["a"], after.steps["a"]) != ("large", "large")
     assert after.quality != before.quality
-
-
-async def test_the_commands_learn_from_a_routers_runs(yard):
-    yard.chain(llm("a", "a {{ inputs.q }}"), llm("b", "{{ steps.a.output }}"))
-    yard.answers["small"] |= {f"a {at}": "oops" for at in range(20)}
-    runs = [await yard.wrong({"b": f"a {at}"}, str(at)) for at in range(20)]
-    for run in runs:
-        await yard.server.record(run, CONFIRMED)
-    taught = [log for run in runs if not (log := log_of(await yard.server.run(run))).held_out]
-    lines = (await shunter("learn", "examples", "--server", yard.url)).out.splitlines()
-    assert 0 < len(lines) == len(taught) < 20
-    assert json.loads(lines[0])["messages"][-1] == {"role": "assistant", "content": '{"step": 0}'}
-    printed = (await shunter("learn", "profiles", "support", "--server", yard.url)).out
-    assert "# 20 of small's 40 answers at write spoilt a run" in printed

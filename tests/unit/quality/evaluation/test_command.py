@@ -1,11 +1,7 @@
 """`shunter eval` as a user runs it, on simulated backends."""
 
-import json
-import re
 from dataclasses import replace
-from xml.etree import ElementTree
 
-import aiohttp
 import pytest
 from aiohttp import web
 
@@ -15,99 +11,20 @@ from shunter.quality.evaluation.running.command import Options, evaluate, self_t
 from shunter.quality.profiling.calls import Limits
 from shunter.quality.profiling.command import measure
 from shunter.runtime.errors import FatalError
-from testbed.processes import closed_address, free_port
-from tests.support.cli import EXAMPLES, save, serving, shunter
-from tests.support.factories import a_backend, a_workflow, llm, tool
-
-REPLIES = {
-    "en": "We will refund you 36 euros for the broken mugs.",
-    "de": "Wir erstatten Ihnen 36 Euro für die zerbrochenen Tassen.",
-    "ja": "割れていた分として３６ユーロを返金いたします。",
-}
-MESSAGES = {"en": "Order 7 is broken", "de": "Bestellung 7 ist kaputt", "ja": "注文７が壊れています"}
-
-
-def a_task(name="refund", **fields):
-    return {
-        "task": name,
-        "domain": "commerce",
-        "tools": {"/orders/7": {"refund": 36}, "/orders/8": {"refund": 5}},
-        "expected": {"read": "7"},
-        "checks": [{"of": "reply", "contains": [36]}, {"of": "reply", "rubric": "It refunds 36."}],
-        "prose": ["reply"],
-        "wrong": [{"reply": "5"}],
-        "cases": [{"language": t, "message": MESSAGES[t], "reference.reply": REPLIES[t]} for t in MESSAGES],
-    } | fields
-
-
-def refunding(port=None, name="support", **using):
-    address = f"127.0.0.1:{port}" if port else closed_address()
-    return a_workflow(
-        llm("read", "{{ inputs.message }}", "extract"),
-        tool("order", f"http://{address}/orders/{{{{ steps.read.output }}}}"),
-        llm("reply", "{{ inputs.message }}: {{ steps.order.output.refund }}", using=using),
-        name=name,
-    )
-
-
-@pytest.fixture
-def folder(rig, tmp_path, monkeypatch):
-    """The model misreads the Japanese order number, and answers German in English."""
-    monkeypatch.chdir(tmp_path)
-    rig.answers |= {MESSAGES["en"]: "7", MESSAGES["de"]: "7", MESSAGES["ja"]: "8"}
-    rig.answers |= {f"{MESSAGES[tag]}: 36": REPLIES[tag.replace("de", "en")] for tag in MESSAGES}
-    rig.answers[f"{MESSAGES['ja']}: 5"] = "割れていた分として５ユーロを返金いたします。"
-    save(tmp_path / "app.yaml", refunding(), *rig.fleet())
-    save(tmp_path / "suite.yaml", a_task())
-    return tmp_path
-
-
-def in_process(**options):
-    return Options(["suite.yaml"], Workspace.read(["app.yaml"]), **options)
+from testbed.processes import free_port
+from tests.support.cli import save
+from tests.support.factories import a_backend
+from tests.support.refunds import (
+    MESSAGES,
+    REPLIES,
+    a_task,
+    in_process,
+    refunding,
+)
 
 
 def scores(report):
     return {tag: group.score.mean for tag, group in report.languages.items()}
-
-
-async def test_it_reports_in_every_form_and_gates_on_a_baseline(rig, folder):
-    command = ("eval", "-f", ".", "--suite", "suite.yaml")
-    first = await shunter(*command, "--report", "r.json", "--report", "r.xml", "--report", "r.html")
-    assert first.code == 0, first.err
-    assert re.search(r"ja +0/1 +0\.00 \(0\.00–0\.79 n=1\) +\+1\.00", first.out)
-    assert "refund/de: reply: it is in en, not de" in first.out
-    assert json.loads((folder / "r.json").read_text())["losses"]["ja"]["steps"] == {"read": 1}
-    assert ElementTree.parse(folder / "r.xml").getroot().get("failures") == "2"
-    assert "５ユーロ" in (folder / "r.html").read_text()
-    assert not (folder / ".shunter").exists()
-
-    rig.answers[MESSAGES["de"]] = "9"
-    second = await shunter(*command, "--baseline", "r.json", "-o", "json")
-    failed = [gate["name"] for gate in second.json["gates"] if not gate["passed"]]
-    assert (second.code, failed) == (3, ["max-drop de", "max-drop all"])
-    assert "the suite has no reply for /orders/9" in second.json["notes"][0]
-
-
-async def test_a_router_gives_the_same_grades_and_takes_the_failures_for_attribution(rig, folder):
-    port = free_port()
-    save(folder / "app.yaml", refunding(port), *rig.fleet())
-    task = a_task()
-    task["cases"][2]["expected.reply"] = REPLIES["ja"]
-    save(folder / "suite.yaml", task)
-    here = await evaluate(in_process())
-    async with serving("-f", "app.yaml") as (_, url), aiohttp.ClientSession(url) as http:
-        there = await evaluate(Options(["suite.yaml"], server=url, tools_port=port, feedback=True))
-        assert (there.languages, there.losses, there.revisions) == (
-            here.languages,
-            here.losses,
-            here.revisions,
-        )
-        said = {
-            c.language: (await (await http.get(f"/v1/runs/{c.run}")).json()).get("feedback")
-            for c in there.cases
-        }
-    assert (said["en"], said["de"]["ok"], said["de"].get("expected")) == (None, False, None)
-    assert said["ja"] == {"ok": False, "expected": {"reply": REPLIES["ja"]}}
 
 
 async def test_with_no_captured_content_outputs_are_still_graded(rig, folder):
@@ -245,13 +162,6 @@ async def test_a_slip_costs_no_call(rig, folder, options, cause):
     assert rig.model_calls == 0
 
 
-async def test_a_report_never_overwrites_another_file(rig, folder):
-    save(folder / "app.json", refunding())
-    result = await shunter("eval", "-f", "app.yaml", "--suite", "suite.yaml", "--report", "app.json")
-    assert (result.code, rig.model_calls) == (1, 0)
-    assert "would be overwritten" in result.err
-
-
 async def test_a_server_that_is_no_router_is_named(rig, folder):
     for url, cause in ((rig.tool_url, "is not a router"), (f"127.0.0.1:{free_port()}", "cannot reach")):
         with pytest.raises(FatalError, match=cause):
@@ -263,15 +173,3 @@ async def test_the_bundle_is_served_to_callers_and_not_to_a_page_under_another_n
     path, page = "/v1/workflows/support/bundle", {"Host": "shop.test", "Sec-Fetch-Site": "same-origin"}
     assert (await rig.request("GET", path)).body["revision"] == rig.catalog.find("support").release.revision
     assert (await rig.request("GET", path, headers=page)).code == "cross_site_request"
-
-
-async def test_a_real_model_takes_a_starter_task(real_models, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    starter, real = EXAMPLES / "starter", real_models.small
-    fleet = save(tmp_path / "fleet.yaml", a_backend("small", url=real.base_url, model=real.model))
-    workspace = Workspace.read([str(starter / "workflows"), str(fleet)])
-    options = Options([str(starter / "suite")], workspace, name="delivery", backend="small", languages=["en"])
-    before = real.tokens_processed()
-    (case,) = (await evaluate(options)).cases
-    assert {check.of for check in case.checks} == {"read.city", "answer.service", "answer.price", "reply"}
-    assert case.cost * 1e6 == pytest.approx(real.tokens_processed() - before)

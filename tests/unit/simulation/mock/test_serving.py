@@ -1,9 +1,6 @@
 import asyncio
 import json
-import signal
-import sys
 
-import aiohttp
 import pytest
 
 from shunter.simulation.mock.settings import Fault
@@ -116,27 +113,3 @@ async def test_generation_stops_when_the_client_leaves(serve, stream):
     call.cancel()
     await until(lambda: simulator.cancelled == 1)
     assert (simulator.running, (await readings(client))["vllm:request_success_total"]) == (0, 0)
-
-
-async def command(*flags):
-    pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-    return await asyncio.create_subprocess_exec(sys.executable, "-m", "shunter", "simulator", *flags, **pipes)
-
-
-async def test_the_command_serves_on_loopback_until_it_is_told_to_stop():
-    process = await command("--port=0", "--model=m", "--startup-seconds=0.01", "-o", "json")
-    try:
-        url = json.loads(await process.stdout.readline())["url"]
-        assert url.startswith("http://127.0.0.1:")
-        async with aiohttp.ClientSession() as client, client.get(f"{url}/models") as response:
-            assert (await response.json())["data"][0]["id"] == "m"
-    finally:
-        process.send_signal(signal.SIGTERM)
-        _, errors = await process.communicate()
-    assert (process.returncode, errors) == (0, b"")
-
-
-async def test_the_command_names_a_bad_option():
-    process = await command("--tokens-per-second=0")
-    _, errors = await process.communicate()
-    assert (process.returncode, errors.decode().partition(":")[0]) == (1, "--tokens-per-second")

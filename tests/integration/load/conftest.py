@@ -1,3 +1,0 @@
-from tests.support.prometheus import exporter, prometheus
-
-__all__ = ["exporter", "prometheus"]

@@ -1,0 +1,3 @@
+from tests.support.refunds import folder
+
+__all__ = ["folder"]

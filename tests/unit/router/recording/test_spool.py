@@ -1,0 +1,19 @@
+"""The spool's limits."""
+
+import pytest
+
+from shunter.router.recording import spool as spooling
+from shunter.router.recording.spool import Spool
+
+
+@pytest.mark.parametrize(("writable", "reason"), [(True, "spool_full"), (False, "disk_error")])
+async def test_the_spool_drops_its_oldest_past_its_limit_and_counts_them(
+    tmp_path, monkeypatch, writable, reason
+):
+    monkeypatch.setattr(spooling, "MEMORY_BYTES", 30_000)
+    (tmp_path / "file").touch()
+    spool = Spool(tmp_path / "spool", 30_000) if writable else Spool(tmp_path / "file" / "spool", 10**6)
+    for n in range(5):
+        await spool.put(b"%d" % n * 10_000, 7)
+    assert [(await spool.read(batch))[:1] for batch in list(spool.batches)] == [b"2", b"3", b"4"]
+    assert (spool.dropped, len(list(tmp_path.glob("spool/*")))) == ({reason: 14}, 3 * writable)
