@@ -37,7 +37,7 @@ Workflow = Annotated[str | None, Option("--workflow", metavar="NAME", help="Only
 def server_at(session: "ClientSession", url: str) -> "Server":
     from shunter.quality.attribution.server import Server
 
-    return Server(session, url, os.environ.get("SHUNTER_API_KEY", "").strip() or None)
+    return Server(session, url, os.environ.get("SHUNTER_API_KEY"))
 
 
 def chat_with(

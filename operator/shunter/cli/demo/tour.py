@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import aiohttp
 from rich.console import Console
 
 from shunter.cli.demo.burst import HOLD_SECONDS, ride_out_burst
@@ -15,7 +14,7 @@ from shunter.engine.workspace import Workspace
 from shunter.load.traffic import Traffic
 from shunter.models.http import new_session
 from shunter.planner.report import report
-from shunter.runtime.errors import FatalError
+from shunter.quality.router import Router
 from shunter.runtime.terminal import printable
 
 PARCEL = {"message": "Where is my parcel? Shipping is late.", "order_id": "A-1001"}
@@ -27,8 +26,7 @@ TIGHT_BUDGET = 0.0004
 class Tour:
     console: Console
     stage: Stage
-    session: aiohttp.ClientSession
-    url: str
+    router: Router
     plans: list[dict[str, Any]] = field(default_factory=list)
     runs: list[dict[str, Any]] = field(default_factory=list)
     burst: dict[str, list[dict[str, Any]]] | None = None
@@ -51,11 +49,10 @@ class Tour:
         self, inputs: dict[str, str], outputs: list[str], *, dry_run: bool = False
     ) -> dict[str, Any]:
         body = {"inputs": {"order_id": "A-1002"} | inputs, "outputs": outputs, "dryRun": dry_run}
-        async with self.session.post(f"{self.url}/v1/workflows/support/runs", json=body) as reply:
-            run: dict[str, Any] = await reply.json()
-        if "error" in run:
-            raise FatalError(printable(run["error"]["message"]))
-        return run
+        reply = await self.router.send("POST", "/v1/workflows/support/runs", body, seconds=None)
+        if reply.status != 200 or reply.body is None:
+            raise self.router.refusal(reply)
+        return reply.body
 
 
 async def take_tour(
@@ -65,7 +62,7 @@ async def take_tour(
         server = LocalServer([str(stage.path)])
         server.catalog.traffic = Traffic(hold_seconds=HOLD_SECONDS)
         async with server.serving(0) as url, new_session() as session:
-            tour = Tour(console, stage, session, url)
+            tour = Tour(console, stage, Router(session, url))
             _introduce(console, stage)
             tour.heading("1. The planner spends the budget where it buys most")
             tour.plan()

@@ -8,8 +8,9 @@ from rich.console import Console
 
 from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.confirm import NotReplayable
-from shunter.quality.attribution.server import Server, ServerError
+from shunter.quality.attribution.server import Server
 from shunter.quality.attribution.views import describe
+from shunter.quality.router import RouterError
 from shunter.runtime.errors import FatalError
 from shunter.runtime.terminal import indented, new_console, number, printable, table
 from shunter.spec.formats.replay import Replayed, ReplayRequest
@@ -36,7 +37,7 @@ async def trajectories(
     async for row in rows_of(router, wanted, 0 if ids else most):
         try:
             yield await router.run(row.id)
-        except ServerError as error:
+        except RouterError as error:
             if error.status != 404:  # else retention has just taken it
                 raise
 

@@ -8,7 +8,8 @@ from shunter.quality.attribution.attribute import Attributor
 from shunter.quality.attribution.chat import HttpChat
 from shunter.quality.attribution.job import Job, Limits
 from shunter.quality.attribution.judge import Judge
-from shunter.quality.attribution.server import Server, ServerError
+from shunter.quality.attribution.server import Server
+from shunter.quality.router import RouterError
 
 IDLE_SECONDS = 2.0
 
@@ -24,6 +25,6 @@ async def keep_blaming(url: str, judge: str | None) -> None:
             spent = False
             try:
                 spent = (await Job(server, attributor, limits).work()).stopped_by == "budget"
-            except ServerError as error:
+            except RouterError as error:
                 log.warning("cannot attribute runs: %s", error)
             await asyncio.sleep(limits.seconds if spent else IDLE_SECONDS)

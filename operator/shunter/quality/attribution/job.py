@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from shunter.quality.attribution.attribute import Attributor
 from shunter.quality.attribution.budget import DEFAULT_CALLS, Budget, Postponed
-from shunter.quality.attribution.server import Server, ServerError
+from shunter.quality.attribution.server import Server
+from shunter.quality.router import RouterError
 from shunter.spec.formats.plans import NORMAL
 from shunter.spec.formats.status import Overview
 from shunter.spec.formats.trajectory import Attribution, Lease, LeaseRequest
@@ -84,7 +85,7 @@ class Job:
         except Postponed as cause:
             log.warning("leaving a run for a later job: %s", cause, extra=fields)
             return
-        except ServerError as error:
+        except RouterError as error:
             if error.status != 404:  # else it was deleted
                 raise
         else:
