@@ -387,7 +387,7 @@ spec:
                               required:
                               - url
                               x-kubernetes-validations:
-                              - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                              - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
                                 message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                               properties:
                                 url:
@@ -464,7 +464,6 @@ spec:
                                 readOnly:
                                   description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
                                   type: boolean
-                                  default: false
                                 rejectedWhen:
                                   description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                                   type: string
@@ -481,7 +480,7 @@ spec:
                       required:
                       - url
                       x-kubernetes-validations:
-                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                      - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
                         message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
@@ -558,7 +557,6 @@ spec:
                         readOnly:
                           description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -639,7 +637,6 @@ spec:
                         readOnly:
                           description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing.
                           type: string
@@ -833,7 +830,7 @@ spec:
                       required:
                       - url
                       x-kubernetes-validations:
-                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                      - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
                         message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
@@ -910,7 +907,6 @@ spec:
                         readOnly:
                           description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -991,7 +987,6 @@ spec:
                         readOnly:
                           description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing.
                           type: string
@@ -1173,7 +1168,7 @@ spec:
                               required:
                               - url
                               x-kubernetes-validations:
-                              - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                              - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
                                 message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                               properties:
                                 url:
@@ -1250,7 +1245,6 @@ spec:
                                 readOnly:
                                   description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
                                   type: boolean
-                                  default: false
                                 rejectedWhen:
                                   description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                                   type: string
@@ -1267,7 +1261,7 @@ spec:
                       required:
                       - url
                       x-kubernetes-validations:
-                      - rule: "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                      - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
                         message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
                       properties:
                         url:
@@ -1344,7 +1338,6 @@ spec:
                         readOnly:
                           description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
                           type: string
@@ -1425,7 +1418,6 @@ spec:
                         readOnly:
                           description: Whether the tool changes nothing, so that retries, replays and the profiler may send it.
                           type: boolean
-                          default: false
                         rejectedWhen:
                           description: Expression over `response`. If true, the tool rejected its arguments and did nothing.
                           type: string

@@ -182,13 +182,12 @@ spec:
                   type: string
                   maxLength: 256
               extraBody:
-                description: Fields to add to every request that lacks them, such as `chat_template_kwargs`.
+                description: Fields to add to every request that lacks them, such as `chat_template_kwargs`. Not `model`, `messages` or `stream`.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               tls:
                 description: How to trust the server.
                 type: object
-                default: {}
                 properties:
                   caSecretRef:
                     description: Certificates in PEM form, trusted for this server in place of the system's.
@@ -210,7 +209,6 @@ spec:
               reasoning:
                 description: "How reasoning stands in a reply's text. `Tagged`: first, between `<think>` and `</think>`. `Open`: the reply begins inside the tag. `None`: all of the text is the answer."
                 type: string
-                default: Tagged
                 enum:
                 - Tagged
                 - Open
@@ -236,7 +234,6 @@ spec:
                   vision:
                     description: Whether it can read images, which calls that hold one need.
                     type: boolean
-                    default: true
               concurrencyPerReplica:
                 description: 'Requests that one replica serves at once before others queue. Absent: learnt from its metrics when it first queues.'
                 type: integer

@@ -145,6 +145,8 @@ class Backends:
         elif backend.spec.scaling:
             message = f"{_named(fleet.owner, backend)} has the same URL or workload, and decides its scaling"
             findings.append(Finding("ScalingActive", False, Reason.SCALING_CONFLICT, message))
+        if refusal := self.monitor.refusals[backend.namespace, backend.name].message(now):
+            findings.append(Finding("Refusing", True, Reason.CALLS_REFUSED, refusal))
         return Report(tuple(findings), self.monitor.readers.source_of(fleet.owner.spec), figures, counts)
 
 

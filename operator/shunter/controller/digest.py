@@ -15,13 +15,13 @@ STATE_SECONDS = 5.0  # between writes, if a condition or a replica count changed
 FIGURES_SECONDS = 15.0  # between writes, if only load did
 FAR_SHARE, FAR_COUNT = 0.3, 2  # a figure has moved far if by more than both
 
-_TYPES = ("LoadKnown", "ScalingActive", "ScalingLimited")
+_TYPES = ("LoadKnown", "ScalingActive", "ScalingLimited", "Refusing")
 _COUNTS = ("replicas", "readyReplicas", "recommendedReplicas")
 
 
 @dataclass(frozen=True)
 class Report:
-    """The part of a ModelBackend's status that is about load and scaling."""
+    """The part of a ModelBackend's status that is about load, scaling and refusals."""
 
     findings: tuple[Finding, ...]
     source: str

@@ -64,10 +64,15 @@ class Server:
             if (release := self._reconciler.workflows.release(Key(WORKFLOWS, namespace, name)))
             and release.revision != asked.seen.get(name)
         }
-        valid = self._reconciler.cache.valid(ModelBackend, BACKENDS, namespace)
-        backends = {one.name: Endpoint.of(one.spec) for one in valid} if asked.workflows is None else None
+        backends = self._backends(namespace, set(asked.features)) if asked.workflows is None else None
         reply = SyncReply(workflows=sorted(names), offers=offers, backends=backends, load=load)
         return web.json_response(text=reply.model_dump_json(exclude_defaults=True))
+
+    def _backends(self, namespace: str, features: set[str]) -> dict[str, Endpoint]:
+        """An older router would drop a setting that it does not know, or refuse the whole reply."""
+        valid = self._reconciler.cache.valid(ModelBackend, BACKENDS, namespace)
+        endpoints = {one.name: Endpoint.of(one.spec) for one in valid}
+        return {name: endpoint for name, endpoint in endpoints.items() if endpoint.features <= features}
 
     def _exchange(self, namespace: str, asked: SyncRequest, workflows: set[str]) -> LoadSnapshot:
         """Only workflows that exist have a claim on a backend, which also bounds what is remembered."""

@@ -18,7 +18,7 @@ import aiohttp
 from pydantic import TypeAdapter, ValidationError
 
 from shunter.router.catalog import Catalog
-from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.bundle import FEATURES, Endpoint
 from shunter.spec.formats.delivery import WORKFLOWS_ANNOTATION, config_map_name
 from shunter.spec.formats.sync import SYNC_PATH, SyncReply, SyncRequest
 
@@ -140,6 +140,7 @@ class Delivery:
                     usage=catalog.traffic.usage(clock()),
                     tiers=catalog.tiers(clock()),
                     tallies=catalog.traffic.tallies.collect(),
+                    features=sorted(FEATURES),
                 )
             )
         except (aiohttp.ClientError, OSError, TimeoutError, ValidationError) as error:

@@ -10,7 +10,7 @@ from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.base import ObjectName, SecretKeyRef
 from shunter.spec.kinds.library import with_callees
 from shunter.spec.kinds.problems import suggestion
-from shunter.spec.kinds.secrets import secret_refs
+from shunter.spec.kinds.secrets import backend_secret_refs, secret_refs
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 _NAME: TypeAdapter[str] = TypeAdapter(ObjectName)
@@ -61,7 +61,7 @@ def choose_mounts(
     names = sorted(workflows if named is None else named)
     secrets: set[SecretKeyRef] = set()
     if named is None:  # its calls may pass through to any backend
-        secrets |= {backend.api_key_secret_ref for backend in backends.values() if backend.api_key_secret_ref}
+        secrets |= {ref for backend in backends.values() for ref in backend_secret_refs(backend)}
     missing_backends: set[str] = set()
     warnings = []
     if not names and not backends:

@@ -10,6 +10,7 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 
 from shunter.controller.monitoring.readers import Readers, Reading
+from shunter.controller.monitoring.refusals import Refusals
 from shunter.load.fleet_load import REPORT_SECONDS, FleetLoad
 from shunter.load.fleets import Address, FleetKey, Place, group
 from shunter.load.meter import Meter, Unknown
@@ -46,6 +47,7 @@ class Monitor:
         self.fleets: dict[FleetKey, Fleet] = {}
         self._locate = locate or _at_its_url
         self._by_backend: dict[tuple[str, str], Fleet] = {}
+        self.refusals: dict[tuple[str, str], Refusals] = {}  # by namespace and backend
         self._polls: dict[FleetKey, asyncio.Task[None]] = {}
         self._routers: defaultdict[str, dict[str, float]] = defaultdict(dict)  # least lately heard first
 
@@ -67,6 +69,7 @@ class Monitor:
             for fleet in self.fleets.values()
             for backend in fleet.backends
         }
+        self.refusals = {key: self.refusals.get(key) or Refusals() for key in self._by_backend}
         for namespace in self._routers.keys() - {namespace for namespace, _ in self._by_backend}:
             del self._routers[namespace]
 
@@ -82,6 +85,8 @@ class Monitor:
             reporter = f"{namespace}/{name}/{router}"  # a router may know one fleet by two names
             if counted:
                 fleet.fleet_load.report(reporter, namespace, usage[name], now)
+            if refusal := usage[name].refusal:
+                self.refusals[namespace, name].report(refusal, now)
             views[name] = fleet.fleet_load.view(reporter, now)
         summaries = {name: self._summary(fleet, namespace, now) for name, fleet in fleets.items()}
         return LoadSnapshot(taken_at=time.time(), backends=views, summaries=summaries)

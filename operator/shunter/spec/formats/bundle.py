@@ -2,6 +2,7 @@
 
 A reader refuses a bundle whole unless it knows its `format`, all its `features` and every field of its
 workflow. Fields at their defaults are left out, so only workflows that use a new field are refused.
+A reader overlooks a field of an Endpoint that it does not know, so each one that matters is a feature.
 """
 
 import hashlib
@@ -20,7 +21,8 @@ from shunter.spec.kinds.workflow import AgentWorkflowSpec
 FORMAT = 1
 FEATURES = frozenset(
     {"llm", "http", "mcp", "value", "one_of", "check", "vote", "agree", "judge", "refine", "debate"}
-    | {"language"}
+    | {"language", "read_only"}
+    | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
 )
 GENERAL = "*"  # in place of a language
 
@@ -58,6 +60,21 @@ class Endpoint(Record):
     @property
     def secret_refs(self) -> list[SecretKeyRef]:
         return backend_secret_refs(self)
+
+    @property
+    def features(self) -> set[str]:
+        """What a router must know, to call it as declared."""
+        used = {
+            "headers": self.headers,
+            "secret_headers": self.secret_headers,
+            "query": self.query,
+            "extra_body": self.extra_body,
+            "tls": self.tls.ca_secret_ref,
+            "reasoning": self.reasoning != "Tagged",
+            "vision": not self.capabilities.vision,
+            "cached_price": self.cost.cached_input_per_million_tokens is not None,
+        }
+        return {feature for feature, in_use in used.items() if in_use}
 
     @classmethod
     def of(cls, backend: ModelBackendSpec) -> "Endpoint":
@@ -115,7 +132,9 @@ class Bundle(Record):
     def features(self) -> list[str]:
         steps = self.workflow.steps
         kinds = {kind for step in steps for kind in step.exactly_one_of if getattr(step, kind) is not None}
-        return sorted(kinds | {option.verifier for menu in self.menus for option in menu} - {"none"})
+        verifiers = {option.verifier for menu in self.menus for option in menu} - {"none"}
+        of_tools = {"read_only" for _, call in self.workflow.calls() if call.read_only}
+        return sorted(kinds.union(verifiers, of_tools, *(to.features for to in self.backends.values())))
 
 
 class Release(Record):

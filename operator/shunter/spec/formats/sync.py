@@ -18,6 +18,7 @@ class SyncRequest(Record):
     # For each workflow under pressure, the Level of each backend that is.
     tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
     tallies: list[Tally] = Field([], max_length=MAX_TALLIES)  # of answers since the last poll
+    features: list[str] = Field([], max_length=1000)  # of bundles; a router of the first release names none
 
 
 class Offer(Record):
@@ -30,5 +31,6 @@ class SyncReply(Record):
 
     workflows: list[str]
     offers: dict[str, Offer] = Field({})
-    backends: dict[str, Endpoint] | None = None  # all of the namespace's, for a router that serves all of it
+    # For a router that serves the whole namespace: all of its backends whose features that router has.
+    backends: dict[str, Endpoint] | None = None
     load: LoadSnapshot | None = None

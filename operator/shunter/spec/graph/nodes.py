@@ -6,12 +6,12 @@ from typing import Any
 from shunter.spec.graph.graph import Node, Reads, ToolNode
 from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.templates import Template
+from shunter.spec.kinds.base import TRANSPORT_HEADERS
 from shunter.spec.kinds.problems import FieldPath, suggestion
 from shunter.spec.kinds.step import Llm, Step
 from shunter.spec.kinds.tools import Effect, Http, Mcp, Tool
 
 _HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
-_TRANSPORT_HEADERS = ("content-length", "transfer-encoding", "connection")
 
 
 def step_node(reader: Reader, step: Step, tools: Mapping[str, ToolNode], path: FieldPath, owner: str) -> Node:
@@ -119,7 +119,7 @@ def _model_parts(
 def _call_parts(reader: Reader, call: Http | Mcp, path: FieldPath, owner: str) -> dict[str, Any]:
     written = call.headers if isinstance(call, Http) else {}
     for name in [*written, *(header.name for header in call.secret_headers)]:
-        if not name or not _HEADER_NAME.issuperset(name.lower()) or name.lower() in _TRANSPORT_HEADERS:
+        if not name or not _HEADER_NAME.issuperset(name.lower()) or name.lower() in TRANSPORT_HEADERS:
             reader.report((*path, "headers", name), f'{owner} cannot set the header "{name}"')
     fields = (
         {"url": call.url, "headers": written, "body": call.body}

@@ -1,12 +1,16 @@
 """The ModelBackend kind."""
 
 import re
-from typing import Annotated, ClassVar, Literal
+from collections.abc import Iterator
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, JsonValue
+from pydantic import Field, JsonValue, ValidationError, model_validator
+from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from shunter.spec.kinds.base import (
+    ADDED,
     NO_NULLS,
+    TRANSPORT_HEADERS,
     WHOLE,
     ApiModel,
     Column,
@@ -18,6 +22,7 @@ from shunter.spec.kinds.base import (
     Unique,
 )
 from shunter.spec.kinds.duration import Duration, seconds
+from shunter.spec.kinds.problems import FieldPath
 from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
 
 # No user or password: credentials belong in Secrets, and URLs are copied into ConfigMaps and messages.
@@ -30,6 +35,8 @@ HeaderValue = Annotated[str, Field(max_length=2048, pattern=r"^[ -~]*$")]
 
 _LABEL_NAME = "^_?[A-Za-z][A-Za-z0-9_]*$"
 _HEADER_NAME = "^[A-Za-z0-9_-]+$"
+_OWN_HEADERS = ("content-type", *TRANSPORT_HEADERS)
+_OWN_FIELDS = ("model", "messages", "stream")
 
 
 class Cost(ApiModel):
@@ -42,6 +49,7 @@ class Cost(ApiModel):
         ge=0,
         le=1e6,
         description="Price of a million prompt tokens that the server had cached. Absent: as any other.",
+        json_schema_extra=ADDED,
     )
 
     def of(self, input_tokens: float, output_tokens: float, cached_tokens: float = 0) -> float:
@@ -59,7 +67,11 @@ class Capabilities(ApiModel):
         True, description="Whether it honours `response_format`, which steps with an `outputSchema` need."
     )
     tools: bool = Field(True, description="Whether it can call tools, which steps with `llm.tools` need.")
-    vision: bool = Field(True, description="Whether it can read images, which calls that hold one need.")
+    vision: bool = Field(
+        True,
+        description="Whether it can read images, which calls that hold one need.",
+        json_schema_extra=ADDED,
+    )
 
 
 class Tls(ApiModel):
@@ -178,23 +190,28 @@ class ModelBackendSpec(ApiModel):
     )
     api_key_secret_ref: SecretKeyRef | None = Field(None, description="API key, sent as a bearer token.")
     headers: Annotated[dict[str, HeaderValue], Field(max_length=16), NO_NULLS] = Field(
-        {}, description="Headers to send with every call."
+        {}, description="Headers to send with every call.", json_schema_extra=ADDED
     )
     secret_headers: Annotated[list[SecretHeader], Field(max_length=16), Unique("name")] = Field(
-        [], description="Headers whose values come from Secrets, such as `api-key`."
+        [], description="Headers whose values come from Secrets, such as `api-key`.", json_schema_extra=ADDED
     )
     query: Labels = Field(
-        {}, description="Parameters to add to the URL of every call, such as `api-version`."
+        {},
+        description="Parameters to add to the URL of every call, such as `api-version`.",
+        json_schema_extra=ADDED,
     )
     extra_body: dict[str, JsonValue] = Field(
         {},
-        description="Fields to add to every request that lacks them, such as `chat_template_kwargs`.",
+        description="Fields to add to every request that lacks them, such as `chat_template_kwargs`. "
+        "Not `model`, `messages` or `stream`.",
+        json_schema_extra=ADDED,
     )
-    tls: Tls = Field(Tls(), description="How to trust the server.")
+    tls: Tls = Field(Tls(), description="How to trust the server.", json_schema_extra=ADDED)
     reasoning: Reasoning = Field(
         "Tagged",
         description="How reasoning stands in a reply's text. `Tagged`: first, between `<think>` and "
         "`</think>`. `Open`: the reply begins inside the tag. `None`: all of the text is the answer.",
+        json_schema_extra=ADDED,
     )
     context_tokens: Annotated[int, Field(ge=1, le=100_000_000), WHOLE] | None = Field(
         None, description="Context length. Steps that are expected to need more are planned elsewhere."
@@ -212,6 +229,31 @@ class ModelBackendSpec(ApiModel):
     metrics: Metrics = Field(Metrics(), description="Where the server's load is read.")
     scaling: Scaling | None = Field(None, description="How to scale the server. Absent: it is never scaled.")
     suspend: bool = Field(False, description="Stops the controller from scaling it. It still serves calls.")
+
+    @model_validator(mode="after")
+    def _check_additions(self) -> Self:
+        """Not `rules`: CEL cannot see into `extraBody`, and a rule cannot point to one entry."""
+        errors = [
+            InitErrorDetails(type=PydanticCustomError("rule", cause), loc=path, input=None)
+            for path, cause in self._conflicts()
+        ]
+        if errors:
+            raise ValidationError.from_exception_data(type(self).__name__, errors)
+        return self
+
+    def _conflicts(self) -> Iterator[tuple[FieldPath, str]]:
+        for name in _OWN_FIELDS:
+            if name in self.extra_body:
+                yield ("extraBody", name), "Shunter sets this field for each call; remove it"
+        headers: list[tuple[FieldPath, str]] = [(("headers", name), name) for name in self.headers]
+        headers += [(("secretHeaders", at), header.name) for at, header in enumerate(self.secret_headers)]
+        set_by = {"authorization": "apiKeySecretRef"} if self.api_key_secret_ref else {}
+        for path, name in headers:
+            if name.lower() in _OWN_HEADERS:
+                yield path, f'Shunter sets the header "{name}" for each call; remove it'
+            elif name.lower() in set_by:
+                yield path, f'the header "{name}" is already set by {set_by[name.lower()]}; keep one of them'
+            set_by.setdefault(name.lower(), str(path[0]))
 
 
 class LoadStatus(ApiModel):
@@ -260,7 +302,7 @@ class ModelBackend(Resource):
         *(Reason.METRICS_AMBIGUOUS, Reason.METRICS_OFF, Reason.METRICS_NOT_ALLOWED),
         *(Reason.MANAGING, Reason.RECOMMENDING, Reason.TARGET_NOT_FOUND, Reason.TARGET_NOT_SCALABLE),
         *(Reason.SCALING_CONFLICT, Reason.SCALING_FAILED, Reason.SUSPENDED),
-        *(Reason.GPU_BUDGET, Reason.GPU_COUNT_UNKNOWN, Reason.UNSCHEDULABLE),
+        *(Reason.GPU_BUDGET, Reason.GPU_COUNT_UNKNOWN, Reason.UNSCHEDULABLE, Reason.CALLS_REFUSED),
     )
 
     spec: ModelBackendSpec

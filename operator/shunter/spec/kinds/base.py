@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
+from pydantic.config import JsonDict
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, PydanticCustomError
 
@@ -42,6 +43,13 @@ WHOLE = BeforeValidator(
 NO_NULLS = BeforeValidator(
     lambda value: {k: v for k, v in value.items() if v is not None} if isinstance(value, dict) else value
 )
+# Give `json_schema_extra=ADDED` to every field that the first release lacks. The API server then stores no
+# default for it, since programs of earlier releases refuse an object with a field that they do not know.
+# A CEL rule must ask `has()` of such a field.
+ADDED_KEYWORD = "x-shunter-added"
+ADDED: JsonDict = {ADDED_KEYWORD: True}
+
+TRANSPORT_HEADERS = ("content-length", "transfer-encoding", "connection")
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-from shunter.spec.kinds.base import GROUP, VERSION, ApiModel, Column, Resource
+from shunter.spec.kinds.base import ADDED_KEYWORD, GROUP, VERSION, ApiModel, Column, Resource
 
 Schema = dict[str, Any]
 
@@ -23,6 +23,7 @@ _KEYWORDS = (
     "type",
     "format",
     "default",
+    ADDED_KEYWORD,
     "enum",
     "minimum",
     "exclusiveMinimum",
@@ -55,7 +56,7 @@ def crd(kind: type[Resource]) -> dict[str, Any]:
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": [_column(column) for column in kind.columns],
-        "schema": {"openAPIV3Schema": resource_schema(kind)},
+        "schema": {"openAPIV3Schema": _for_server(resource_schema(kind))},
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -95,6 +96,16 @@ def resource_schema(kind: type[Resource]) -> Schema:
     }
 
 
+def _for_server(node: Schema) -> Schema:
+    """Without the defaults of added fields, which the API server would write into every object."""
+    left_out = (ADDED_KEYWORD, "default") if ADDED_KEYWORD in node else ()
+    kept = {key: value for key, value in node.items() if key not in left_out}
+    kept |= {key: _for_server(node[key]) for key in ("items", "additionalProperties") if key in node}
+    if "properties" in node:
+        kept["properties"] = {name: _for_server(field) for name, field in node["properties"].items()}
+    return kept
+
+
 def editor_schema(kind: type[Resource]) -> Schema:
     """Plain JSON Schema, for editors and kubeconform. Unlike a CRD it can refuse a misspelt field."""
     schema = resource_schema(kind)
@@ -109,7 +120,7 @@ def editor_schema(kind: type[Resource]) -> Schema:
 
 
 def _plain(node: Schema) -> Schema:
-    plain = {key: value for key, value in node.items() if not key.startswith("x-kubernetes-")}
+    plain = {key: value for key, value in node.items() if not key.startswith("x-")}
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if exclusive in plain:
             plain[exclusive] = plain.pop(bound)

@@ -110,7 +110,7 @@ def _pattern_complaint(pattern: str, value: str, path: FieldPath) -> str:
     expected = (
         f"must be {PATTERN_MEANINGS[pattern]}" if pattern in PATTERN_MEANINGS else f"must match {pattern}"
     )
-    if pattern in URLS or any("secret" in str(part).lower() for part in path):
+    if pattern in URLS or any(part == "headers" or "secret" in str(part).lower() for part in path):
         return expected
     return f"is {_quote(value)}, but {expected}"
 

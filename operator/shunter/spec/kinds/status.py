@@ -36,6 +36,7 @@ class Reason(StrEnum):
     GPU_BUDGET = "GpuBudget"
     GPU_COUNT_UNKNOWN = "GpuCountUnknown"
     UNSCHEDULABLE = "Unschedulable"
+    CALLS_REFUSED = "CallsRefused"
     MODEL_CHANGED = "ModelChanged"
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
 
@@ -76,6 +77,7 @@ MEANINGS: dict[Reason, str] = {
     Reason.GPU_BUDGET: "`ScalingLimited`: the GPU budget leaves fewer replicas than demand calls for.",
     Reason.GPU_COUNT_UNKNOWN: "`ScalingLimited`: it cannot grow under a budget. Set `gpusPerReplica`.",
     Reason.UNSCHEDULABLE: "`ScalingLimited`: the cluster has no room for some of its pods.",
+    Reason.CALLS_REFUSED: "`Refusing`: the server turns down the key or model. Check the Secret and `model`.",
     Reason.MODEL_CHANGED: "`Stale`: rows measured on a model that is no longer served are left out.",
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
 }

@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from shunter.spec.kinds.backend import ServerUrl
 from shunter.spec.kinds.base import (
+    ADDED,
     NO_NULLS,
     ApiModel,
     Expression,
@@ -34,7 +35,7 @@ class Http(ApiModel):
 
     rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
-            "!self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] "
+            "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] "
             "&& (!has(self.idempotent) || self.idempotent))",
             lambda self: not (self.read_only and self.declares_a_write),
             "readOnly does not go with PUT, PATCH, DELETE or idempotent: false",
@@ -63,6 +64,7 @@ class Http(ApiModel):
     read_only: bool = Field(
         False,
         description="Whether a POST changes nothing, so that retries, replays and the profiler may send it.",
+        json_schema_extra=ADDED,
     )
     rejected_when: Expression | None = Field(
         None,
@@ -99,6 +101,7 @@ class Mcp(ApiModel):
         False,
         description="Whether the tool changes nothing, so that retries, "
         "replays and the profiler may send it.",
+        json_schema_extra=ADDED,
     )
     rejected_when: Expression | None = Field(
         None,
