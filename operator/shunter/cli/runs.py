@@ -58,9 +58,9 @@ def list_runs(
     wanted = _filter(workflow, failed, status, blamed, since, until)
 
     async def work(router: "Server") -> None:
-        from shunter.cli.inspection.runs import rows_of, show_rows
+        from shunter.cli.inspection.runs import show_rows
 
-        rows = [row async for row in rows_of(router, wanted, limit)]
+        rows = [row async for row in router.rows(wanted, limit)]
         if output is Format.JSON:
             print_json({"runs": [row.model_dump() for row in rows]})
         else:

@@ -9,7 +9,7 @@ from uuid import UUID
 import aiohttp
 
 from shunter.client.connection import Connection
-from shunter.client.results import Reply, Run, run_of
+from shunter.client.results import Run, body_of, run_of
 
 SIDECAR = "http://127.0.0.1:8700"
 
@@ -87,7 +87,7 @@ class Client:
             )
         except OSError as error:  # as every error of requests is
             raise to.unreachable(error, self._timeout) from error
-        return Reply(to.url, reply.status_code, reply.headers, reply.content).checked()
+        return body_of(to.url + path, reply.status_code, reply.headers, reply.content)
 
 
 class AsyncClient:
@@ -129,4 +129,4 @@ class AsyncClient:
         if self._session is None:
             connector = aiohttp.TCPConnector(limit=0)
             self._session = aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout())
-        return (await self._to.send(self._session, "POST", path, body, self._timeout)).checked()
+        return await self._to.send(self._session, "POST", path, body, self._timeout)

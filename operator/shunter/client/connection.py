@@ -3,12 +3,12 @@
 import asyncio
 import errno
 import re
-from collections.abc import Mapping
+from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from shunter.client.results import Reply, ShunterError
+from shunter.client.results import ShunterError, body_of
 
 
 def in_full(given: str) -> str:
@@ -35,18 +35,15 @@ class Connection:
         path: str,
         body: bytes | None,
         seconds: float | None,
-        query: Mapping[str, str] | None = None,
-    ) -> Reply:
-        """`path` is percent-encoded. Gives a reply of any status, and raises ShunterError if none comes."""
+    ) -> dict[str, Any]:
+        """`path` is percent-encoded. Anything but a success raises ShunterError."""
         try:
             url = URL(str(URL(self.url)) + path, encoded=True)
             async with (
                 asyncio.timeout(seconds or None),
-                session.request(
-                    method, url, params=query, data=body, headers=self.headers, allow_redirects=False
-                ) as reply,
+                session.request(method, url, data=body, headers=self.headers, allow_redirects=False) as reply,
             ):
-                return Reply(self.url, reply.status, reply.headers, await reply.read())
+                return body_of(self.url + path, reply.status, reply.headers, await reply.read())
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise self.unreachable(error, seconds) from error
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 
@@ -57,41 +56,16 @@ def run_of(body: dict[str, Any]) -> Run:
     return Run(**fields, steps=steps, raw=body)
 
 
-@dataclass(frozen=True)
-class Reply:
-    server: str
-    status: int
-    headers: Mapping[str, str]
-    content: bytes
-
-    @cached_property
-    def body(self) -> dict[str, Any] | None:
-        """None unless it is a JSON object."""
-        try:
-            body = json.loads(self.content)
-        except (ValueError, RecursionError):
-            return None
-        return body if isinstance(body, dict) else None
-
-    @property
-    def error(self) -> tuple[str, str] | None:
-        """The message and the code, if it is a router's error."""
-        match self.body:
-            case {"error": {"message": str(message), "code": code}}:
-                return message, str(code)
-        return None
-
-    @property
-    def retry_after(self) -> float | None:
-        wait = self.headers.get("Retry-After", "")
-        return float(wait) if wait.isdecimal() else None
-
-    def checked(self) -> dict[str, Any]:
-        """The body of a success. Anything else raises ShunterError."""
-        if self.body is not None and 200 <= self.status < 300:
-            return self.body
-        if self.body and self.error:
-            run = run_of(self.body) if "steps" in self.body else None
-            raise ShunterError(*self.error, self.status, run, self.retry_after)
-        message = f"{self.server} answered {self.status}: {self.content[:200]!r}"
-        raise ShunterError(message, status=self.status)
+def body_of(url: str, status: int, headers: Mapping[str, str], content: bytes) -> dict[str, Any]:
+    try:
+        body = json.loads(content)
+    except ValueError:
+        body = None
+    match body:
+        case dict() if 200 <= status < 300:
+            return body
+        case {"error": {"message": str(message), "code": code}}:
+            wait = headers.get("Retry-After", "")
+            run = run_of(body) if "steps" in body else None
+            raise ShunterError(message, str(code), status, run, float(wait) if wait.isdecimal() else None)
+    raise ShunterError(f"{url} answered {status}: {content[:200]!r}", status=status)

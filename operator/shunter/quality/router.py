@@ -1,27 +1,22 @@
 """`shunter.client` for Shunter's own commands: replies are typed, and a failure ends the command."""
 
-from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import aiohttp
 from pydantic import BaseModel
 
+from shunter.client import ShunterError
 from shunter.client.connection import Connection, in_full
-from shunter.client.results import Reply, ShunterError
 from shunter.runtime.errors import FatalError
 from shunter.runtime.terminal import printable
 from shunter.spec import data
 from shunter.spec.formats.delivery import ROUTER_PORT
 
-QUERY_SECONDS = 30
-
 M = TypeVar("M", bound=BaseModel)
 
 
-class RouterError(FatalError):
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(printable(message))
-        self.status = status
+class RouterError(FatalError, ShunterError):
+    """The client's error, in words for a terminal."""
 
 
 class Router:
@@ -29,46 +24,30 @@ class Router:
 
     def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None = None) -> None:
         try:
-            self._connection = Connection(in_full(url), key)
+            self._to = Connection(in_full(url), key)
         except ValueError as error:
             raise FatalError(str(error)) from None
-        self._session, self.url, self.key = session, self._connection.url, self._connection.key
+        self._session, self.url, self.key = session, self._to.url, self._to.key
 
     async def send(
-        self,
-        method: str,
-        path: str,
-        body: BaseModel | Mapping[str, Any] | None = None,
-        *,
-        query: Mapping[str, Any] | None = None,
-        seconds: float | None = QUERY_SECONDS,
-    ) -> Reply:
-        """A reply of any status."""
-        fields = body.model_dump(mode="json", exclude_none=True) if isinstance(body, BaseModel) else body
-        sent = None if fields is None else data.dumps(fields)
-        texts = {k: v if isinstance(v, str) else data.dumps(v).decode() for k, v in (query or {}).items()}
+        self, method: str, path: str, body: Any = None, seconds: float | None = 30
+    ) -> dict[str, Any]:
+        body = body.model_dump(mode="json", exclude_none=True) if isinstance(body, BaseModel) else body
+        sent = None if body is None else data.dumps(body)
         try:
-            return await self._connection.send(self._session, method, path, sent, seconds, texts)
+            return await self._to.send(self._session, method, path, sent, seconds)
         except ShunterError as error:
-            raise RouterError(str(error)) from None
+            if error.code == "bad_reply":
+                raise self.no_router(path, error.status) from None
+            message = printable(str(error)) + (f"; {self.key_advice}" if error.status == 401 else "")
+            raise RouterError(message, error.code, error.status, error.run, error.retry_after) from None
 
-    async def fetch(self, method: str, path: str, body: Any = None, **options: Any) -> bytes:
-        reply = await self.send(method, path, body, **options)
-        if reply.status != 200:
-            raise self.refusal(reply)
-        return reply.content
-
-    async def read(self, kind: type[M], method: str, path: str, body: Any = None, **options: Any) -> M:
+    async def read(self, kind: type[M], method: str, path: str, *more: Any) -> M:
         try:
-            return kind.model_validate_json(await self.fetch(method, path, body, **options))
+            return kind.model_validate(await self.send(method, path, *more))
         except ValueError:
-            raise self.no_router(f"its reply to {path} is something else") from None
+            raise self.no_router(path) from None
 
-    def refusal(self, reply: Reply) -> RouterError:
-        if reply.error is None:
-            return self.no_router(f"it answered {reply.status}", reply.status)
-        advice = f"; {self.key_advice}" if reply.status == 401 else ""
-        return RouterError(f"{self.url} answered {reply.status}: {reply.error[0]}{advice}", reply.status)
-
-    def no_router(self, sign: str, status: int | None = None) -> RouterError:
-        return RouterError(f"{self.url} is not a router: {sign}; a sidecar's port is {ROUTER_PORT}", status)
+    def no_router(self, path: str, status: int | None = 200) -> RouterError:
+        message = f"{self.url}{path} answered {status}, so it is not a router or is not ready"
+        return RouterError(f"{message}; a sidecar's port is {ROUTER_PORT}", status=status)

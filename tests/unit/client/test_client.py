@@ -1,4 +1,6 @@
 import asyncio
+import subprocess
+import sys
 from uuid import uuid4
 
 import pytest
@@ -65,3 +67,10 @@ async def test_feedback_takes_the_uuid_that_langgraph_was_given(rig, call):
     run_id = uuid4()
     await call(rig.tool_url, "feedback", run_id, ok=True)
     assert [one.target for one in rig.tool.calls] == [f"/v1/runs/{run_id}/feedback"]
+
+
+def test_it_loads_nothing_else_of_shunter_and_no_pydantic():
+    code = "import sys, shunter.client; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    others = [name for name in loaded.split() if name.startswith(("shunter.", "pydantic"))]
+    assert [name for name in others if not name.startswith("shunter.client")] == []

@@ -49,10 +49,7 @@ class Tour:
         self, inputs: dict[str, str], outputs: list[str], *, dry_run: bool = False
     ) -> dict[str, Any]:
         body = {"inputs": {"order_id": "A-1002"} | inputs, "outputs": outputs, "dryRun": dry_run}
-        reply = await self.router.send("POST", "/v1/workflows/support/runs", body, seconds=None)
-        if reply.status != 200 or reply.body is None:
-            raise self.router.refusal(reply)
-        return reply.body
+        return await self.router.send("POST", "/v1/workflows/support/runs", body, None)
 
 
 async def take_tour(

@@ -10,22 +10,12 @@ from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.confirm import NotReplayable
 from shunter.quality.attribution.server import Server
 from shunter.quality.attribution.views import describe
-from shunter.quality.router import RouterError
 from shunter.runtime.errors import FatalError
 from shunter.runtime.terminal import indented, new_console, number, printable, table
 from shunter.spec.formats.replay import Replayed, ReplayRequest
-from shunter.spec.formats.trajectory import MAX_PAGE, Content, RunFilter, RunRow, Step, Summary, Trajectory
+from shunter.spec.formats.trajectory import Content, RunFilter, RunRow, Step, Summary, Trajectory
 
 _FAILURES = {"check": "failed check", "feedback": "wrong answer"}
-
-
-async def rows_of(router: Server, wanted: RunFilter, most: int) -> AsyncIterator[RunRow]:
-    after = None
-    while most > 0:
-        page = await router.page(wanted.model_copy(update={"limit": min(most, MAX_PAGE), "after": after}))
-        for row in page.runs:
-            yield row
-        most, after = most - len(page.runs) if page.next else 0, page.next
 
 
 async def trajectories(
@@ -34,12 +24,9 @@ async def trajectories(
     """Those named, else those that match."""
     for run in ids:
         yield await router.run(run)
-    async for row in rows_of(router, wanted, 0 if ids else most):
-        try:
-            yield await router.run(row.id)
-        except RouterError as error:
-            if error.status != 404:  # else retention has just taken it
-                raise
+    async for row in router.rows(wanted, 0 if ids else most):
+        if found := await router.kept(row.id):
+            yield found
 
 
 async def replayed(router: Server, run: str, request: ReplayRequest) -> Replayed:

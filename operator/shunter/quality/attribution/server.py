@@ -1,11 +1,14 @@
 """A router's routes, as attribution uses them."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from urllib.parse import urlencode
 
 from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.confirm import NotReplayable
 from shunter.quality.router import Router, RouterError
 from shunter.runtime.errors import FatalError
+from shunter.spec import data
 from shunter.spec.formats import trajectory as routes
 from shunter.spec.formats.bundle import Bundle, BundleError, read_release
 from shunter.spec.formats.replay import REPLAYS_PATH, Replayed, ReplayRequest
@@ -17,6 +20,7 @@ from shunter.spec.formats.trajectory import (
     Leases,
     RunFilter,
     RunPage,
+    RunRow,
     Trajectory,
     path_of,
 )
@@ -29,40 +33,54 @@ class Server(Router):
     async def run(self, run: str) -> Trajectory:
         return await self.read(Trajectory, "GET", path_of(routes.RUN_PATH, run))
 
+    async def kept(self, run: str) -> Trajectory | None:
+        """None if it is not there: retention may take a run just after it was listed."""
+        try:
+            return await self.run(run)
+        except RouterError as error:
+            if error.status != 404:
+                raise
+        return None
+
     async def runs(self, wanted: RunFilter, most: int) -> list[Trajectory]:
         """The latest, replays left out."""
-        found, query = list[Trajectory](), wanted.model_dump(mode="json", exclude_none=True)
-        gate = asyncio.Semaphore(AT_ONCE)
+        found, after, gate = list[Trajectory](), None, asyncio.Semaphore(AT_ONCE)
 
-        async def fetch(run: str) -> Trajectory | None:
-            try:
-                async with gate:
-                    return await self.run(run)
-            except RouterError as error:
-                if error.status == 404:  # retention has just taken it
-                    return None
-                raise
+        async def fetch(row: RunRow) -> Trajectory | None:
+            async with gate:
+                return await self.kept(row.id)
 
         while len(found) < most:
-            query["limit"] = min(routes.MAX_PAGE, most - len(found))
-            page = await self.read(RunPage, "GET", routes.RUNS_PATH, query=query)
-            runs = await asyncio.gather(*(fetch(row.id) for row in page.runs))
-            found += [run for run in runs if run and not run.replay_of]
-            if page.next is None:
+            page = await self._page(wanted, most - len(found), after)
+            found += [
+                run for run in await asyncio.gather(*map(fetch, page.runs)) if run and not run.replay_of
+            ]
+            if (after := page.next) is None:
                 break
-            query["after"] = page.next
         return found
 
-    async def page(self, wanted: RunFilter) -> RunPage:
-        query = wanted.model_dump(mode="json", exclude_none=True)
-        return await self.read(RunPage, "GET", routes.RUNS_PATH, query=query)
+    async def rows(self, wanted: RunFilter, most: int) -> AsyncIterator[RunRow]:
+        after = None
+        while most > 0:
+            page = await self._page(wanted, most, after)
+            for row in page.runs:
+                yield row
+            most, after = most - len(page.runs) if page.next else 0, page.next
+
+    async def _page(self, wanted: RunFilter, most: int, after: str | None) -> RunPage:
+        wanted = wanted.model_copy(update={"limit": min(most, routes.MAX_PAGE), "after": after})
+        fields = wanted.model_dump(mode="json", exclude_none=True)
+        query = urlencode({k: v if isinstance(v, str) else data.dumps(v) for k, v in fields.items()})
+        return await self.read(RunPage, "GET", f"{routes.RUNS_PATH}?{query}")
 
     async def delete(self, run: str) -> None:
-        await self.fetch("DELETE", path_of(routes.RUN_PATH, run))
+        await self.send("DELETE", path_of(routes.RUN_PATH, run))
 
     async def bundle(self, run: str) -> Bundle:
         try:
-            return read_release((await self.fetch("GET", path_of(routes.BUNDLE_PATH, run))).decode()).bundle
+            return read_release(
+                data.dumps(await self.send("GET", path_of(routes.BUNDLE_PATH, run))).decode()
+            ).bundle
         except BundleError as error:
             raise FatalError(f"cannot read the bundle of run {run}: {error}") from None
 
@@ -70,7 +88,7 @@ class Server(Router):
         return next(iter((await self.read(Leases, "POST", routes.LEASES_PATH, request)).leases), None)
 
     async def record(self, run: str, attribution: Attribution) -> None:
-        await self.fetch("PUT", path_of(routes.ATTRIBUTION_PATH, run), attribution)
+        await self.send("PUT", path_of(routes.ATTRIBUTION_PATH, run), attribution)
 
     async def record_if_current(self, judged: Trajectory, attribution: Attribution) -> bool:
         """False if feedback has changed the failure since the run was read."""
@@ -83,9 +101,7 @@ class Server(Router):
 
     async def replay(self, run: str, request: ReplayRequest) -> Replayed:
         try:
-            return await self.read(
-                Replayed, "POST", path_of(REPLAYS_PATH, run), request, seconds=REPLAY_SECONDS
-            )
+            return await self.read(Replayed, "POST", path_of(REPLAYS_PATH, run), request, REPLAY_SECONDS)
         except RouterError as error:
             if error.status in (400, 404, 409):
                 raise NotReplayable(str(error)) from None

@@ -13,7 +13,8 @@ def is_simple(step: Step) -> bool:
 
 
 def may_act(step: Step) -> bool:
-    return bool(step.call and step.call.effect is not Effect.READ)
+    """MCP has no methods, so nothing shows that one of its tools only reads."""
+    return bool(step.mcp or (step.http and step.http.effect is not Effect.READ))
 
 
 def backends_for(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:
