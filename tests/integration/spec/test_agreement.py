@@ -31,6 +31,10 @@ RULE_BREAKERS = {
         "scaling: {targetRef: {name: a}, maxReplicas: 2, scaleUpWindow: 60m1s}"
     ),
     "the keys of selector must be Prometheus label names": a_backend("metrics: {selector: {a-b: c}}"),
+    "the keys of headers must be header names: letters, digits, _ and -": a_backend("headers: {a b: c}"),
+    "readOnly does not go with PUT, PATCH, DELETE or idempotent: false": a_step(
+        "http: {url: 'http://a', method: PUT, readOnly: true}"
+    ),
 }
 
 GOOD = {
@@ -38,6 +42,13 @@ GOOD = {
     "the least backend": a_backend(),
     "probability with when": a_step("value: 1\nwhen: inputs.x\nprobability: 1"),
     "equal replica bounds": a_backend("scaling: {targetRef: {name: a}, maxReplicas: 1}"),
+    "a POST that only reads": a_step("http: {url: 'http://a', method: POST, readOnly: true}"),
+    "a PUT that says nothing of readOnly": a_step("http: {url: 'http://a', method: PUT}"),
+    "a gateway's settings": a_backend(
+        "headers: {X-Team: a}\nsecretHeaders: [{name: api-key, secretKeyRef: {name: s, key: k}}]\n"
+        "query: {api-version: v}\nextraBody: {a: {b: [1]}}\ntls: {caSecretRef: {name: s, key: ca}}\n"
+        "reasoning: None\ncapabilities: {vision: false}\ncost: {cachedInputPerMillionTokens: 0}"
+    ),
     "a selector": a_backend("metrics: {source: None, selector: {job: a, pod: null}}"),
     "null for an optional field": a_backend("contextTokens: null\nscaling:"),
     "null for a field with a default": a_backend("engine: ~\ncost: null"),
@@ -78,6 +89,8 @@ GOOD = {
 
 BAD = {
     "a default that breaks a rule": a_step("value: 1\nprobability: 0.5\nwhen: null"),
+    "a read that is not idempotent": a_step("http: {url: 'http://a', readOnly: true, idempotent: false}"),
+    "a line break in a backend's header": a_backend('headers: {a: "b\\nc"}'),
     "no action": a_step("timeout: 1s"),
     "a null action": a_step("value: null"),
     "two actions": a_step("value: 1\nllm: {prompt: p}"),
@@ -214,10 +227,20 @@ def test_what_kubectl_gets_reads_back_equal(installed_chart, namespace, tmp_path
     assert specs(read(tmp_path, got.stdout)) == specs(read(tmp_path, text))
 
 
-def test_the_server_fills_in_the_defaults_of_the_models(installed_chart, tmp_path):
+def test_the_server_fills_in_the_defaults_of_released_fields_and_no_others(installed_chart, tmp_path):
     stored = json.loads(apply(installed_chart, a_backend(), "--dry-run=server", "-o", "json").stdout)
     [backend] = read(tmp_path, a_backend())
-    assert stored["spec"] == backend.spec.model_dump(mode="json", exclude_none=True)
+    added = dict.fromkeys(("headers", "secret_headers", "query", "extra_body", "tls", "reasoning"), True)
+    released = backend.spec.model_dump(
+        mode="json", exclude_none=True, exclude=added | {"capabilities": {"vision"}}
+    )
+    assert stored["spec"] == released
+
+
+@pytest.mark.parametrize("call", ["http: {url: 'http://a'}", "mcp: {url: 'http://a', tool: t}"])
+def test_the_server_does_not_write_read_only_into_a_tool(installed_chart, call):
+    stored = json.loads(apply(installed_chart, a_step(call), "--dry-run=server", "-o", "json").stdout)
+    assert "readOnly" not in json.dumps(stored["spec"])
 
 
 def test_a_new_object_is_unobserved_and_its_status_shows_in_columns(installed_chart, namespace):

@@ -9,11 +9,12 @@ import re
 from shunter.load.fleet_load import REPORT_SECONDS
 
 _CAUSES = {
-    "401": "401: the key is missing or wrong",
-    "402": "402: the account needs payment",
-    "403": "403: the key may not use this model",
-    "404": "404: it has no such model",
+    "401": "the server answers 401, so the key is missing or wrong",
+    "402": "the server answers 402, so the account needs payment",
+    "403": "the server answers 403, so the key may not use this model",
+    "404": "the server answers 404, so it has no such model",
 }
+_OTHER = "its key or model cannot be used, and `shunter status --server` on a router says why"
 _STATUS = re.compile(rf"(?<![\w.:/-])({'|'.join(_CAUSES)})\b")
 
 
@@ -23,9 +24,9 @@ class Refusals:
 
     def report(self, refusal: str, now: float) -> None:
         status = _STATUS.search(refusal)
-        self._heard_at[_CAUSES[status[1]] if status else "with a refusal of the key or model"] = now
+        self._heard_at[_CAUSES[status[1]] if status else _OTHER] = now
 
     def message(self, now: float) -> str | None:
         """The same for as long as the same causes are reported, by whichever routers."""
         causes = sorted(cause for cause, at in self._heard_at.items() if now - at <= REPORT_SECONDS)
-        return f"the server answers routers {'; '.join(causes)}" if causes else None
+        return f"routers report that {'; '.join(causes)}" if causes else None

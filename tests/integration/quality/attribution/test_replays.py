@@ -6,7 +6,7 @@ from aiohttp import web
 from tests.support.factories import a_backend, a_workflow, llm, tool
 from tests.support.scripted import chat_reply
 
-WRITES = [{"method": "POST"}, {"method": "PUT", "idempotent": True}]
+WRITES = [{"method": "POST"}, {"method": "PUT", "idempotent": True}, {"method": "POST", "idempotent": True}]
 
 
 def post(yard, name="send", body="{{ steps.a.output }}", how=WRITES[0], **step):
@@ -106,6 +106,14 @@ async def test_a_lookup_is_made_again_only_with_new_arguments(yard):
     await yard.replay(run, step="b")
     await yard.replay(run, step="a")
     assert [call.target for call in yard.tool.calls] == ["/a", "/other"]
+
+
+async def test_a_post_that_is_read_only_is_sent_again_with_new_arguments(yard):
+    yard.chain(llm("a", "a"), post(yard, how={"method": "POST", "readOnly": True}))
+    yard.answers["large"]["a"] = "better"
+    reply = (await yard.replay(await yard.wrong(None), step="a")).body
+    assert reply["ran"] == ["a", "send"]
+    assert len(yard.tool.calls) == 2
 
 
 async def test_a_step_that_added_steps_is_reused_or_run_whole(yard):

@@ -4,7 +4,7 @@ import pytest
 
 from shunter.spec.manifests.findings import ManifestError
 from tests.support.injected import inject, stream, values
-from tests.support.injector import a_container, a_pod, a_workflow, files_in
+from tests.support.injector import a_backend, a_container, a_pod, a_workflow, files_in
 
 DEPLOYMENT = """\
 # The application.
@@ -143,3 +143,15 @@ def test_bad_input_gives_its_line_and_cause(text, message):
     with pytest.raises(ManifestError) as caught:
         inject(text)
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize("workflows", [[], [a_workflow("support", ["small"])]])
+def test_every_secret_that_a_backend_names_is_mounted(workflows):
+    backend = a_backend("small", "key", "k")
+    backend["spec"]["secretHeaders"] = [{"name": "X-Team", "secretKeyRef": {"name": "team", "key": "id"}}]
+    backend["spec"]["tls"] = {"caSecretRef": {"name": "ca", "key": "pem"}}
+    pod = a_pod()
+    if workflows:
+        pod["metadata"]["annotations"] = {"shunter.dev/workflows": "support"}
+    spec = values(inject(stream(pod, backend, *workflows)).stdout)[0]["spec"]
+    assert files_in(spec, "shunter-secrets") == ["ca/pem", "key/k", "team/id"]

@@ -67,6 +67,11 @@ async def test_a_tool_that_only_reads_is_called_once_for_each_request():
     assert (tools.calls, result.steps("impact")["a"]) == ([("act", None)], 0)
 
 
+async def test_a_post_that_is_read_only_is_called():
+    await measured(acting(method="POST", readOnly=True), numbered(5), tools := Tools())
+    assert sorted(tools.calls) == [("act", str(n)) for n in range(5)]
+
+
 async def test_a_fault_that_cannot_be_followed_to_the_outputs_is_not_called_harmless():
     act = tool("act", "http://shop/act", using={"method": "POST"})
     workflow = a_workflow(FIRST, act, llm("b", "{{ steps.a.output }} {{ steps.act.output }}"))

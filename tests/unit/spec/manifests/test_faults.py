@@ -13,6 +13,8 @@ from shunter.spec.manifests.reader import ManifestError, read_manifests
 from shunter.spec.manifests.sources import MAX_FILE_BYTES
 from tests.support.manifests import CLEAN, a_backend, a_profile, a_step, a_workflow
 
+KEY = "{name: s, key: k}"
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for n in range(1, 60))
 CHAIN = "a0: &a0 [x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}]\n" for n in range(1, 500))
 
@@ -56,6 +58,25 @@ FAULTS = [
     (a_step("value: 1\ntimeout: 2 min"), 9, 'is "2 min", but must be a duration'),
     (a_workflow("- {name: a-b, value: 1}"), 7, 'spec.steps[0].name is "a-b", but must be an identifier'),
     (a_backend(url="http://user:password@a"), 6, "must not hold a user name or password"),
+    *(
+        (a_backend(f"extraBody:\n  top_k: 1\n  {name}: x"), 7, f"spec.extraBody.{name}: Shunter sets this")
+        for name in ("model", "messages", "stream")
+    ),
+    *(
+        (a_backend(f"headers:\n  A: b\n  {name}: x"), 7, f'Shunter sets the header "{name}"')
+        for name in ("Content-Length", "content-type", "Transfer-Encoding", "CONNECTION")
+    ),
+    (a_backend(f"secretHeaders:\n- {{name: Connection, secretKeyRef: {KEY}}}"), 6, "Shunter sets the header"),
+    (a_backend("headers:\n  X-A: b\n  x-a: c"), 7, 'the header "x-a" is already set by headers'),
+    (
+        a_backend(f"headers: {{A: b}}\nsecretHeaders:\n- {{name: a, secretKeyRef: {KEY}}}"),
+        7,
+        "set by headers",
+    ),
+    (a_backend(f"apiKeySecretRef: {KEY}\nheaders:\n  Authorization: b"), 7, "already set by apiKeySecretRef"),
+    (a_backend("headers: {A: é}"), 5, "spec.headers.A must be printable ASCII on one line"),
+    (a_step("http: {url: 'http://a', method: DELETE, readOnly: true}"), 8, "readOnly does not go with"),
+    (a_step("http: {url: 'http://a', idempotent: false, readOnly: true}"), 8, "readOnly does not go with"),
     (a_backend(url="a:8000"), 6, "must be an http:// or https:// URL"),
     (a_step("llm:\n  prompt: {{ inputs.x }}"), 9, "put the value in quotes"),
     (a_step("llm:\n  prompt: {{ inputs.x }} and more"), 9, "put the value in quotes"),
