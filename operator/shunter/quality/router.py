@@ -39,7 +39,9 @@ class Router:
         except ShunterError as error:
             if error.code == "bad_reply":
                 raise self.no_router(path, error.status) from None
-            message = printable(str(error)) + (f"; {self.key_advice}" if error.status == 401 else "")
+            # With these, the mistake may be in which server was asked.
+            who = f"{self.url} answered {error.status}: " if error.status in (401, 403, 404) else ""
+            message = who + printable(str(error)) + (f"; {self.key_advice}" if error.status == 401 else "")
             raise RouterError(message, error.code, error.status, error.run, error.retry_after) from None
 
     async def read(self, kind: type[M], method: str, path: str, *more: Any) -> M:
