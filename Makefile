@@ -14,10 +14,10 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # The demo installs without compiling, and relies on Python to cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-real models test test-unit test-integration test-vllm test-tune lint generate lock image e2e e2e-install e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
+.PHONY: help install demo demo-real models test test-unit test-integration test-vllm test-tune lint generate lock image e2e e2e-install e2e-compatibility e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 install: $(VENV)/.dev ## Set up .venv with Shunter and its development tools
 
@@ -48,11 +48,13 @@ test-tune: install ## Tune a judge on SmolLM2 135M and load the adapter in real 
 	$(BIN)/python -m testbed.vllm.install
 	$(BIN)/pytest e2e/tune $(ARGS)
 
-lint: install ## Check style, types, import layers and the GitHub workflows
+lint: install ## Check style, types, import layers, declared dependencies and the GitHub workflows
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/deptry operator testbed benchmarks tests e2e
+	$(BIN)/deptry operator --optional-dependencies-dev-groups dev,testbed
 	"$$($(BIN)/python -m testbed.tools actionlint)" .github/workflows/*.yaml
 
 generate: install ## Regenerate the CRDs, schemas, reference pages and plain manifests
@@ -68,10 +70,13 @@ lock: install ## Pin the image's dependencies in requirements.txt; ARGS=--upgrad
 image: ## Build the container image with Docker, tagged as IMAGE
 	docker build --tag $(IMAGE) .
 
-e2e: e2e-cluster e2e-install e2e-browser ## Run all the end-to-end tests
+e2e: e2e-cluster e2e-install e2e-compatibility e2e-browser ## Run all the end-to-end tests
 
 e2e-install: install ## Test that each way of installing leads to a working demo
 	$(BIN)/pytest e2e/install
+
+e2e-compatibility: install ## Test each public release, installed from git history, against this code
+	$(BIN)/pytest e2e/compatibility $(ARGS)
 
 e2e-browser: install ## Test the web page; needs `chromium` on the PATH
 	$(BIN)/pytest e2e/browser

@@ -97,11 +97,18 @@ async def a_collector(location):
 
 
 class CollectorProcess(Process):
-    def __init__(self, folder, location, *flags):
+    def __init__(self, folder, location, *flags, **options):
         (tokens := folder / "tokens").mkdir()
         for namespace, token in TOKENS.items():
             (tokens / namespace).write_text(f"{token}\n")
         flags = flags or ("--tokens", tokens)
         super().__init__(
-            folder / "collector.log", "collector", "--database", location, "--host", "127.0.0.1", *flags
+            folder / "collector.log",
+            "collector",
+            "--database",
+            location,
+            "--host",
+            "127.0.0.1",
+            *flags,
+            **options,
         )

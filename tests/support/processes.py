@@ -14,7 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from shunter.spec.formats.delivery import config_map_name
 from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import free_port, run, wait_until
-from tests.support.cli import SHUNTER
+from testbed.releases import WORKING_TREE
 
 CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controller"
 
@@ -36,13 +36,13 @@ class Process:
 
     probe = "/readyz"
 
-    def __init__(self, log, *args):
+    def __init__(self, log, *args, release=WORKING_TREE):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._log = log
         # On Linux it also ends if the test run is killed outright.
         tether = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
-        self._command = [*tether, SHUNTER, *map(str, args), "--port", str(port)]
+        self._command = [*tether, *release.command(), *map(str, args), "--port", str(port)]
 
     def start(self):
         with self._log.open("ab") as output:
@@ -111,11 +111,12 @@ class Process:
 class ControllerProcess(Process):
     """Has the rights of the chart's ServiceAccount. By default it never resyncs, so watches must work."""
 
-    def __init__(self, plane, folder, *flags, resync_seconds=3600):
+    def __init__(self, plane, folder, *flags, resync_seconds=3600, **options):
         super().__init__(
             folder / "controller.log",
             *("controller", "--kubeconfig", plane.kubeconfig_for(*CONTROLLER_ACCOUNT)),
             *("--host", "127.0.0.1", "--solvers", 1, "--resync-seconds", resync_seconds, *flags),
+            **options,
         )
 
 
@@ -124,12 +125,12 @@ class RouterProcess(Process):
 
     probe = "/healthz"
 
-    def __init__(self, root, *flags):
+    def __init__(self, root, *flags, **options):
         self.root = root
         for name in ("bundles", "token"):
-            (root / name).mkdir(parents=True)
+            (root / name).mkdir(parents=True, exist_ok=True)
         probes = "--probe-host", "127.0.0.1", "--probe-port", 0
-        super().__init__(root / "router.log", "router", "--root", root, *probes, *flags)
+        super().__init__(root / "router.log", "router", "--root", root, *probes, *flags, **options)
 
     def mount(self, name, text):
         mount(self.root / "bundles", name, text)
@@ -174,9 +175,9 @@ def start_router(tmp_path_factory):
     """Starts a router, with `mounted` bundles by workflow, and polling `controller` with `token`."""
     with ExitStack() as stack:
 
-        def start(*flags, controller=None, token="", mounted=None):
+        def start(*flags, controller=None, token="", mounted=None, **options):
             link = ("--controller-url", controller.url) if controller else ()
-            router = RouterProcess(tmp_path_factory.mktemp("router"), *link, *flags)
+            router = RouterProcess(tmp_path_factory.mktemp("router"), *link, *flags, **options)
             (router.root / "token" / "token").write_text(token)
             for name, text in (mounted or {}).items():
                 router.mount(name, text)
