@@ -7,7 +7,7 @@ Recorded samples cannot react to the tool's complaint, so this measures the choi
 import asyncio
 import json
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, quantiles
@@ -17,12 +17,13 @@ from benchmarks import cruxeval
 from benchmarks.common import DataError, new_parser, print_table, run
 from benchmarks.cruxeval import BILLIONS, Question, Sample
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.ports import Completion, McpCall, Ports, ToolCall
+from shunter.engine.ports import McpCall, Ports, ToolCall
 from shunter.engine.run import Executor, RunRequest
+from shunter.models.call import CallRecord
+from shunter.models.completion import Completion
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import API_VERSION, Resource
 from shunter.spec.kinds.parse import parse_resource
@@ -61,10 +62,8 @@ class Replay:
     draw: int
     given: list[tuple[str, Sample]] = field(default_factory=list)
 
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        model, samples = endpoint.model, self.question[endpoint.model]
+    async def complete(self, call: CallRecord) -> Completion:
+        model, samples = call.endpoint.model, self.question[call.endpoint.model]
         # Draws rotate one shuffle, so that each sample comes first as often as any other.
         order = random.Random(f"{self.seed} {model} {self.draw // len(samples)}").sample(
             samples, len(samples)

@@ -8,13 +8,13 @@ mends only as much as the stronger model's own recorded answer is right.
 import hashlib
 import json
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from benchmarks.zeroeval import Answer, Sheet, canonical
-from shunter.engine.ports import Completion
-from shunter.spec.formats.bundle import Endpoint
+from shunter.models.call import CallRecord
+from shunter.models.completion import Completion
 
 MIN_STEPS, MAX_STEPS = 3, 12
 ASIDE = 0.35  # the chance that a step is read only as background, so that its errors are harmless
@@ -103,11 +103,9 @@ class Recorded:
     passing: bool = False  # the weak model's error at a fault does not come again
     erred: set[int] = field(default_factory=set)  # the faults of runs that are over
 
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        question, built_on, _ = json.loads(request["messages"][-1]["content"])
-        sheet = self.sheets[endpoint.model]
+    async def complete(self, call: CallRecord) -> Completion:
+        question, built_on, _ = json.loads(call.request.body["messages"][-1]["content"])
+        sheet = self.sheets[call.endpoint.model]
         answer: Answer = sheet.answers[question]
-        lucky = self.passing and question in self.erred and endpoint.model.endswith("-0")
+        lucky = self.passing and question in self.erred and call.endpoint.model.endswith("-0")
         return Completion(value_of(sheet.task, answer.gold if lucky else answer.answer, built_on))

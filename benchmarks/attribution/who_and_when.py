@@ -76,12 +76,15 @@ async def measure(
 async def _ask(judge: Judge, log: Log) -> tuple[Answer, int]:
     chat = judge.chat
     assert isinstance(chat, HttpChat)
-    before = chat.input_tokens + chat.output_tokens
+    before = chat.server.input_tokens + chat.server.output_tokens
     try:
         found = await judge.attribute(log, Budget(CALLS_PER_LOG))
     except JudgeUnavailable as error:
         raise DataError(f"cannot ask the judge: {error}") from None
-    return (found.agent, log.index_of(found.step)), chat.input_tokens + chat.output_tokens - before
+    return (
+        found.agent,
+        log.index_of(found.step),
+    ), chat.server.input_tokens + chat.server.output_tokens - before
 
 
 def _scores(logs: Sequence[Log], answers: Sequence[Answer]) -> Json:

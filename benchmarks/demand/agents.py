@@ -4,7 +4,6 @@ The rivals test a step's `when` before its call, as a conditional edge would. Wh
 which steps, and which fields, the request needs.
 """
 
-import asyncio
 import operator
 import random
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
@@ -17,12 +16,13 @@ from langsmith import tracing_context
 
 from benchmarks.demand.stage import Timed, draw_outputs, eager, timed
 from benchmarks.demand.world import CASES, Case, World, large, loaded_workflow
+from shunter.engine.context import RunContext, new_state
+from shunter.engine.language import UNSTATED
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
 from shunter.engine.record import StepRecord
 from shunter.engine.run import Executor, RunRequest
-from shunter.engine.steps import RunContext
+from shunter.engine.step_executor import StepExecutor
 from shunter.spec.graph.templates import Scope, evaluate
 
 
@@ -31,9 +31,10 @@ class Stepper:
 
     def __init__(self, world: World) -> None:
         self.graph, self.scope = world.loaded.graph, Scope(world.case.inputs)
-        loaded, ports, now = world.loaded, Ports(world, world), asyncio.get_running_loop().time()
-        plan_set = loaded.plan_set(loaded.outputs, None)
-        self._steps = RunContext(loaded, ports, PlanSelector(loaded, plan_set, ports.traffic, now))
+        loaded = world.loaded
+        request_graph = loaded.request_graphs.get(loaded.outputs, None)
+        state = new_state(loaded, request_graph, {}, UNSTATED)
+        self._steps = StepExecutor(RunContext(loaded, request_graph, Ports(world, world), state))
 
     async def perform(self, name: str) -> None:
         node, output = self.graph.nodes[name], None

@@ -6,18 +6,19 @@ The answers are invented. A token is four characters. Prices and speeds are thos
 import asyncio
 import json
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.ports import Completion, McpCall, ToolCall, ToolDescription, ToolUse
+from shunter.engine.ports import McpCall, ToolCall, ToolDescription
 from shunter.engine.workspace import Workspace
+from shunter.models.call import CallRecord
+from shunter.models.completion import Completion, ToolUse
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
-from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.profile import Profile
 
@@ -119,22 +120,20 @@ class World:
     def cost(self) -> float:
         return large()[0].spec.cost.of(round(self.input_tokens), round(self.output_tokens))
 
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        messages, speed = request["messages"], large()[1].spec.speed
+    async def complete(self, call: CallRecord) -> Completion:
+        messages, speed = call.request.body["messages"], large()[1].spec.speed
         assert speed is not None
-        answer = self.case.says[step := self._asker(request)]
+        answer = self.case.says[step := self._asker(call.request.body)]
         if isinstance(answer, dict):
-            wanted = request["response_format"]["json_schema"]["schema"]["properties"]
+            wanted = call.request.body["response_format"]["json_schema"]["schema"]["properties"]
             answer = json.dumps({name: answer[name] for name in wanted})
         reply = Completion(answer)
-        if "tools" in request and messages[-1]["role"] != "tool":
+        if "tools" in call.request.body and messages[-1]["role"] != "tool":
             reply = Completion("", tool_uses=[ToolUse("1", "read", '{"title": "Retarder"}')])
         self.steps.add(step)
         await asyncio.sleep(speed.first_token_seconds)
-        self.input_tokens += _tokens([messages, request.get("tools", "")])
-        started()
+        self.input_tokens += _tokens([messages, call.request.body.get("tools", "")])
+        call.first_token()
         for _ in range(_tokens(reply.text or reply.tool_uses[0].arguments)):
             await asyncio.sleep(1 / speed.tokens_per_second)
             self.output_tokens += 1

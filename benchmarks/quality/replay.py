@@ -5,15 +5,17 @@ characters written plus a tenth of those read.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from benchmarks import zeroeval
 from benchmarks.common import DataError
-from shunter.engine.ports import Completion, McpCall, ToolCall
-from shunter.spec.formats.bundle import Endpoint, digest
+from shunter.engine.ports import McpCall, ToolCall
+from shunter.models.call import CallRecord
+from shunter.models.completion import Completion
+from shunter.spec.formats.bundle import digest
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import API_VERSION
 from shunter.spec.kinds.parse import parse_resource
@@ -56,13 +58,11 @@ class Recordings:
         }
         return cls({name: _size(model) for name, model in names.items()}, gold, answers)
 
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        if request["messages"][1:] or request.get("temperature"):
+    async def complete(self, call: CallRecord) -> Completion:
+        if call.request.body["messages"][1:] or call.request.body.get("temperature"):
             raise LookupError("only the greedy answer to the question itself was recorded")
-        task, number = request["messages"][0]["content"].split()
-        answer = self.answers[task, endpoint.model][int(number)]
+        task, number = call.request.body["messages"][0]["content"].split()
+        answer = self.answers[task, call.endpoint.model][int(number)]
         return Completion(answer.text, answer.read, answer.written)
 
     async def call(self, call: ToolCall | McpCall) -> NoReturn:

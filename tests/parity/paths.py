@@ -19,7 +19,7 @@ from shunter.quality.profiling.command import measure
 from shunter.runtime.errors import FatalError
 from tests.parity.servers import Says, Server
 from tests.support.cli import save
-from tests.support.factories import a_backend, a_workflow, llm
+from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm
 
 SPARE = "from the spare"
 QUICK = {"backoff": "1ms"}
@@ -86,6 +86,10 @@ async def step(stage):
 
 
 async def verifier(stage):
+    """Each backend is its own partner, so that one option is left when the other backend fails."""
+    for name, accuracy in (("first", 0.9), ("spare", 0.8)):
+        checked = a_row("write", accuracy, verifier="check", partners=[{"backend": name}])
+        stage.fleet.append(a_profile(name, a_row("write", accuracy), checked))
     return await _run(stage, {"verifiers": ["check"], "check": {"expression": "true"}})
 
 

@@ -8,8 +8,6 @@ from tests.parity import paths
 from tests.parity.paths import JUDGES, MOVABLE, PASSED, PINNED, RUNS, SPARE, Stage
 from tests.parity.servers import USAGE, Inside200, Refuses, Says
 
-pytestmark = pytest.mark.xfail(reason="the paths do not yet share one caller")
-
 BUSY = {
     "408": Refuses(408),
     "429": Refuses(429, headers={"Retry-After": "0"}),

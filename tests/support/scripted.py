@@ -5,8 +5,9 @@ import json
 
 from aiohttp import web
 
-from shunter.engine.ports import Completion, Ports
+from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
+from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
 from tests.support.factories import loaded_workflow
 
@@ -17,15 +18,15 @@ class Models:
     def __init__(self, **answers):
         self.answers, self.calls, self.requests = answers, [], []
 
-    async def complete(self, endpoint, request, started):
-        script = self.answers[endpoint.model]
-        answer = script[min(self.calls.count(endpoint.model), len(script) - 1)]
-        self.calls.append(endpoint.model)
-        self.requests.append(request)
+    async def complete(self, call):
+        script = self.answers[call.endpoint.model]
+        answer = script[min(self.calls.count(call.endpoint.model), len(script) - 1)]
+        self.calls.append(call.endpoint.model)
+        self.requests.append(call.request.body)
         await asyncio.sleep(0)
         if isinstance(answer, Exception):
             raise answer
-        answer = answer(request) if callable(answer) else answer
+        answer = answer(call.request.body) if callable(answer) else answer
         return answer if isinstance(answer, Completion) else Completion(answer, 900, 100)
 
 

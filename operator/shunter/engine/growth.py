@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from shunter.engine.context import RunContext
 from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.request_graph import improvised
-from shunter.engine.steps import RunContext
 from shunter.planner.problem import Axis, quality_of
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Graph, Node, OutputNode, Reads
@@ -19,8 +19,8 @@ MAX_DEPTH = 16
 
 
 class Grower:
-    def __init__(self, steps: RunContext) -> None:
-        self._steps = steps
+    def __init__(self, context: RunContext) -> None:
+        self._context = context
         self._added: Counter[str] = Counter()  # under each step that has grown, at any depth
         self._limits: dict[str, int] = {}
 
@@ -29,13 +29,13 @@ class Grower:
 
     def grow(self, node: Node, given: Any, now: float) -> tuple[Node, Mapping[str, Node]]:
         """The node that takes this one's place and yields the result, and the nodes to add."""
-        name, loaded = node.step.name, self._steps.loaded
+        name, loaded = node.step.name, self._context.loaded
         self._count(node, given)
         try:
             growth = grown(node, given, loaded.graph.templates)
         except GrowthError as error:
             raise RunError(Code.INVALID_OUTPUT, f"it {error}") from None
-        language = self._steps.selector.plan_set.language
+        language = self._context.selector.plan_set.language
         plan_set = improvised(
             loaded.bundle, self._graph(name, growth, now), ["result"], language, growth.templates
         )
@@ -43,9 +43,9 @@ class Grower:
             raise RunError(
                 Code.LIMIT_EXCEEDED, "the steps that it added do not fit in what is left of the objective"
             )
-        selector = PlanSelector(loaded, plan_set, self._steps.ports.traffic, now)
-        self._steps.selector.adopt(selector)
-        self._steps.selectors |= dict.fromkeys(growth.nodes, selector)
+        selector = PlanSelector(loaded, plan_set, self._context.ports.traffic, now)
+        self._context.selector.adopt(selector)
+        self._context.added |= dict.fromkeys(growth.nodes, selector)
         step = node.step.model_copy(update={"llm": None, "http": None, "mcp": None, "grow": None})
         return Node(
             step, None, {"value": Reference(growth.result)}, None, Reads(), Reads((growth.result,))
@@ -76,21 +76,21 @@ class Grower:
             n: replace(node, gate=inside(node.gate), needs=inside(node.needs), lazy=())
             for n, node in growth.nodes.items()
         }
-        spec = self._steps.loaded.graph.spec.model_copy(
+        spec = self._context.loaded.graph.spec.model_copy(
             update={"objective": self._left(owner.partition(".")[0], now)}
         )
         return Graph(spec, nodes, {"result": OutputNode(None, Reads((growth.result,)))})
 
     def _left(self, root: str, now: float) -> Objective:
         """The objective, less what has been used and what the plans so far still count on."""
-        steps, main = self._steps, self._steps.selector
+        context, main = self._context, self._context.selector
         limits, changes = dict(main.plan_set.problem.limits), dict[str, Any]()
-        selectors = {main, *steps.selectors.values()}
+        selectors = {main, *context.added.values()}
         if Axis.COST in limits:
             promised = sum(
                 p.cost for c in selectors for name, p in c.plan_set.normal.items() if name not in c.chosen
             )
-            changes["max_cost"] = max(0.0, limits[Axis.COST] - steps.spent - promised)
+            changes["max_cost"] = max(0.0, limits[Axis.COST] - context.state.spent - promised)
         if Axis.LOSS in limits:
             lost = sum(c.chosen.get(name, p).loss for c in selectors for name, p in c.plan_set.normal.items())
             changes["min_quality"] = min(1.0, quality_of(limits[Axis.LOSS] - lost))
@@ -101,4 +101,4 @@ class Grower:
                     pick = main.plan_set.normal.get(task.name)
                     after[task.name] = max(starts) + (pick.latency if pick else task.fixed_latency)
             changes["deadline"] = f"{max(0.001, main.deadline - now - max(after.values())):.3f}s"
-        return steps.loaded.graph.spec.objective.model_copy(update=changes)
+        return context.loaded.graph.spec.objective.model_copy(update=changes)

@@ -1,10 +1,12 @@
 """The ports of a replay."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from shunter.engine.ports import Completion, McpCall, Ports, ToolCall, ToolDescription
+from shunter.engine.ports import McpCall, Ports, ToolCall, ToolDescription
+from shunter.models.call import CallRecord
+from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.base import SecretKeyRef
@@ -20,9 +22,9 @@ class ReplayAllowlist:
 
     def __init__(self, endpoints: Mapping[str, Endpoint], workflows: Iterable[AgentWorkflowSpec]) -> None:
         self._endpoints = dict(endpoints)
-        self._secrets: dict[str, list[SecretKeyRef | None]] = defaultdict(list)
+        self._secrets: dict[str, list[SecretKeyRef]] = defaultdict(list)
         for to in endpoints.values():
-            self._secrets[_origin(to.url)].append(to.api_key_secret_ref)
+            self._secrets[_origin(to.url)] += to.secret_refs
         for _, call in (pair for workflow in workflows for pair in workflow.calls()):
             self._secrets[_origin(call.url)] += [header.secret_key_ref for header in call.secret_headers]
 
@@ -31,9 +33,9 @@ class ReplayAllowlist:
         current = self._endpoints.get(name)
         return current if current and current.model == recorded.model else recorded
 
-    def check(self, url: str, secrets: Iterable[SecretKeyRef | None]) -> None:
+    def check(self, url: str, secrets: Iterable[SecretKeyRef]) -> None:
         known = self._secrets.get(origin := _origin(url))
-        if known is None or any(secret and secret not in known for secret in secrets):
+        if known is None or any(secret not in known for secret in secrets):
             how = "" if known is None else " with that Secret"
             message = f"no current plan calls {origin}{how}, so a replay may not"
             raise RunError(Code.REPLAY_STOPPED, message, had_no_effect=True)
@@ -50,14 +52,12 @@ class Guard:
         self._ports, self._allowlist, self._max_calls = ports, allowlist, max_calls
         self.calls, self.withheld = 0, False
 
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        self._allowlist.check(endpoint.url, [endpoint.api_key_secret_ref])
+    async def complete(self, call: CallRecord) -> Completion:
+        self._allowlist.check(call.endpoint.url, call.endpoint.secret_refs)
         if self.calls == self._max_calls:
             raise RunError(Code.REPLAY_STOPPED, f"the replay needs more than maxCalls, {self._max_calls}")
         self.calls += 1
-        return await self._ports.models.complete(endpoint, request, started)
+        return await self._ports.models.complete(call)
 
     async def call(self, call: ToolCall) -> Any:
         self._admit(call)

@@ -6,13 +6,12 @@ from contextlib import asynccontextmanager
 
 from aiohttp import TraceConfig
 
-from shunter.engine.model_client import ModelClient
 from shunter.engine.ports import Ports
-from shunter.engine.relay import RelayClient
 from shunter.engine.tools.http import ToolClient
 from shunter.load.traffic import Traffic
 from shunter.models.http import new_session
 from shunter.models.secrets import Secrets
+from shunter.models.transport import HttpTransport
 
 STRAGGLER_SECONDS = 20
 
@@ -23,7 +22,7 @@ async def http_ports(
 ) -> AsyncIterator[Ports]:
     async with new_session(traces=traces) as pooled, new_session(reuse=False, traces=traces) as fresh:
         tools = ToolClient(pooled, fresh, secrets)
-        ports = Ports(ModelClient(pooled, secrets), tools, traffic or Traffic(), RelayClient(pooled, secrets))
+        ports = Ports(HttpTransport(pooled, secrets), tools, traffic or Traffic())
         try:
             yield ports
         finally:

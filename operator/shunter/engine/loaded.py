@@ -9,6 +9,7 @@ from shunter.engine.language import RequestLanguage, language_of
 from shunter.engine.plan_set import PlanSet
 from shunter.engine.request_graph import RequestGraphs
 from shunter.load.backend_state import FlowSpec
+from shunter.models.call import ModelRequest
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
 from shunter.spec.graph.build import build_graph
@@ -46,6 +47,11 @@ class LoadedWorkflow:
             )
             for name, pace in bundle.paces.items()
             for to in [bundle.backends[name]]
+        }
+        self._lacking = {
+            name: lacks
+            for name, to in bundle.backends.items()
+            if (lacks := {capability for capability, has in to.capabilities if not has})
         }
         self._declared = {declared.name: declared for declared in bundle.workflow.inputs}
         self._defaults = {
@@ -105,12 +111,21 @@ class LoadedWorkflow:
     def plan_set(self, outputs: Sequence[str], language: str | None) -> PlanSet:
         return self.request_graphs.get(outputs, language).plan_set
 
+    def past_deadline(self) -> RunError:
+        return RunError(
+            Code.DEADLINE_EXCEEDED,
+            f"the run passed its deadline of {self.bundle.workflow.objective.deadline}",
+        )
+
     def barred_by(self, error: RunError, backend: str) -> set[str]:
         """The backends not worth trying after one gave this error; none if no other would do better."""
         if error.code is Code.CONTEXT_LENGTH_EXCEEDED:
             endpoints = self.bundle.backends
             own = endpoints[backend].context_tokens or 0
             return {backend, *(name for name, to in endpoints.items() if 0 < (to.context_tokens or 0) <= own)}
-        return (
-            {backend} if error.code in (Code.BACKEND_FAILED, Code.STEP_TIMEOUT) and error.transient else set()
-        )
+        return {backend} if error.blamed or error.code is Code.STEP_TIMEOUT else set()
+
+    def unable_to(self, request: ModelRequest) -> set[str]:
+        """The backends that lack a capability which the request needs."""
+        needs = request.api.needs(request.body) if self._lacking else set()
+        return {name for name, lacks in self._lacking.items() if lacks & needs}

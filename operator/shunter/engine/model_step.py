@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from shunter.engine.ports import Completion
-from shunter.spec import data
+from shunter.models.answers import conforming, json_text, usable
+from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
+from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import Scope
 from shunter.spec.kinds.step import Llm
 
@@ -27,24 +28,8 @@ def model_request(node: Node, llm: Llm, scope: Scope) -> dict[str, Any]:
     return request
 
 
-def model_output(node: Node, completion: Completion) -> Any:
-    """Some servers ignore `response_format` and still answer 200, so the reply is always checked."""
-    if completion.truncated and not completion.text.strip():
-        raise RunError(
-            Code.INVALID_OUTPUT, "the model reached its token limit before it answered; raise maxTokens"
-        )
-    if node.schema is None:
-        return completion.text
-    text = completion.text.strip()
-    if text.startswith("```") and text.endswith("```"):
-        text = text[3:-3].removeprefix("json")
-    try:
-        value = data.loads(text.encode())
-    except ValueError:
-        cause = "was cut off at its token limit; raise maxTokens" if completion.truncated else "is not JSON"
-        raise RunError(Code.INVALID_OUTPUT, f"the model's answer {cause}", transient=True) from None
-    if violation := node.schema.violation(value):
-        raise RunError(
-            Code.INVALID_OUTPUT, f"the model's answer breaks outputSchema: {violation}", transient=True
-        )
-    return value
+def model_output(schema: Schema | None, reply: Completion, demanded_by: str = "outputSchema") -> Any:
+    text = usable(reply).text
+    if reply.tool_uses and not text.strip():
+        raise RunError(Code.INVALID_OUTPUT, "the model gave no answer, only a tool call", transient=True)
+    return conforming(json_text(text), schema, demanded_by, truncated=reply.truncated) if schema else text

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_set import PlanSet
+from shunter.engine.state import PlanProgress
 from shunter.load.backend_state import Outage, Pressure
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Assignment, Axis, Pick, loss_of
@@ -24,8 +25,15 @@ CALM = "no backend is under pressure"
 
 
 class PlanSelector:
-    def __init__(self, loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> None:
-        """Raises RunError if the run could not succeed, so that it costs the backends nothing."""
+    def __init__(
+        self,
+        loaded: LoadedWorkflow,
+        plan_set: PlanSet,
+        traffic: Traffic,
+        now: float,
+        resumed: PlanProgress | None = None,
+    ) -> None:
+        """`now` is the run's start. Raises RunError if a new run cannot succeed, to spare the backends."""
         self.deadline = None if loaded.deadline is None else now + loaded.deadline
         self.flows = {backend: traffic.flow(loaded.flow_specs[backend]) for backend in plan_set.backends}
         self.tier, self.reason = NORMAL, CALM  # of the most pressed choice so far
@@ -43,7 +51,28 @@ class PlanSelector:
         self._ends: dict[str, float] = {}  # when each step that is under way or over should end
         self._pressures: Mapping[str, Pressure] = {}
         self._thought: tuple[float, Tier] = (float("-inf"), {})
-        self._admit(now)
+        if resumed:
+            self._resume(resumed, now)
+        else:
+            self._admit(now)
+
+    def progress(self, began: float) -> PlanProgress:
+        plan = None if self._plan is self.plan_set.normal else {step: p.key for step, p in self._plan.items()}
+        chosen = {step: (pick.key, pick.loss, pick.cost) for step, pick in self.chosen.items()}
+        ends = {step: end - began for step, end in self._ends.items()}
+        return PlanProgress(self._ticket, self._severity, plan, chosen, ends, self.step_tiers)
+
+    def _resume(self, progress: PlanProgress, began: float) -> None:
+        picks = self.plan_set.picks
+        self._ticket, self._severity, self.step_tiers = progress.ticket, progress.severity, progress.tiers
+        self._ends = {step: began + end for step, end in progress.ends.items()}
+        if progress.plan:
+            self._plan = {step: picks[step][key] for step, key in progress.plan.items()}
+        for step, (key, loss, cost) in progress.chosen.items():
+            pick = picks[step][key]
+            self.chosen[step] = (
+                pick if (pick.loss, pick.cost) == (loss, cost) else replace(pick, loss=loss, cost=cost)
+            )
 
     def choose(self, step: str, now: float) -> Pick:
         """The option for a step that is about to be sent. Raises RunError if it has nowhere to go."""

@@ -26,7 +26,9 @@ class PlanSet:
         self.sure = [
             n for n in graph.behind(outputs, sure=True) if n in self.tasks and not graph.nodes[n].when
         ]
-        picks = {n: {p.key: p for p in task.picks + task.standbys} for n, task in self.tasks.items()}
+        self.picks = picks = {
+            n: {p.key: p for p in task.picks + task.standbys} for n, task in self.tasks.items()
+        }
         self.backends = sorted(
             {use.backend for own in picks.values() for p in own.values() for use in p.uses}
         )

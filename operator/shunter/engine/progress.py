@@ -6,7 +6,7 @@ from typing import Any
 
 from shunter.engine.record import Status, StepRecord
 from shunter.engine.request_graph import RequestGraph
-from shunter.engine.steps import checked
+from shunter.engine.step_executor import checked
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.demand import Demand, Phase
 from shunter.spec.graph.graph import Node

@@ -5,8 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from shunter.engine.model_step import model_output, model_request
-from shunter.engine.ports import Completion, ToolCall
+from shunter.engine.ports import ToolCall
 from shunter.engine.tool_step import accepted, tool_call
+from shunter.models.answers import schema_asked_by
+from shunter.models.call import ModelRequest
+from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, as_data, as_text
@@ -18,9 +21,7 @@ Turn = dict[str, str]
 
 
 class Consult(Protocol):
-    def __call__(
-        self, backend: str, request: dict[str, Any], read: Callable[[Completion], T]
-    ) -> Awaitable[T]:
+    def __call__(self, backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
         """Sends a request and reads the reply, trying again after a fault that may pass."""
 
 
@@ -45,14 +46,16 @@ class Prompt:
         consult: Consult,
         call_tool: Callable[[ToolCall], Awaitable[Any]],
         history: Sequence[Turn] = (),
-        request: dict[str, Any] | None = None,
+        request: ModelRequest | None = None,
     ) -> None:
         """`history` follows the prompt in every request: an earlier answer, and why it was rejected."""
         assert node.step.llm is not None
         self._node, self._llm, self._scope = node, node.step.llm, scope
         self._consult, self._call_tool = consult, call_tool
-        self._request = request or model_request(node, self._llm, scope)
-        self._request = self._with(history)
+        self._request = request.body if request else model_request(node, self._llm, scope)
+        self._request = self._with(history) if history else self._request
+        self._schema = schema_asked_by(request) if request else node.schema
+        self._demanded_by = "response_format" if request else "outputSchema"
 
     @property
     def messages(self) -> Any:
@@ -60,13 +63,14 @@ class Prompt:
 
     async def insist(self, backend: str, turns: Sequence[Turn] = ()) -> Answer:
         """A usable answer, or RunError."""
-        return await self._consult(backend, self._with(turns), lambda reply: self._read(backend, reply))
+        return await self._consult(
+            backend, ModelRequest(self._with(turns)), lambda reply: self._read(backend, reply)
+        )
 
     async def attempt(self, backend: str, turns: Sequence[Turn] = (), sample: int = 0) -> Answer:
         """An answer that may have a `fault`. Each `sample` above 0 is a different random draw."""
-        request = self._with(turns)
-        if sample:
-            request |= {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE), "seed": sample}
+        sampling = {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE), "seed": sample}
+        request = _hinted(self._with(turns), sampling if sample else {})
 
         def read(reply: Completion) -> Answer:
             try:
@@ -79,9 +83,11 @@ class Prompt:
     async def remark(self, backend: str, turns: Sequence[Turn], most_tokens: int | None = None) -> str:
         """Free text about an answer, bound by no schema."""
         request = {key: value for key, value in self._with(turns).items() if key != "response_format"}
+        terse: dict[str, Any] = {}
         if most_tokens:
-            request |= {"max_tokens": min(most_tokens, self._llm.max_tokens or most_tokens), "temperature": 0}
-        return await self._consult(backend, request, lambda reply: reply.text)
+            limit = "max_completion_tokens" if "max_completion_tokens" in request else "max_tokens"
+            terse = {limit: min(most_tokens, self._llm.max_tokens or most_tokens), "temperature": 0}
+        return await self._consult(backend, _hinted(request, terse), lambda reply: reply.text)
 
     def gist(self, answer: Answer) -> str | None:
         """The part by which answers are compared, less case and spacing; None for one that is unusable."""
@@ -118,7 +124,13 @@ class Prompt:
         return self._request | {"messages": [*self._request["messages"], *turns]}
 
     def _read(self, backend: str, reply: Completion) -> Answer:
-        return Answer(backend, reply.text, model_output(self._node, reply), truncated=reply.truncated)
+        value = model_output(self._schema, reply, self._demanded_by)
+        return Answer(backend, reply.text, value, truncated=reply.truncated)
+
+
+def _hinted(body: dict[str, Any], own: dict[str, Any]) -> ModelRequest:
+    """A field that the user has set too is one that the server takes."""
+    return ModelRequest(body | own, own.keys() - body.keys())
 
 
 def _sorted(value: Any) -> Any:

@@ -47,7 +47,7 @@ class StepRecord:
     effects: int = 0  # calls that are not idempotent, were sent, and may have taken effect
     acting: int = 0  # those of them that are under way, and so must not be cancelled
 
-    began: float | None = None  # on the event loop's clock
+    began: float | None = None  # in seconds from the run's start
     error_code: Code | None = None
     messages: Any = None  # the last that a model was asked
     call: Any = None  # the last ToolCall or McpCall

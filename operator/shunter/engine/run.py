@@ -5,22 +5,20 @@ Whatever needs no I/O is done before anything is sent, so a missing input costs 
 """
 
 import asyncio
-import os
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from shunter.engine.context import RunContext, new_state
 from shunter.engine.growth import Grower
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.recovery import plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
-from shunter.engine.steps import RunContext
-from shunter.engine.tokens import TokenTap, streamable
+from shunter.engine.step_executor import StepExecutor
+from shunter.engine.tokens import streamable
 from shunter.spec.errors import Code, RunError
 
 
@@ -57,20 +55,14 @@ class Executor:
         self._progress = Progress(request_graph, inputs, given, self._settled, request.recall)
         self._progress.require_inputs()
 
-        self._began = self._loop.time()
-        self._selector = PlanSelector(loaded, request_graph.plan_set, ports.traffic, self._began)
-        self._steps = RunContext(loaded, ports, self._selector, request.tenant, language.tag)
-        self._grower = Grower(self._steps)
+        state = new_state(loaded, request_graph, self._progress.records, language)
+        state.tenant, self.record = request.tenant, state.record
+        self._context = RunContext(loaded, request_graph, ports, state)
+        self._selector = self._context.selector
+        self._steps = StepExecutor(self._context)
+        self._grower = Grower(self._context)
         self._running: dict[asyncio.Task[Any], str] = {}
         self._finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
-        self.record = RunRecord(
-            id=os.urandom(16).hex(),
-            workflow=loaded.bundle.name,
-            revision=loaded.release.revision,
-            language=request_graph.plan_set.language,
-            steps=self._progress.records,
-            request_language=language,
-        )
 
     @property
     def values(self) -> dict[str, Any]:
@@ -81,10 +73,8 @@ class Executor:
         """Call it once the run has ended."""
         progress = self._progress
         return RunSnapshot(
-            self.record,
+            self._context.state,
             self._loaded,
-            self._began,
-            time.time() - (self._loop.time() - self._began),
             progress.demand.nodes,
             self._outputs,
             self._language,
@@ -95,12 +85,11 @@ class Executor:
         """Has it told of each `step` that starts or ends, and of each `token` of a final step."""
         self._watcher = watcher
 
-        def tap(step: str) -> TokenTap:
-            return TokenTap(lambda text: watcher("token", {"step": step, "text": text}))
+        def listener(step: str) -> Callable[[str], None]:
+            return lambda text: watcher("token", {"step": step, "text": text})
 
-        self._steps.taps = {
-            step: tap(step) for step in streamable(self._progress.request_graph.graph, self._outputs)
-        }
+        graph = self._progress.request_graph.graph
+        self._context.listeners = {step: listener(step) for step in streamable(graph, self._outputs)}
 
     async def execute(self) -> RunRecord:
         """A failure is in the record, not raised. If this is cancelled, the record is still completed."""
@@ -122,9 +111,7 @@ class Executor:
                     record.status, record.error = Status.FAILED, error
                     await self._wind_down()
         except TimeoutError:
-            deadline = self._loaded.bundle.workflow.objective.deadline
-            late = RunError(Code.DEADLINE_EXCEEDED, f"the run passed its deadline of {deadline}")
-            record.status, record.error = Status.FAILED, record.error or late
+            record.status, record.error = Status.FAILED, record.error or self._loaded.past_deadline()
         finally:
             self._close()
         return record
@@ -167,8 +154,8 @@ class Executor:
     def _settled(self, name: str) -> None:
         record, now = self.record.steps[name], self._loop.time()
         if record.began is None and record.status is Status.SUCCEEDED:
-            record.began = now
-        self._steps.selector_of(name).settled(name, now)
+            record.began = self._context.elapsed()
+        self._context.selector_of(name).settled(name, now)
         if self._watcher:
             self._watcher("step", self.record.steps[name].to_json())
 
@@ -188,14 +175,14 @@ class Executor:
             return False
         sent = (outputs.keys() | self._running.values()) - stale
         picks = plan_repair(
-            self._selector, redo, sent, self._steps.spent, self._loop.time(), last=tries == allowed
+            self._selector, redo, sent, self._context.state.spent, self._loop.time(), last=tries == allowed
         )
         if picks is None:
             return False
 
         self._selector.impose(picks)
         complaint = f"A tool was called with that answer and rejected it: {error}\nAnswer again."
-        self._steps.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
+        self._context.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
         progress.forget(stale)
         self._abandon(lambda step: step in stale)
         self.record.repairs.append({"rejectedBy": name, "redone": {step: picks[step].key for step in redo}})
@@ -209,7 +196,7 @@ class Executor:
                 task.add_done_callback(self._forget)
 
     def _cancel_what_may_be(self) -> None:
-        self._steps.stopped = True
+        self._context.stopped = True
         for task, name in self._running.items():
             if not self.record.steps[name].acting:
                 task.cancel()
@@ -240,12 +227,12 @@ class Executor:
             record.avoided_steps, record.avoided_cost = len(spared), sum(spared)
         pressed = (
             selector
-            for selector in (self._selector, *self._steps.selectors.values())
+            for selector in (self._selector, *self._context.added.values())
             if selector.tier != record.tier
         )
         selector = next(pressed, self._selector)
         record.tier, record.tier_reason = selector.tier, selector.reason
-        record.seconds = self._loop.time() - self._began
+        record.seconds = self._context.elapsed()
 
     def _forget(self, task: asyncio.Task[Any]) -> None:
         self._ports.stragglers.discard(task)

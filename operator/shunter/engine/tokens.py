@@ -1,11 +1,9 @@
-"""Which steps' tokens can be shown as they come, and how."""
+"""Which steps' tokens can be shown as they come."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from shunter.spec.graph.graph import Graph
 from shunter.spec.graph.templates import Template
-
-_OPENING, _CLOSING = "<think>", "</think>"
 
 
 def streamable(graph: Graph, outputs: Iterable[str]) -> set[str]:
@@ -26,27 +24,3 @@ def streamable(graph: Graph, outputs: Iterable[str]) -> set[str]:
             )
             found |= {step.name} - read if plain else set()
     return found
-
-
-class TokenTap:
-    """Passes text on, less any reasoning at its start. Once it has `spoken`, the answer must stand."""
-
-    def __init__(self, send: Callable[[str], None]) -> None:
-        self._send = send
-        self._held = ""
-        self.spoken = False
-
-    def restart(self) -> None:
-        self._held = ""
-
-    def feed(self, text: str) -> None:
-        if not self.spoken:
-            self._held += text
-            start = self._held.lstrip()
-            if start.startswith(_OPENING):
-                text = start.partition(_CLOSING)[2].lstrip()
-            else:
-                text = "" if _OPENING.startswith(start) else self._held
-        if text:
-            self.spoken = True
-            self._send(text)

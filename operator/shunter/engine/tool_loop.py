@@ -1,18 +1,21 @@
 """A model with tools: it calls them and reads their replies until it answers. One model throughout."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from shunter.engine.model_step import model_output, model_request
-from shunter.engine.ports import Completion, McpCall, ToolDescription, ToolUse
+from shunter.engine.ports import McpCall, ToolDescription
 from shunter.engine.prompt import Answer, Consult, Turn, follow_up
-from shunter.engine.tool_step import outgoing
+from shunter.engine.tool_step import fitted, outgoing
+from shunter.models.answers import usable
+from shunter.models.call import ModelRequest
+from shunter.models.completion import Completion, ToolUse
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope, TemplateError, as_text
 from shunter.spec.kinds.problems import suggestion
-from shunter.spec.kinds.step import Llm
 
 MAX_CALLS_PER_TURN = 32
 
@@ -22,9 +25,8 @@ Describe = Callable[[McpCall], Awaitable[ToolDescription]]
 
 async def converse(
     node: Node,
-    llm: Llm,
     scope: Scope,
-    tools: dict[str, ToolNode],
+    declared: Mapping[str, ToolNode],
     backend: str,
     *,
     consult: Consult,
@@ -32,6 +34,9 @@ async def converse(
     describe: Describe,
     history: Sequence[Turn],
 ) -> Answer:
+    llm = node.step.llm
+    assert llm is not None
+    tools = {name: declared[name] for name in llm.tools}
     request = model_request(node, llm, scope)
     messages: list[Any] = [*request["messages"], *history]
     # A server that is held to a schema cannot call a tool, so the schema waits until the model has finished.
@@ -39,10 +44,10 @@ async def converse(
     offer["tools"] = [await _declaration(tool, scope, describe) for tool in tools.values()]
 
     def answer(reply: Completion) -> Answer:
-        return Answer(backend, reply.text, model_output(node, reply), truncated=reply.truncated)
+        return Answer(backend, reply.text, model_output(node.schema, reply), truncated=reply.truncated)
 
     for turn in range(1, llm.max_turns + 1):
-        reply = await consult(backend, offer | {"messages": list(messages)}, lambda reply: reply)
+        reply = await consult(backend, ModelRequest(offer | {"messages": list(messages)}), usable)
         if not reply.tool_uses:
             try:
                 return answer(reply)
@@ -50,16 +55,15 @@ async def converse(
                 if node.schema is None:
                     raise
             again = follow_up(reply.text, "Give that answer as JSON in the required form, and nothing else.")
-            return await consult(backend, request | {"messages": [*messages, *again]}, answer)
+            return await consult(backend, ModelRequest(request | {"messages": [*messages, *again]}), answer)
         if turn == llm.max_turns:
             break
         if len(reply.tool_uses) > MAX_CALLS_PER_TURN:
             raise RunError(
                 Code.LIMIT_EXCEEDED, f"the model asked for more than {MAX_CALLS_PER_TURN} calls at once"
             )
-        messages.append(
-            {"role": "assistant", "content": reply.text, "tool_calls": [_echo(u) for u in reply.tool_uses]}
-        )
+        said = {"role": "assistant", "content": reply.text, **(reply.echo or {})}
+        messages.append(said | {"tool_calls": [_echo(use) for use in reply.tool_uses]})
         for use in reply.tool_uses:
             messages.append(
                 {"role": "tool", "tool_call_id": use.id, "content": await _result(use, tools, scope, invoke)}
@@ -75,6 +79,10 @@ async def _result(use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke
         return "Error: the arguments must be a JSON object"
     if tool.parameters and (violation := tool.parameters.violation(arguments)):
         return f"Error: {violation}"
+    if tool.parameters:
+        arguments = _with_defaults(arguments, tool.parameters.document)
+        declared_names = tool.parameters.document.get("properties", {})
+        tool = replace(tool, parts=fitted(tool.parts, list(arguments), declared_names))
     try:
         return as_text(await invoke(tool, scope.plus(arguments=arguments)))
     except TemplateError as error:
@@ -83,6 +91,18 @@ async def _result(use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke
         if error.code is not Code.TOOL_REJECTED:
             raise error.within(f'tool "{use.name}"') from None
         return f"Error: {error}"
+
+
+def _with_defaults(value: Any, schema: Any) -> Any:
+    if not (isinstance(value, dict) and isinstance(schema, dict)):
+        return value
+    declared = schema.get("properties", {})
+    defaults = {
+        name: one["default"]
+        for name, one in declared.items()
+        if name not in value and isinstance(one, dict) and one.get("default") is not None
+    }
+    return {name: _with_defaults(item, declared.get(name)) for name, item in value.items()} | defaults
 
 
 def _parsed(use: ToolUse) -> dict[str, Any] | None:
@@ -96,7 +116,8 @@ def _parsed(use: ToolUse) -> dict[str, Any] | None:
 def _echo(use: ToolUse) -> dict[str, Any]:
     """Servers parse the arguments of earlier calls, and refuse the whole request if they are not JSON."""
     arguments = "{}" if _parsed(use) is None else use.arguments or "{}"
-    return {"id": use.id, "type": "function", "function": {"name": use.name, "arguments": arguments}}
+    function = {"name": use.name, "arguments": arguments}
+    return {"id": use.id, "type": "function", "function": function, **use.extra}
 
 
 async def _declaration(tool: ToolNode, scope: Scope, describe: Describe) -> dict[str, Any]:

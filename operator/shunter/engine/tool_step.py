@@ -1,7 +1,8 @@
 """The call that a step makes to a tool. An inserted value can never change the call's structure."""
 
+import re
 import string
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from shunter.spec.kinds.tools import Http, Mcp
 
 FIELDS_HEADER = "Shunter-Fields"
 
+_ARGUMENT = re.compile(r"\{\{\s*arguments\.(\w+)\s*\}\}")
 _URL_SYNTAX = "%/?&=:@!$'()*+,;[]"
 _GAP = "\0"  # stands for an empty value until the path has been checked
 _PRINTABLE = string.punctuation + " "
@@ -41,6 +43,32 @@ def tool_call(parts: Mapping[str, Any], http: Http, scope: Scope) -> ToolCall:
     media = next((value.lower() for name, value in headers.items() if name.lower() == "content-type"), "json")
     body = None if http.body is None else _body(parts["body"], media, scope)
     return ToolCall(http.method, url, headers, http.secret_headers, body, http.effect)
+
+
+def fitted(parts: Mapping[str, Any], given: Sequence[str], declared: Collection[str]) -> dict[str, Any]:
+    """A model's tool, less each field, header and query parameter that is just an argument it left out.
+
+    The API server sorts a map's keys, so fields are put back in the order of the `given` arguments.
+    """
+    places = {name: at for at, name in enumerate(given)}
+
+    def is_absent(source: str) -> bool:
+        found = _ARGUMENT.fullmatch(source)
+        return found is not None and found[1] in declared and found[1] not in places
+
+    def pruned(tree: Any) -> Any:
+        if not isinstance(tree, dict):
+            return tree
+        ordered = sorted(tree.items(), key=lambda item: places.get(item[0], len(places)))
+        return {k: pruned(v) for k, v in ordered if not (isinstance(v, Template) and is_absent(v.source))}
+
+    kept: dict[str, Any] = {name: pruned(tree) for name, tree in parts.items()}
+    if url := parts.get("url"):
+        path, _, query = url.source.partition("?")
+        pairs = query.split("&")
+        if len(left := [pair for pair in pairs if not is_absent(pair.partition("=")[2])]) < len(pairs):
+            kept["url"] = Template("?".join(filter(None, (path, "&".join(left)))), ["arguments"])
+    return kept
 
 
 def accepted(parts: Mapping[str, Any], response: Any, scope: Scope) -> Any:

@@ -1,7 +1,6 @@
 """The verifiers. Each makes the calls that `planner.verified` charges it for, and no others."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from enum import StrEnum
 
 from shunter.engine.detector import detector, text_in
 from shunter.engine.prompt import Answer, Prompt, follow_up
+from shunter.models.answers import verdict_in
 from shunter.planner.verified import VOTES
 
 _VERDICT_TOKENS = 256  # room for a model that reasons before it says yes or no
@@ -84,8 +84,7 @@ async def _judge(prompt: Prompt, panel: Panel) -> Verified:
     first = await prompt.attempt(panel.backend)
     if not first.fault:
         said = await prompt.remark(panel.partners[0], follow_up(first.text, _JUDGE), _VERDICT_TOKENS)
-        # A judge that says neither has not accepted it.
-        if (word := re.search(r"\b(yes|no)\b", said, re.I)) and word[1].lower() == "yes":
+        if verdict_in(said):  # a judge that says neither has not accepted it
             return first, Verdict.ACCEPTED
     if not panel.may_escalate():
         return first, Verdict.UNVERIFIED

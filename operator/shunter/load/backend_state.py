@@ -127,10 +127,13 @@ class BackendState:
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
 
+    def has_no_replica(self, now: float) -> bool:
+        return self._fresh(now).down
+
     def pressure(self, flow: FlowQueue, now: float, ticket: float = 0.0) -> Pressure:
         wait = self.wait(flow, now)
         level = flow.levels.level(wait, flow.spec.pace.waits, now)
-        if self._fresh(now).down:
+        if self.has_no_replica(now):
             return Pressure(Level.DOWN, wait, Outage.NO_REPLICA)
         if len(flow.held) >= MAX_HELD:
             return Pressure(Level.DOWN, wait, Outage.FULL)

@@ -5,6 +5,7 @@ import ipaddress
 import math
 import socket
 import time
+from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -19,7 +20,6 @@ MAX_REPLY_BYTES = 32 * 1024 * 1024
 CONNECT_SECONDS = 5
 KEEP_ALIVE_SECONDS = 4  # vLLM drops an idle connection after 5 s
 CONNECTION_SECONDS = 10  # an older connection is used once more
-TRANSIENT_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 EXCERPT = 400
 
 _OTHER_METADATA_ADDRESSES = ("fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254", "100.100.100.200")
@@ -83,40 +83,47 @@ def too_large(code: Code) -> RunError:
 
 def transport_error(code: Code, server: str, error: Exception) -> RunError:
     """Uses no text of aiohttp's own, since that may quote a URL with inserted values, or headers."""
+    transient = unsent = True
     if isinstance(error, aiohttp.ClientSSLError):
-        return RunError(code, f"TLS to {server} failed: {error.os_error}", had_no_effect=True)
-    if isinstance(error, aiohttp.ClientConnectorError):
+        message, transient = f"TLS to {server} failed: {error.os_error}", False
+    elif isinstance(error, aiohttp.ClientConnectorError):
         cause = "connection refused" if error.errno == errno.ECONNREFUSED else error.strerror or "no route"
-        return RunError(code, f"cannot connect to {server}: {cause}", transient=True, had_no_effect=True)
-    if isinstance(error, aiohttp.ConnectionTimeoutError):
-        return RunError(code, f"cannot connect to {server}: timed out", transient=True, had_no_effect=True)
-    if isinstance(error, ValueError):
-        return RunError(code, f"{server} is not a usable address", had_no_effect=True)
-    return RunError(code, f"the connection to {server} broke ({type(error).__name__})", transient=True)
-
-
-def status_error(code: Code, server: str, response: aiohttp.ClientResponse, detail: str) -> RunError:
-    status = response.status
-    detail = "redirects are not followed" if 300 <= status < 400 else " ".join(detail[: 4 * EXCERPT].split())
-    rejected = code is Code.TOOL_FAILED and status in (400, 422)
+        message = f"cannot connect to {server}: {cause}"
+    elif isinstance(error, aiohttp.ConnectionTimeoutError):
+        message = f"cannot connect to {server}: timed out"
+    elif isinstance(error, ValueError):
+        message, transient = f"{server} is not a usable address", False
+    else:
+        message, unsent = f"the connection to {server} broke ({type(error).__name__})", False
     return RunError(
-        Code.TOOL_REJECTED if rejected else code,
-        f"{server} answered {status}" + (f": {detail[:EXCERPT]}" if detail else ""),
-        transient=status in TRANSIENT_STATUSES,
-        had_no_effect=rejected or status == 429,
-        retry_after=_retry_after(response.headers.get("Retry-After", "")),
+        code, message, transient=transient, had_no_effect=unsent, blamed=code is Code.BACKEND_FAILED
     )
+
+
+def is_transient(status: int) -> bool:
+    return status in (408, 429) or status >= 500
+
+
+def media_type(response: aiohttp.ClientResponse) -> str:
+    return response.headers.get("Content-Type", "application/json").partition(";")[0].strip().lower()
 
 
 def server_of(url: str) -> str:
     return url.split("/", 3)[2].partition("?")[0]
 
 
-def _retry_after(header: str) -> float | None:
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """In seconds."""
+    header, milliseconds = headers.get("Retry-After", ""), headers.get("retry-after-ms", "")
     try:
-        wait = (
-            float(header) if header[:1].isdigit() else parsedate_to_datetime(header).timestamp() - time.time()
-        )
+        if milliseconds[:1].isdigit():
+            wait = float(milliseconds) / 1000
+        else:
+            wait = (
+                float(header)
+                if header[:1].isdigit()
+                else parsedate_to_datetime(header).timestamp() - time.time()
+            )
     except ValueError:
         return None
     return max(wait, 0.0) if math.isfinite(wait) else None

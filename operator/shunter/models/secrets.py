@@ -11,6 +11,7 @@ from shunter.spec.kinds.base import SecretKeyRef
 
 Secrets = Callable[[SecretKeyRef], str]
 
+_CERTIFICATE = "-----BEGIN CERTIFICATE-----"
 _MIN_REDACTED = 8  # hiding every "1" would damage replies and protect nothing
 
 
@@ -59,7 +60,7 @@ def _spellings(value: str) -> re.Pattern[bytes]:
 
 def _usable(ref: SecretKeyRef, value: str) -> str:
     value = value.strip()  # `echo key | base64` leaves a newline
-    if not (value and value.isascii() and value.isprintable()):
+    if not (value and value.isascii() and value.isprintable()) and _CERTIFICATE not in value:
         raise _unavailable(ref, "is empty, or has characters that a header cannot carry")
     return value
 

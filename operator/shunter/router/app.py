@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -10,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from shunter.engine.ports import Ports
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
-from shunter.router.openai import CHAT, PASSED_PATHS, OpenAi
+from shunter.router.openai import APIS, OpenAi
 from shunter.router.recording.archive import Archive, add_routes
 from shunter.router.recording.collected import Collected
 from shunter.router.recording.history import History
@@ -65,8 +66,8 @@ class Router:
         app.router.add_post(REPLAYS_PATH, self._replays.start)
         app.router.add_get("/v1/models", self._openai.models)
         app.router.add_get("/v1/models/{model:.+}", self._openai.models)
-        for path in (CHAT, *PASSED_PATHS):
-            app.router.add_post(f"/v1{path}", self._openai.call)
+        for api in APIS:
+            app.router.add_post(f"/v1{api.path}", partial(self._openai.call, api))
         app.router.add_get(STATUS_PATH, self._status)
         app.router.add_get("/openapi.json", self._description)
         return app

@@ -4,177 +4,132 @@ import asyncio
 
 from aiohttp import web
 
-from shunter.engine.asking import Asking
-from shunter.engine.ports import Relayed
+from shunter.engine.context import RunContext
+from shunter.engine.planned_step import PlannedStep, StepAccount
 from shunter.engine.record import Status, StepRecord
-from shunter.engine.retry import with_retries
+from shunter.models.answers import conforming, json_text, schema_asked_by
+from shunter.models.call import ModelRequest, Output
+from shunter.models.completion import Completion
 from shunter.planner.problem import Pick
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
-from shunter.router.forwarding import AppCall, forward
-from shunter.router.sessions import Session
-from shunter.router.structure import Checked, schema_of
+from shunter.router.passing import pass_through
+from shunter.router.sink import HttpSink
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.plans import tier_name
 from shunter.spec.graph.templates import Scope
 
 _NOT_FOR_A_VERIFIER = ("model", "stream", "stream_options", "priority", "shunter")
 
 
 class AppStep:
-    def __init__(self, catalog: Catalog, session: Session, name: str, call: AppCall, asked_for: str) -> None:
-        """`asked_for` is the backend that serves the call if the plan does not."""
-        self._catalog, self._session, self._call = catalog, session, call
-        self._name, self._asked_for = name, asked_for
-        self._clock = asyncio.get_running_loop().time
-        self.known = name in session.request_graph.plan_set.tasks
+    def __init__(
+        self, context: RunContext, name: str, request: ModelRequest, sink: HttpSink, *, captured: bool
+    ) -> None:
+        self._context, self._request, self._sink, self._captured = context, request, sink, captured
+        self.node = (
+            context.request_graph.graph.nodes[name] if name in context.request_graph.plan_set.tasks else None
+        )
         # Of this call alone: a fan-out has several calls of one step under way at once.
-        self.record = StepRecord(name, Status.CANCELLED, iterations=1, began=self._clock())
+        self.record = sink.step = StepRecord(name, Status.CANCELLED, iterations=1, began=context.elapsed())
+        self.reply: Completion | None = None
 
-    async def answer(self) -> web.StreamResponse:
-        session, record, began = self._session, self.record, self._clock()
+    async def answer(self, catalog: Catalog, asked_for: str) -> web.StreamResponse:
+        """`asked_for` is the backend that serves the call if the plan does not."""
+        context, record = self._context, self.record
         try:
-            reply = await (
-                self._as_planned() if self.known and session.mode == "planned" else self._as_asked()
-            )
-            record.status = Status.SUCCEEDED
-            return reply
+            planned = self.node and context.state.mode == "planned"
+            response = await (self._as_planned() if planned else self._as_asked(catalog, asked_for))
+            if self.reply and self.reply.fault:
+                record.status, record.error_code = Status.FAILED, self.reply.fault.code
+            else:
+                record.status = Status.SUCCEEDED
+            return response
         except RunError as error:
             record.status, record.error_code = Status.FAILED, error.code
             raise
         finally:
-            record.seconds = self._clock() - began
-            session.add(record, self._clock())
+            record.seconds = context.elapsed() - (record.began or 0)
 
-    async def _as_asked(self) -> web.StreamResponse:
-        record, backend = self.record, self._asked_for
-        if self.known and self._session.mode == "shadow":
-            pick, record.tier = self._session.would_pick(self._name, self._clock())
-            self._call.sink.headers["Shunter-Would-Use"] = record.would_use = pick.key
+    async def _as_asked(self, catalog: Catalog, backend: str) -> web.StreamResponse:
+        context, record = self._context, self.record
+        if self.node and context.state.mode == "shadow":
+            self._note_the_plans_choice()
         record.backend, record.verifier = backend, "none"
-        record.attempts += 1
-        endpoint, flow = self._catalog.way_to(backend, self._session.loaded)
-        relayed = await forward(self._session.ports, self._call, flow, endpoint, planned=False)
-        self._charge(backend, relayed)
-        return await self._call.reply(relayed)
+        self.reply = await pass_through(
+            catalog,
+            context.ports.models,
+            backend,
+            self._request,
+            self._sink,
+            StepAccount(context, self.node, record),
+            loaded=context.loaded,
+            needs_text=self._captured,
+        )
+        return await self._sink.relay(self.reply)
+
+    def _note_the_plans_choice(self) -> None:
+        """With no effect on load or demand."""
+        context, now = self._context, self._context.clock()
+        plan_set, traffic = context.request_graph.plan_set, context.ports.traffic
+        flows = {name: traffic.flow(context.loaded.flow_specs[name]) for name in plan_set.backends}
+        tier = {
+            name: level for name, flow in flows.items() if (level := flow.state.pressure(flow, now).level)
+        }
+        self.record.would_use = next(plan_set.plans_for(tier))[1][self.record.name].key
+        self.record.tier = tier_name(tier)
 
     async def _as_planned(self) -> web.StreamResponse:
-        session = self._session
-        selector = session.steps.selector
+        context, body = self._context, self._request.body
+        selector, unable = context.selector, context.loaded.unable_to(self._request)
+        assert self.node is not None
         try:
-            if selector.deadline is not None and self._clock() >= selector.deadline:
+            if context.deadline is not None and context.clock() >= context.deadline:
                 raise TimeoutError
-            async with asyncio.timeout_at(selector.deadline):
-                pick = self._pick()
-                return await (self._verified(pick) if self._verifiable(pick) else self._forwarded(pick))
-        except TimeoutError:
-            deadline = session.loaded.bundle.workflow.objective.deadline
-            raise RunError(Code.DEADLINE_EXCEEDED, f"the run passed its deadline of {deadline}") from None
-        finally:
-            selector.settled(self._name, self._clock())
-            session.record.tier, session.record.tier_reason = selector.tier, selector.reason
-
-    def _pick(self) -> Pick:
-        session, selector = self._session, self._session.steps.selector
-        pick = session.picks.get(self._name)
-        if pick is None or selector.is_down(pick.backend, self._clock()):
-            pick = selector.choose(self._name, self._clock())
-        if pick.backend in (unable := self._unable()):
-            pick = selector.reroute(
-                self._name, unable, f"{pick.backend} lacks what {self._name} asked for", self._clock()
-            )
-            if pick is None:
-                raise RunError(
-                    Code.INVALID_REQUEST,
-                    "no backend of this step has the capabilities that the request needs",
+            async with asyncio.timeout_at(context.deadline):
+                step = PlannedStep(context, self.node, self.record, pick := self._pick(unable), unable)
+                plain = not (body.get("tools") or body.get("logprobs")) and body.get("n") in (None, 1)
+                return await (
+                    self._verified(step) if plain and pick.verifier != "none" else self._relayed(step)
                 )
+        except TimeoutError:
+            raise context.loaded.past_deadline() from None
+        finally:
+            selector.settled(self.record.name, context.clock())
+            context.state.record.tier, context.state.record.tier_reason = selector.tier, selector.reason
+
+    def _pick(self, unable: set[str]) -> Pick:
+        """A step that is called again keeps its model."""
+        selector, name, now = self._context.selector, self.record.name, self._context.clock()
+        pick = selector.chosen.get(name)
+        if pick is None or selector.is_down(pick.backend, now):
+            pick = selector.choose(name, now)
+        if unable and (lacking := [use.backend for use in pick.uses if use.backend in unable]):
+            pick = selector.reroute(name, unable, f"{lacking[0]} lacks what {name} asked for", now)
+        if pick is None:
+            raise RunError(
+                Code.INVALID_REQUEST, "no backend of this step has the capabilities that the request needs"
+            )
         return pick
 
-    def _unable(self) -> set[str]:
-        tools, schema = self._call.body.get("tools"), schema_of(self._call.body)
-        return {
-            name
-            for name, to in self._session.loaded.bundle.backends.items()
-            if (tools and not to.capabilities.tools) or (schema and not to.capabilities.structured_output)
-        }
+    async def _verified(self, step: PlannedStep) -> web.StreamResponse:
+        own = ModelRequest({k: v for k, v in self._request.body.items() if k not in _NOT_FOR_A_VERIFIER})
+        answer = await step.answer(Scope({}), request=own)
+        self.record.answered_by, self.record.messages = answer.backend, None
+        self.reply = Completion(json_text(answer.text) if schema_asked_by(own) else answer.text)
+        completions = Completions(self._request.body, self._sink, self._context.state.record.id)
+        return await completions.finish(self.reply.text, self.record.tokens, truncated=answer.truncated)
 
-    def _take(self, pick: Pick, verifier: str) -> None:
-        record = self.record
-        self._session.picks[self._name] = pick
-        record.backend, record.verifier = pick.backend, verifier
-        record.tier = self._session.steps.selector.step_tiers[self._name]
-        self._call.sink.headers |= {"Shunter-Tier": record.tier, "Shunter-Backend": pick.backend}
+    async def _relayed(self, step: PlannedStep) -> web.StreamResponse:
+        """The application did not choose a planned backend, and must not suffer if that ignores schemas."""
+        schema = schema_asked_by(self._request)
 
-    def _verifiable(self, pick: Pick) -> bool:
-        body = self._call.body
-        return (
-            pick.verifier != "none"
-            and not body.get("tools")
-            and body.get("n") in (None, 1)
-            and not body.get("logprobs")
+        def checked(reply: Completion) -> Completion:
+            if schema and not (reply.tool_uses or reply.declined or reply.truncated):
+                conforming(reply.text, schema, "response_format")
+            return reply
+
+        self.reply = await step.relay(
+            self._request, checked, Output(self._sink, needs_text=self._captured or bool(schema))
         )
-
-    async def _verified(self, pick: Pick) -> web.StreamResponse:
-        steps, record, call = self._session.steps, self.record, self._call
-        request = {key: value for key, value in call.body.items() if key not in _NOT_FOR_A_VERIFIER}
-        asking = Asking(
-            steps,
-            steps.selector,
-            self._session.request_graph.graph.nodes[self._name],
-            Scope({}),
-            record,
-            pick,
-            request,
-        )
-        answer = await asking.answer()
-        self._take(asking.pick, asking.pick.verifier)
-        record.answered_by = answer.backend
-        return await Completions(call, self._session.record.id).finish(
-            answer.text, record.tokens, truncated=answer.truncated
-        )
-
-    async def _forwarded(self, pick: Pick) -> web.StreamResponse:
-        """No backend takes over once the first token has been sent."""
-        loaded, selector, sink = self._session.loaded, self._session.steps.selector, self._call.sink
-        avoid, schema = set[str](), schema_of(self._call.body)
-
-        async def attempt() -> Relayed:
-            endpoint, flow = loaded.bundle.backends[pick.backend], selector.flows[pick.backend]
-            checked = Checked(schema, sink) if schema else None
-            relayed = await forward(
-                self._session.ports, self._call, flow, endpoint, planned=True, through=checked
-            )
-            self._charge(pick.backend, relayed)
-            if checked and relayed.body is not None:
-                checked.whole(relayed.body)
-            return relayed
-
-        while True:
-            self._take(pick, "none")
-            try:
-                step = loaded.graph.nodes[self._name].step
-                relayed = await with_retries(
-                    step,
-                    self.record,
-                    attempt,
-                    selector.deadline,
-                    lambda e: e.silent or sink.stream is not None,
-                )
-                return await self._call.reply(relayed)
-            except RunError as error:
-                avoid |= (barred := loaded.barred_by(error, pick.backend))
-                cause = f"{pick.backend} gave {error.code} for {self._name}"
-                other = (
-                    selector.reroute(self._name, avoid | self._unable(), cause, self._clock())
-                    if barred and sink.stream is None
-                    else None
-                )
-                if other is None:
-                    raise
-                pick = other
-
-    def _charge(self, backend: str, relayed: Relayed) -> None:
-        endpoint, _ = self._catalog.way_to(backend, self._session.loaded)
-        cost = endpoint.cost.of(relayed.input_tokens, relayed.output_tokens)
-        self.record.charge(backend, relayed.input_tokens, relayed.output_tokens, cost)
-        if self.known and self._session.mode == "planned":
-            self._session.steps.spent += cost
+        return await self._sink.relay(self.reply)

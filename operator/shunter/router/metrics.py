@@ -9,6 +9,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from shunter.engine.record import RunRecord, StepRecord
+from shunter.models.call import CallRecord
+from shunter.models.caller import Observer
 from shunter.router.catalog import Catalog
 
 UNKNOWN_STEP = "(unknown)"
@@ -16,7 +18,7 @@ UNKNOWN_STEP = "(unknown)"
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
 
 
-class Metrics:
+class Metrics(Observer):
     def __init__(self, catalog: Catalog) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -92,6 +94,11 @@ class Metrics:
         self._series(self._tokens, workflow, backend, "input").inc(input_tokens)
         self._series(self._tokens, workflow, backend, "output").inc(output_tokens)
         self._series(self._cost, workflow, backend).inc(cost)
+
+    def call_ended(self, call: CallRecord) -> None:
+        """One that only passed through."""
+        self._series(self.calls, "", "", call.backend, "passthrough", call.status).inc()
+        self.spend("", call.backend, call.reply.input_tokens, call.reply.output_tokens, call.cost)
 
     def observe_call(self, workflow: str, step: StepRecord, mode: str, *, known: bool) -> None:
         """One call of a step that the application runs."""

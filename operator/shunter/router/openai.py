@@ -4,6 +4,8 @@ import asyncio
 import hashlib
 import logging
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from aiohttp import web
@@ -11,23 +13,28 @@ from aiohttp import web
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.run import Executor
+from shunter.engine.snapshot import RunSnapshot
+from shunter.models.call import ModelRequest
+from shunter.models.protocols.base import Api
+from shunter.models.protocols.chat import CHAT, COMPLETIONS
+from shunter.models.protocols.responses import RESPONSES
+from shunter.models.sse import event
 from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
-from shunter.router.forwarding import AppCall, forward
 from shunter.router.metrics import Metrics
+from shunter.router.passing import pass_through
 from shunter.router.replies import failure_reply, json_reply, openai_error, openai_failure
 from shunter.router.requests import LANGUAGE, parse_run_request, read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
-from shunter.router.sink import HttpSink, event
+from shunter.router.sink import HttpSink
 from shunter.runtime.logs import current_run
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.templates import as_text
 
-CHAT = "/chat/completions"
-PASSED_PATHS = ("/completions", "/embeddings", "/responses", "/rerank", "/score", "/moderations")
+APIS = (CHAT, COMPLETIONS, Api("/embeddings"), RESPONSES, Api("/rerank"), Api("/score"), Api("/moderations"))
 PREFIX = "workflow:"
 
 _REFUSALS = {  # the router's own, as against a backend's failures
@@ -38,9 +45,17 @@ _REFUSALS = {  # the router's own, as against a backend's failures
     Code.OVERLOADED,
     Code.BACKEND_UNAVAILABLE,
 }
+_PASSED_HEADERS = ("traceparent", "tracestate", "X-Request-Id")
 _TOKEN = re.compile(r"[!-~]{1,128}")
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class AppCall:
+    request: ModelRequest
+    headers: Mapping[str, str]
+    sink: HttpSink
 
 
 class OpenAi:
@@ -62,10 +77,12 @@ class OpenAi:
             return json_reply(found[0])
         raise self._catalog.no_such_model(wanted, self._names())
 
-    async def call(self, request: web.Request) -> web.StreamResponse:
+    async def call(self, api: Api, request: web.Request) -> web.StreamResponse:
         raw, body = await read_model_call(request)
-        key = request.headers.get("Authorization") if self._pass_keys else None
-        call = AppCall(request.path.removeprefix("/v1"), raw, body, request.headers, HttpSink(request), key)
+        headers = request.headers
+        key = headers.get("Authorization", "") if self._pass_keys else None
+        passed = {name: headers[name] for name in _PASSED_HEADERS if name in headers}
+        call = AppCall(ModelRequest(body, (), api, raw, passed, key), headers, HttpSink(request))
         try:
             return await self._route(call)
         except RunError as error:
@@ -77,10 +94,10 @@ class OpenAi:
             return await call.sink.end(event(openai_error(error)))
 
     async def _route(self, call: AppCall) -> web.StreamResponse:
-        model: str = call.body["model"]
+        model: str = call.request.body["model"]
         if model.startswith(PREFIX):
-            if call.path != CHAT:
-                raise RunError(Code.INVALID_REQUEST, f"workflows are served only on /v1{CHAT}")
+            if call.request.api is not CHAT:
+                raise RunError(Code.INVALID_REQUEST, f"workflows are served only on /v1{CHAT.path}")
             workflow, slash, step = model.removeprefix(PREFIX).partition("/")
             return await (self._step(call, workflow, step, None) if slash else self._workflow(call, workflow))
         backend = self._catalog.backend_for(model)
@@ -88,104 +105,91 @@ class OpenAi:
             raise self._catalog.no_such_model(model, self._names())
         workflow, step = call.headers.get("Shunter-Workflow", ""), call.headers.get("Shunter-Step", "")
         # Tags must never break an application, so one that names no workflow here only passes through.
-        if step and call.path == CHAT and workflow in self._catalog.workflows:
+        if step and call.request.api is CHAT and workflow in self._catalog.workflows:
             return await self._step(call, workflow, step, backend)
-        endpoint, flow = self._catalog.way_to(backend)
-        status = "cancelled"
-        try:
-            relayed = await forward(self._ports, call, flow, endpoint, planned=False)
-            status = "succeeded"
-            self._metrics.spend(
-                "",
-                backend,
-                relayed.input_tokens,
-                relayed.output_tokens,
-                endpoint.cost.of(relayed.input_tokens, relayed.output_tokens),
-            )
-        except RunError:
-            status = "failed"
-            raise
-        finally:
-            self._metrics.calls.labels("", "", backend, "passthrough", status).inc()
-        return await call.reply(relayed)
+        call.sink.own_headers["Shunter-Backend"] = backend
+        reply = await pass_through(
+            self._catalog, self._ports.models, backend, call.request, call.sink, self._metrics
+        )
+        return await call.sink.relay(reply)
 
     async def _step(
         self, call: AppCall, workflow: str, name: str, asked_for: str | None
     ) -> web.StreamResponse:
-        if not isinstance(call.body.get("messages"), list):
+        if not isinstance(call.request.body.get("messages"), list):
             raise RunError(Code.INVALID_REQUEST, '"messages" must be a list')
         session = self._session(call, workflow, name)
-        backends = session.loaded.bundle.workflow.backends
-        if not (asked_for or backends):
+        loaded, archive = session.loaded, self._runs.archive
+        if not (asked_for or loaded.bundle.workflow.backends):
             raise RunError(Code.MODEL_NOT_FOUND, f'workflow "{workflow}" has no backend')
-        call.sink.headers["Shunter-Run"] = session.record.id
-        current_run.set(session.record.id)
-        step = AppStep(self._catalog, session, name[:128], call, asked_for or backends[0])
-        archive, reply = self._runs.archive, None
-        if captured := archive.captures(session.loaded):
-            call.sink.copy = bytearray()
+        context, captured = session.enter(self._ports), archive.captures(loaded)
+        state, latest = context.state, self._catalog.workflows.get(workflow)
+        if latest and latest.bundle.workflow.rollout.mode == "Bypass":
+            state.mode = "bypass"  # the off switch must not wait for a long run to end
+        call.sink.own_headers["Shunter-Run"] = state.record.id
+        current_run.set(state.record.id)
+        step = AppStep(context, name[:128], call.request, call.sink, captured=captured)
         try:
-            node = session.loaded.graph.nodes.get(name)
-            with self._ports.spans.app_step(node.step if node else None, step.record, session.record):
-                return (reply := await step.answer())
+            with self._ports.spans.app_step(step.node.step if step.node else None, step.record, state.record):
+                return await step.answer(self._catalog, asked_for or loaded.bundle.workflow.backends[0])
         except RunError as error:
             fields = {"workflow": workflow, "steps": [step.record.name]}
             log.warning("a call of %s failed: %s", workflow, error.code, extra=fields)
             raise
         finally:
-            self._metrics.observe_call(workflow, step.record, session.mode, known=step.known)
-            if captured and name[:128] in session.record.steps:
-                body = reply.body if isinstance(reply, web.Response) else call.sink.copy
-                session.snapshot.exchanges[name[:128]] = call.body["messages"], body
-            archive.add(session.snapshot)
+            session.leave(step.record)
+            self._metrics.observe_call(workflow, step.record, state.mode, known=step.node is not None)
+            snapshot = RunSnapshot(state, loaded, {})
+            if captured:
+                snapshot.exchanges[step.record.name] = call.request.body["messages"], step.reply
+            archive.add(snapshot)
 
     def _session(self, call: AppCall, workflow: str, step: str) -> Session:
         """A call with no run id is a run of its own, except that a tool loop is known by how it began."""
         now, run, messages = (
             asyncio.get_running_loop().time(),
             call.headers.get("Shunter-Run"),
-            call.body["messages"],
+            call.request.body["messages"],
         )
         if run is not None and not _TOKEN.fullmatch(run):
             raise RunError(
                 Code.INVALID_REQUEST, "Shunter-Run must be 1 to 128 printable characters with no space"
             )
         key, continues = run, True
-        if run is None and call.body.get("tools"):
+        if run is None and call.request.body.get("tools"):
             roles = [message.get("role") if isinstance(message, dict) else None for message in messages]
             asked = max((at for at, role in enumerate(roles) if role == "user"), default=0)
             key, continues = (
                 " " + hashlib.sha256(dumps([step, messages[: asked + 1]])).hexdigest(),
                 roles[-1:] == ["tool"],
             )
-        if key and continues and (session := self._sessions.get(workflow, key, now)):
-            latest = self._catalog.workflows.get(workflow)
-            if latest and latest.bundle.workflow.rollout.mode == "Bypass":
-                session.mode = "bypass"  # the off switch must not wait for a long run to end
+        if key and continues and (session := self._sessions.get((workflow, key), now)):
             return session
         loaded = self._catalog.find(workflow)
         # The application's calls have no inputs, so the last user text stands for whichever are named.
         inputs = dict.fromkeys(loaded.bundle.workflow.detect_language_from[:1], _last_said(messages))
         language = loaded.language_of(_declared_language(call), inputs)
-        return self._sessions.begin(loaded, run, key, language, now)
+        return self._sessions.begin(loaded, run, (workflow, key) if key else None, language, now)
 
     async def _workflow(self, call: AppCall, name: str) -> web.StreamResponse:
         loaded = self._catalog.find(name)
-        asked = parse_run_request({"language": _declared_language(call)} | _run_body(call.body, loaded))
+        asked = parse_run_request(
+            {"language": _declared_language(call)} | _run_body(call.request.body, loaded)
+        )
         run = Executor(loaded, asked, self._ports)
-        call.sink.headers["Shunter-Run"] = run.record.id
-        completions = Completions(call, run.record.id)
+        call.sink.own_headers["Shunter-Run"] = run.record.id
+        completions = Completions(call.request.body, call.sink, run.record.id)
 
         async def send(kind: str, data: dict[str, Any]) -> None:
             if kind == "token":
                 await completions.token(data["text"])
 
-        record = await self._runs.execute(run, send if call.streams else None)
+        record = await self._runs.execute(run, send if call.request.streams else None)
         if record.error:
             if call.sink.stream is None:
                 return failure_reply(record.error, record)
             raise record.error
-        call.sink.headers["Shunter-Tier"] = record.tier
+        call.sink.own_headers["Shunter-Tier"] = record.tier
         tokens = [
             sum(counts)
             for counts in zip((0, 0), *(step.tokens for step in record.steps.values()), strict=True)

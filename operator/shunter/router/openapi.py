@@ -10,7 +10,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
 from shunter import __version__
-from shunter.router.openai import CHAT, PASSED_PATHS
+from shunter.models.protocols.chat import CHAT
+from shunter.router.openai import APIS
 from shunter.spec.formats import replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
@@ -58,10 +59,13 @@ def _routes() -> list[_Route]:
         _Route("get", "/readyz", "readiness", "Whether it has its plans, and their revisions"),
         _Route("get", "/metrics", "metrics", "Prometheus metrics"),
         _Route("get", "/openapi.json", "openApi", "This document"),
-        _Route("post", f"/v1{CHAT}", "chat", "OpenAI's chat completions: a workflow, a step or a backend"),
+        _Route(
+            "post", f"/v1{CHAT.path}", "chat", "OpenAI's chat completions: a workflow, a step or a backend"
+        ),
         *(
-            _Route("post", f"/v1{path}", path[1:], "Passed to the backend that `model` names")
-            for path in PASSED_PATHS
+            _Route("post", f"/v1{api.path}", api.path[1:], "Passed to the backend that `model` names")
+            for api in APIS
+            if api is not CHAT
         ),
     ]
 
@@ -97,7 +101,7 @@ def _operation(route: _Route) -> dict[str, Any]:
     ]
     fields = route.query.model_json_schema()["properties"] if route.query else {}
     parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    parameters += [{"name": name, "in": "header", **text} for name in _TAGS if route.path.endswith(CHAT)]
+    parameters += [{"name": name, "in": "header", **text} for name in _TAGS if route.path.endswith(CHAT.path)]
     content = {"text/plain": text} if route.path == "/metrics" else _json(*route.replies)
     if calls_a_model or route.body is runs.RunRequest:
         content["text/event-stream"] = text

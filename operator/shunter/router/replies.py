@@ -9,8 +9,8 @@ from typing import Any
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from shunter.engine.ports import Refused
 from shunter.engine.record import RunRecord
+from shunter.models.errors import ServerError
 from shunter.spec.data import dumps, loads
 from shunter.spec.errors import Code, RunError
 
@@ -84,7 +84,7 @@ def failure_reply(error: RunError, run: RunRecord | None = None) -> web.Response
 
 def openai_error(error: RunError) -> dict[str, Any]:
     """A server's own error as it sent it, if that has the usual shape and is not one that we recognise."""
-    if isinstance(error, Refused) and error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+    if isinstance(error, ServerError) and error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
         ours = error_body(error.status, error.code, str(error))
         with suppress(ValueError):
             match loads(error.body):
@@ -97,7 +97,11 @@ def openai_error(error: RunError) -> dict[str, Any]:
 def openai_failure(error: RunError, headers: dict[str, str]) -> web.Response:
     reply = failure_reply(error)
     reply.headers.update(headers)
-    if isinstance(error, Refused) and error.status >= 400 and error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
+    if (
+        isinstance(error, ServerError)
+        and error.status >= 400
+        and error.code is not Code.CONTEXT_LENGTH_EXCEEDED
+    ):
         reply.set_status(error.status)
         reply.body = dumps(openai_error(error))
     if error.code is Code.DEADLINE_EXCEEDED:  # the run's time is gone, for a retry too

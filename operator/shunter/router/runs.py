@@ -11,12 +11,13 @@ from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.run import Executor
+from shunter.models.sse import event
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.recording.archive import Archive
 from shunter.router.replies import failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request, read_json
-from shunter.router.sink import HttpSink, event
+from shunter.router.sink import HttpSink
 from shunter.runtime.logs import current_run
 from shunter.spec.errors import Code
 

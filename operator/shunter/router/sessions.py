@@ -1,26 +1,27 @@
-"""Runs whose steps the application calls itself. Calls that share a run id share all that is here."""
+"""Runs whose steps the application calls itself.
 
-import asyncio
+Calls that share a run id share a RunState. While none of them is under way it is kept as bytes, which take
+far less memory.
+"""
+
 import hashlib
 import os
-import time
 from collections import OrderedDict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
+from shunter.engine.context import RunContext, new_state
 from shunter.engine.language import RequestLanguage
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.ports import Ports
-from shunter.engine.record import RunRecord, Status, StepRecord
+from shunter.engine.record import Status, StepRecord
 from shunter.engine.request_graph import RequestGraph
-from shunter.engine.snapshot import RunSnapshot
-from shunter.engine.steps import RunContext
-from shunter.planner.problem import Pick
-from shunter.spec.formats.plans import tier_name
+from shunter.engine.state import RunState
 
 MAX_SESSIONS = 5000
 IDLE_SECONDS = 900.0
 MAX_UNKNOWN_STEPS = 64
+
+Key = tuple[str, str]  # a workflow, and what a run is known by
 
 
 @dataclass(slots=True)
@@ -29,85 +30,59 @@ class Session:
 
     loaded: LoadedWorkflow
     request_graph: RequestGraph
-    ports: Ports
-    record: RunRecord
-    mode: str  # planned, shadow or bypass
-    began: float
+    run: RunContext | bytes
     used_at: float
-    picks: dict[str, Pick] = field(default_factory=dict)  # a step that is called again keeps its model
-    _steps: RunContext | None = None
-    _snapshot: RunSnapshot | None = None
+    calls: int = 0  # under way
+    kept: bool = False  # a later call may join it
 
-    @property
-    def steps(self) -> RunContext:
-        """Raises RunError if the run is refused for overload."""
-        if self._steps is None:
-            selector = PlanSelector(self.loaded, self.request_graph.plan_set, self.ports.traffic, self.began)
-            self._steps = RunContext(
-                self.loaded, self.ports, selector, language=self.record.request_language.tag
-            )
-        return self._steps
+    def enter(self, ports: Ports) -> RunContext:
+        """Each is followed by a `leave`."""
+        if isinstance(self.run, bytes):
+            self.run = RunContext(self.loaded, self.request_graph, ports, RunState.loads(self.run))
+        self.calls += 1
+        return self.run
 
-    @property
-    def snapshot(self) -> RunSnapshot:
-        if self._snapshot is None:
-            started_at = time.time() - (asyncio.get_running_loop().time() - self.began)
-            self._snapshot = RunSnapshot(
-                self.record, self.loaded, self.began, started_at, {}, part=os.urandom(8).hex()
-            )
-        return self._snapshot
-
-    def add(self, call: StepRecord, now: float) -> None:
+    def leave(self, call: StepRecord) -> None:
         """Counts a call that has ended towards its step."""
-        steps = self.record.steps
+        context = self.run
+        assert isinstance(context, RunContext)
+        record, steps = context.state.record, context.state.record.steps
         if call.name in steps or len(steps) < len(self.loaded.graph.nodes) + MAX_UNKNOWN_STEPS:
             steps[call.name] = _joined(steps.get(call.name), call)
         failed = any(step.status is Status.FAILED for step in steps.values())
-        self.record.status = Status.FAILED if failed else Status.SUCCEEDED
-        self.record.seconds = now - self.began
-
-    def would_pick(self, step: str, now: float) -> tuple[Pick, str]:
-        """The plan's choice and its tier, with no effect on load or demand."""
-        plan_set, traffic = self.request_graph.plan_set, self.ports.traffic
-        flows = {name: traffic.flow(self.loaded.flow_specs[name]) for name in plan_set.backends}
-        tier = {
-            name: level for name, flow in flows.items() if (level := flow.state.pressure(flow, now).level)
-        }
-        return next(plan_set.plans_for(tier))[1][step], tier_name(tier)
+        record.status, record.seconds = Status.FAILED if failed else Status.SUCCEEDED, context.elapsed()
+        context.state.sequence += 1
+        self.calls -= 1
+        if self.kept and not self.calls:
+            self.run = context.checkpoint().dumps()
 
 
 class Sessions:
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
-        self._open: OrderedDict[tuple[str, str], Session] = OrderedDict()
+        self._open: OrderedDict[Key, Session] = OrderedDict()
 
-    def get(self, workflow: str, key: str, now: float) -> Session | None:
-        session = self._open.get((workflow, key))
+    def get(self, key: Key, now: float) -> Session | None:
+        session = self._open.get(key)
         if session is None or now - session.used_at > IDLE_SECONDS:
             return None
         session.used_at = now
-        self._open.move_to_end((workflow, key))
+        self._open.move_to_end(key)
         return session
 
     def begin(
-        self, loaded: LoadedWorkflow, run: str | None, key: str | None, language: RequestLanguage, now: float
+        self, loaded: LoadedWorkflow, run: str | None, key: Key | None, language: RequestLanguage, now: float
     ) -> Session:
         """With no `key`, nothing will join it."""
         request_graph = loaded.request_graphs.get(list(loaded.graph.outputs), language.tag)
-        records = {name: StepRecord(name) for name in request_graph.plan_set.tasks}
-        record = RunRecord(
-            run or os.urandom(16).hex(),
-            loaded.bundle.name,
-            loaded.release.revision,
-            request_graph.plan_set.language,
-            records,
-            status=Status.SUCCEEDED,
-            request_language=language,
-        )
-        session = Session(loaded, request_graph, self._ports, record, _mode(loaded, record.id), now, now)
+        steps = {name: StepRecord(name) for name in request_graph.plan_set.tasks}
+        state = new_state(loaded, request_graph, steps, language, run)
+        state.mode, state.part = _mode(loaded, state.record.id), os.urandom(8).hex()
+        session = Session(loaded, request_graph, RunContext(loaded, request_graph, self._ports, state), now)
         if key:
-            self._open.pop((record.workflow, key), None)
-            self._open[record.workflow, key] = session
+            session.kept = True
+            self._open.pop(key, None)
+            self._open[key] = session
             while (
                 len(self._open) > MAX_SESSIONS or now - next(iter(self._open.values())).used_at > IDLE_SECONDS
             ):
@@ -127,7 +102,7 @@ def _joined(earlier: StepRecord | None, call: StepRecord) -> StepRecord:
         attempts=earlier.attempts + call.attempts,
         iterations=earlier.iterations + call.iterations,
         seconds=earlier.seconds + call.seconds,
-        began=min(earlier.began, call.began or earlier.began),
+        began=min(earlier.began, call.began or 0),
     )
     for backend, spent in call.spending.items():
         joined.charge(backend, spent.input_tokens, spent.output_tokens, spent.cost, spent.calls)
@@ -139,5 +114,7 @@ def _mode(loaded: LoadedWorkflow, run: str) -> str:
     rollout = loaded.bundle.workflow.rollout
     if rollout.mode != "Planned":
         return rollout.mode.lower()
+    if rollout.percent == 100:
+        return "planned"
     draw = int.from_bytes(hashlib.sha256(f"{loaded.bundle.name}/{run}".encode()).digest()[:4]) / 2**32
     return "planned" if draw * 100 < rollout.percent else "shadow"

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any
 
 from aiohttp import web
 
-from shunter.spec.data import dumps
+from shunter.engine.record import StepRecord
+from shunter.models.completion import Completion
 
 _SSE = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -14,31 +14,33 @@ _SSE = {
     "X-Accel-Buffering": "no",
 }
 _PASSED = ("x-request-id", "x-should-retry", "retry-after-ms", "x-ratelimit-")
-MAX_COPY_BYTES = 4 * 1024 * 1024
-DONE = b"data: [DONE]\n\n"
-
-
-def event(data: Any, name: str | None = None) -> bytes:
-    return (f"event: {name}\n".encode() if name else b"") + b"data: " + dumps(data) + b"\n\n"
 
 
 class HttpSink:
+    __slots__ = ("_passed", "_request", "own_headers", "step", "stream")
+
     def __init__(self, request: web.Request) -> None:
-        self.headers: dict[str, str] = {}
+        self.own_headers: dict[str, str] = {}
+        self.step: StepRecord | None = None  # the headers say where its call went in the end
         self.stream: web.StreamResponse | None = None
-        self.copy: bytearray | None = None  # if set, it gets the start of the stream
         self._request = request
         self._passed: dict[str, str] = {}
 
+    @property
+    def headers(self) -> dict[str, str]:
+        headers = self.own_headers | self._passed
+        if (step := self.step) and step.backend:
+            headers["Shunter-Backend"] = step.backend
+            if step.tier:
+                headers["Shunter-Tier"] = step.tier
+            if step.would_use:
+                headers["Shunter-Would-Use"] = step.would_use
+        return headers
+
     def pass_headers(self, headers: Mapping[str, str]) -> None:
-        for name in self._passed:
-            del self.headers[name]
         self._passed = {k: v for k, v in headers.items() if k.lower().startswith(_PASSED) and v.isascii()}
-        self.headers |= self._passed
 
     async def write(self, events: bytes) -> None:
-        if self.copy is not None and len(self.copy) < MAX_COPY_BYTES:
-            self.copy += events
         try:
             if self.stream is None:
                 self.stream = web.StreamResponse(headers=self.headers | _SSE)
@@ -52,3 +54,9 @@ class HttpSink:
             await self.write(events)
         assert self.stream is not None
         return self.stream
+
+    async def relay(self, reply: Completion) -> web.StreamResponse:
+        """The rest of a reply that the caller has accepted."""
+        if reply.body is None:
+            return await self.end(reply.ending)
+        return web.Response(body=reply.body, content_type=reply.content_type, headers=self.headers)

@@ -48,6 +48,8 @@ def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
             troubles["NoSnapshot"] = "no controller reports its load, so only this router's own calls count"
         elif summary.reason and summary.reason not in UNTROUBLED:
             troubles[summary.reason] = summary.message
+        if state.refusal:
+            troubles["CallsRefused"] = state.refusal
         if state.breaker.ejected:
             troubles["Ejected"] = "its calls failed, so it is avoided until one succeeds"
         for reason, message in troubles.items():

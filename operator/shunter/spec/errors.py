@@ -44,14 +44,17 @@ class RunError(Exception):
         *,
         transient: bool = False,
         had_no_effect: bool = False,
-        silent: bool = False,
+        blamed: bool = False,
+        refusal: str | None = None,
         retry_after: float | None = None,
     ) -> None:
         super().__init__(message)
         self.code = code
         self.transient = transient  # the same call may succeed later
         self.had_no_effect = had_no_effect  # the other side is known not to have acted on the call
-        self.silent = silent  # the other side said nothing for too long
+        # It is a backend's own fault, so it counts towards ejection and moves a call.
+        self.blamed = blamed or (transient and code is Code.BACKEND_FAILED)
+        self.refusal = refusal  # a fault of that kind which only an edit can mend, in words for its status
         self.retry_after = retry_after
         self.backend: str | None = None  # whose call it was, if a model's
 

@@ -17,10 +17,11 @@ class Insisting:
     def __init__(self, models):
         self.models, self.requests = models, []
 
-    async def complete(self, endpoint, request, *rest, **options):
+    async def complete(self, call):
         choice = "none" if self.requests else "required"
-        self.requests.append(request)
-        return await self.models.complete(endpoint, request | {"tool_choice": choice}, *rest, **options)
+        self.requests.append(call.request.body)
+        call.request.body = call.request.body | {"tool_choice": choice}
+        return await self.models.complete(call)
 
 
 async def test_a_real_model_calls_a_tool_and_its_server_accepts_the_result(rig, real_models):

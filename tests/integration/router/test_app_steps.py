@@ -10,6 +10,7 @@ from aiohttp import web
 from shunter.simulation.mock.settings import Fault
 from shunter.spec.formats.load import BackendLoad, LoadSnapshot
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm, manifest
+from tests.support.scripted import chat_reply
 
 HI = [{"role": "user", "content": "one two three"}]
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
@@ -175,13 +176,13 @@ async def test_a_planned_verifier_applies_and_its_answer_is_buffered(rig, sdk, s
 
 async def test_a_backend_is_left_before_the_first_token_and_never_after(rig, sdk):
     rig.apply(agent({"optimize": "Quality"}))
-    rig.large.inject(Fault(kind="status", count=2))
+    rig.large.inject(Fault(kind="status"))
     assert await backend_of(sdk, "answer", stream=True) == "small"
     rig.large.inject(Fault(kind="truncate", after_tokens=1))
     _, stream = await step(sdk, "answer", stream=True)
     with pytest.raises(openai.APIError, match="cut its answer short"):
         assert not [chunk async for chunk in stream]
-    assert (rig.large.received, rig.small.received) == (3, 1)
+    assert (rig.large.received, rig.small.received) == (2, 1)
 
 
 async def test_structured_output_is_checked_and_never_sent_to_a_backend_without_it(rig, sdk):
@@ -225,7 +226,7 @@ async def test_a_stream_that_opens_with_an_error_moves_on_unless_the_request_was
     else:
         headers, stream = await step(sdk, "triage", stream=True)
         assert (headers["Shunter-Backend"], bool([chunk async for chunk in stream])) == ("large", True)
-    assert (len(rig.tool.calls) > 1) == (code == 500)
+    assert len(rig.tool.calls) == 1
 
 
 async def test_a_call_in_shadow_that_names_no_backend_gives_none_its_key(rig, sdk):
@@ -248,3 +249,42 @@ async def test_the_router_runs_the_steps_that_have_moved_into_it(rig):
     rig.apply(a_workflow({"name": "triage", "llm": {}}, llm("reply", "<{{ steps.triage.output }}>")))
     assert 'must come in "given"' in (await rig.run()).message
     assert (await rig.run(given={"triage": "t"})).body["outputs"] == {"reply": "<t>"}
+
+
+async def test_a_stream_that_breaks_its_response_format_is_charged(rig, sdk):
+    rig.apply(agent())
+    rig.small.inject(Fault(kind="free_text", count=None))
+    with pytest.raises(openai.APIError, match="breaks response_format"):
+        _ = [
+            chunk
+            async for chunk in (
+                await step(
+                    sdk,
+                    "triage",
+                    "r1",
+                    response_format=JSON,
+                    stream=True,
+                    stream_options={"include_usage": True},
+                )
+            )[1]
+        ]
+    assert (await rig.request("GET", "/v1/runs/r1")).body["cost"] > 0
+
+
+@pytest.mark.parametrize("mode", ["Planned", "Shadow"])
+async def test_an_applications_calls_feed_drift(rig, sdk, mode):
+    rig.apply(agent(rollout={"mode": mode}))
+    await step(sdk, "answer")
+    await step(sdk, "answer", tools=TOOLS)
+    (tally,) = rig.ports.traffic.tallies.collect()
+    assert (tally.backend, tally.skill) == ("large", "write")
+    assert tally.output_tokens == (1, 3, 9)
+
+
+async def test_a_call_with_an_image_goes_only_to_a_backend_that_can_see(rig, sdk):
+    rig.urls["large"] = rig.tool_url
+    with_backend(rig, a_backend("small", 1, url=rig.urls["small"], capabilities={"vision": False}))
+    parts = [{"type": "text", "text": "what?"}, {"type": "image_url", "image_url": {"url": "data:,"}}]
+    rig.tool.script.append(chat_reply("a wagon"))
+    assert await backend_of(sdk, "triage") == "small"
+    assert await backend_of(sdk, "triage", messages=[{"role": "user", "content": parts}]) == "large"

@@ -44,13 +44,13 @@ async def test_an_item_that_fell_to_another_backend_is_not_kept_whatever_the_oth
     class Staggered(Models):
         """The third item goes to `large` while the first is still on `small`."""
 
-        async def complete(self, endpoint, request, started):
-            item = request["messages"][0]["content"]
-            if (item, endpoint.model, "small" in self.calls) == ("1", "large", False):
+        async def complete(self, call):
+            item = call.request.body["messages"][0]["content"]
+            if (item, call.endpoint.model, "small" in self.calls) == ("1", "large", False):
                 raise BROKEN
             for _ in range({"1": 20, "2": 10, "3": 0}[item]):
                 await asyncio.sleep(0)
-            return await super().complete(endpoint, request, started)
+            return await super().complete(call)
 
     step = llm("a", "{{ item }}", cache=HOUR, retry=ONCE, forEach={"items": "[1, 2, 3]", "concurrency": 2})
     run = runner(a_workflow(step), Staggered(large=["fine"], small=["poor"]))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from shunter.engine.ports import Completion, ToolUse
+from shunter.models.completion import Completion, ToolUse
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_backend, a_fleet, a_workflow, compiled, llm, tool

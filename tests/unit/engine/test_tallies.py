@@ -4,8 +4,9 @@ import math
 
 import pytest
 
-from shunter.engine.ports import Completion, Ports
+from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
+from shunter.models.completion import Completion
 from tests.support.factories import a_fleet, a_profile, a_row, a_workflow, llm, loaded_workflow, tool
 from tests.support.scripted import Models, Tools
 

@@ -28,6 +28,8 @@ def pinned(verifier, *, using=None, objective=None, **step):
         ("agree", ["A"], ["B", "C"], "C", "escalated", "sll"),
         ("judge", ["A"], ["Yes."], "A", "accepted", "sl"),
         ("judge", ["A"], ["No, yes is wrong", "B"], "B", "escalated", "sll"),
+        ("judge", ["A"], ["I cannot say yes. No.", "B"], "B", "escalated", "sll"),
+        ("judge", ["A"], ["It has no errors. Yes."], "A", "accepted", "sl"),
         ("judge", ["A"], ["perhaps", "B"], "B", "escalated", "sll"),
         ("refine", ["A", "no mistakes", "A"], [], "A", "accepted", "sss"),
         ("refine", ["A", "wrong", "B"], [], "B", "revised", "sss"),

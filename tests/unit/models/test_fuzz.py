@@ -2,15 +2,17 @@
 
 import asyncio
 import json
+from contextlib import nullcontext, suppress
+from types import MappingProxyType
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.engine.model_client import _Reply
-from shunter.engine.ports import Forwarding
-from shunter.engine.relay import _Stream
+from shunter.models.call import CallRecord, ModelRequest, Output
 from shunter.models.sse import SseParser
+from shunter.models.transport import HttpTransport
 from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
 from tests.support.properties import seeded
 
 _FIELDS = (
@@ -34,15 +36,43 @@ _PIECES = st.lists(
 )
 
 
+class Wire:
+    """Stands for the session, its reply, and the application that reads it."""
+
+    status, headers = 200, MappingProxyType({"Content-Type": "text/event-stream"})
+    content = property(lambda self: self)
+
+    def __init__(self, chunks):
+        self.chunks, self.sent = filter(None, chunks), b""
+
+    def post(self, *_, **__):
+        return nullcontext(self)
+
+    async def readany(self):
+        return next(self.chunks, b"")
+
+    def is_eof(self):
+        return True
+
+    def pass_headers(self, headers):
+        pass
+
+    async def write(self, events):
+        self.sent += events
+
+    def complete(self, output):
+        call = CallRecord(
+            "m", Endpoint(url="http://unused", model="m"), ModelRequest({"messages": []}), output
+        )
+        return asyncio.run(HttpTransport(self, None).complete(call))
+
+
 @seeded(200)
 @given(_PIECES)
 def test_a_step_gets_text_or_a_run_error_however_the_bytes_are_split(pieces):
     def outcome(chunks):
-        parser, reply = SseParser(), _Reply("server", [], None)
         try:
-            for event in (event for chunk in chunks for event in parser.feed(chunk)):
-                reply.add(event)
-            return reply.completion().text + ""
+            return Wire(chunks).complete(Output()).text + ""
         except RunError as error:
             return error.code
 
@@ -51,29 +81,14 @@ def test_a_step_gets_text_or_a_run_error_however_the_bytes_are_split(pieces):
 
 
 @seeded(200)
-@given(_PIECES)
-def test_a_relayed_stream_is_the_servers_own_bytes_and_ends_in_done_or_an_error(pieces):
-    class Wire:
-        content, sent = property(lambda self: self), b""
-
-        async def iter_any(self):
-            for piece in pieces:
-                yield piece
-
-        async def write(self, events):
-            self.sent += events
-
-    async def relay():
-        async with asyncio.timeout(None) as silence:
-            await _Stream("server", [], Forwarding("/chat/completions", b"", {}, True), wire).pass_on(
-                wire, lambda: None, silence, 60
-            )
-
-    wire = Wire()
-    try:
-        asyncio.run(relay())
-    except RunError:
-        pass
-    else:
-        assert wire.sent.rstrip().endswith(b"[DONE]")
-    assert wire.sent.removesuffix(b"data: [DONE]\n\n") in b"".join(pieces)
+@given(_PIECES, st.booleans(), st.booleans())
+def test_a_relayed_stream_is_the_servers_own_events_and_ends_in_done_or_an_error(
+    pieces, verbatim, needs_text
+):
+    wire = Wire(pieces)
+    with suppress(RunError):
+        ending = wire.complete(Output(wire, verbatim=verbatim, needs_text=needs_text)).ending
+        assert b"[DONE]" in ending
+        wire.sent += ending
+    theirs = iter([*SseParser().feed(b"".join(pieces)), b"[DONE]"])
+    assert all(event in theirs for event in SseParser().feed(wire.sent))

@@ -8,6 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.models import http
+from shunter.models.answers import usable
+from shunter.models.call import CallRecord, ModelRequest
 from shunter.models.http import open_socket
 from shunter.models.secrets import mounted_secrets, redact
 from shunter.models.sse import SseParser
@@ -38,9 +40,8 @@ def test_events_survive_any_split_and_any_line_ending(events, end, data):
 
 async def complete(rig, body, content_type="application/json", status=200):
     rig.tool.script.append(web.Response(body=body, content_type=content_type, status=status))
-    return await rig.ports.models.complete(
-        Endpoint(url=rig.tool_url, model="m"), {"messages": []}, lambda: None
-    )
+    call = CallRecord("m", Endpoint(url=rig.tool_url, model="m"), ModelRequest({"messages": []}))
+    return usable(await rig.ports.models.complete(call))
 
 
 @pytest.mark.parametrize("engine", ["vllm", "llamacpp"])

@@ -14,9 +14,11 @@ from shunter.load.meter import Meter, Unknown, of_model, usable
 from shunter.load.presets import PRESETS
 from shunter.load.query import describe, query_for, scope_of, sift
 from shunter.load.sample import Sample
+from shunter.models.connection import Credentials, credentials_for
 from shunter.models.secrets import Secrets
 from shunter.runtime.prometheus import Prometheus, QueryFailed, Series
 from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend, ModelBackendSpec
 from shunter.spec.kinds.status import Reason
 
@@ -69,17 +71,17 @@ class Readers:
             raise Unknown("the chart sets metrics.direct to false", Reason.METRICS_NOT_ALLOWED)
         if not place.servers:
             raise Unknown(f"Service {place.namespace}/{place.service} is missing or has no ready endpoint")
-        headers, address = {}, Address.of(backend)
-        if self.secrets and (key := backend.spec.api_key_secret_ref):
+        credentials, address = Credentials(backend.spec.headers, []), Address.of(backend)
+        if self.secrets:
             try:
-                headers["Authorization"] = f"Bearer {self.secrets(key)}"
+                credentials = credentials_for(Endpoint.of(backend.spec), self.secrets)
             except RunError as error:
                 raise Unknown(str(error)) from None
 
         async def one(server: str) -> Sequence[Series]:
             url = address.metrics_url(server)
             with _about(url):
-                series = await scrape(self.session, url, meter.preset.names, headers)
+                series = await scrape(self.session, url, meter.preset.names, credentials)
                 if not any(one.name in meter.preset.running for one in series):
                     raise Unknown(f"has no {meter.preset.running[0]}; is spec.engine right?")
                 return of_model(series, backend.spec.model)

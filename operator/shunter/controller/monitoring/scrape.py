@@ -1,12 +1,12 @@
 """Reads a model server's own `/metrics`."""
 
 import asyncio
-from collections.abc import Mapping
 
 import aiohttp
 from prometheus_client.parser import text_string_to_metric_families
 
 from shunter.load.meter import Unknown
+from shunter.models.connection import Credentials
 from shunter.models.http import server_of, transport_error
 from shunter.runtime.prometheus import Series
 from shunter.spec.errors import Code
@@ -17,14 +17,19 @@ MAX_SERIES = 2000
 
 
 async def scrape(
-    session: aiohttp.ClientSession, url: str, names: tuple[str, ...], headers: Mapping[str, str]
+    session: aiohttp.ClientSession, url: str, names: tuple[str, ...], credentials: Credentials
 ) -> list[Series]:
     """The series with those names. Raises Unknown, whose words can follow the URL and quote no reply."""
     body = bytearray()
     try:
         async with (
             asyncio.timeout(SCRAPE_SECONDS),
-            session.get(url, headers={"Accept": "text/plain", **headers}, allow_redirects=False) as reply,
+            session.get(
+                url,
+                headers={"Accept": "text/plain", **credentials.headers},
+                ssl=credentials.trust,
+                allow_redirects=False,
+            ) as reply,
         ):
             if reply.status != 200:
                 raise Unknown(f"answered {reply.status}")

@@ -7,6 +7,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from shunter.engine.ports import McpCall, ToolCall, ToolDescription
+from shunter.engine.tools.errors import status_error
 from shunter.engine.tools.mcp import McpClient
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
@@ -54,7 +55,7 @@ class ToolClient:
             raise http.transport_error(Code.TOOL_FAILED, server, error) from None
         text = _decode(body, response.charset)
         if not 200 <= response.status < 300:
-            raise http.status_error(Code.TOOL_FAILED, server, response, text)
+            raise status_error(server, response, text)
         if "json" not in response.content_type and not text.lstrip().startswith(("{", "[")):
             return text  # the text 1e5 is not the number 100000
         try:

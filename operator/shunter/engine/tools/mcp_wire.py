@@ -9,6 +9,7 @@ import aiohttp
 import httpx2
 from yarl import URL
 
+from shunter.engine.tools.errors import status_error
 from shunter.models import http
 from shunter.models.secrets import redact
 from shunter.spec.errors import Code, RunError
@@ -48,7 +49,7 @@ class Wire(httpx2.AsyncBaseTransport):
                 return httpx2.Response(response.status, headers=kept, stream=_Body(self, response))
             async with response:
                 body = redact(await http.read_body(response, Code.TOOL_FAILED), self.secrets)
-            error = http.status_error(Code.TOOL_FAILED, self.server, response, body.decode(errors="replace"))
+            error = status_error(self.server, response, body.decode(errors="replace"))
             if response.status < 400:  # the SDK would follow it
                 raise error
         except (aiohttp.ClientError, ValueError, RunError) as fault:

@@ -7,13 +7,15 @@ import asyncio
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from shunter.engine.ports import Completion, Models, ToolCall, Tools, ToolUse
-from shunter.engine.record import StepRecord
-from shunter.engine.retry import with_retries
+from shunter.engine.ports import ToolCall, Tools
+from shunter.models.call import CallRecord, ModelRequest, Transport
+from shunter.models.caller import ModelCaller, Observer, Pinned
+from shunter.models.completion import Completion, ToolUse
+from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.options import CHARACTERS_PER_TOKEN
 from shunter.quality.profiling.journal import Journal
 from shunter.spec.errors import MID_ANSWER, Code, RunError
@@ -57,13 +59,29 @@ class Reply:
     first_token_seconds: float = 0.0
     seconds: float | None = None  # None if it shared the backend with other calls
     fault: str | None = None  # a Code; `text` is then the message
-    tool_uses: Sequence[Mapping[str, str]] = ()
+    tool_uses: Sequence[Mapping[str, Any]] = ()
+    cached_tokens: int = 0
+    declined: bool = False
+    unanswered: bool = False
+    echo: Mapping[str, Any] | None = None
 
     def completion(self) -> Completion:
         if self.fault:
             raise RunError(Code(self.fault), self.text)
         uses = [ToolUse(**use) for use in self.tool_uses]
-        return Completion(self.text, self.input_tokens, self.output_tokens, self.truncated, uses)
+        return Completion(**{name: getattr(self, name) for name in _AS_IN_COMPLETION}, tool_uses=uses)
+
+
+_AS_IN_COMPLETION = (
+    "text",
+    "input_tokens",
+    "output_tokens",
+    "truncated",
+    "cached_tokens",
+    "declined",
+    "unanswered",
+    "echo",
+)
 
 
 def is_models_fault(error: RunError) -> bool:
@@ -78,7 +96,7 @@ class Calls:
     def __init__(
         self,
         endpoints: Mapping[str, Endpoint],
-        models: Models,
+        models: Transport,
         tools: Tools,
         journal: Journal,
         limits: Limits,
@@ -95,9 +113,9 @@ class Calls:
         self._answered = Counter[str]()
         self._stop: Exception | None = None
 
-    async def ask(self, backend: str, request: Mapping[str, Any], step: Step, attempt: int = 0) -> Reply:
+    async def ask(self, backend: str, request: ModelRequest, step: Step, attempt: int = 0) -> Reply:
         """A later `attempt` at the same request is another call."""
-        key = digest([backend, self.endpoints[backend].model, request, attempt])
+        key = digest([backend, self.endpoints[backend].model, request.body, attempt])
         if key not in self.replies[backend]:
             value = await self._once(key, lambda: self._queue(backend, request, step))
             self.replies[backend][key] = Reply(**value)
@@ -109,7 +127,7 @@ class Calls:
 
         async def send() -> Any:
             try:
-                return {"response": await _patiently(step, lambda: self._tools.call(call))}
+                return {"response": await with_retries(RetryPolicy.of(step), lambda: self._tools.call(call))}
             except RunError as error:
                 if error.code is not Code.TOOL_REJECTED:
                     raise
@@ -140,24 +158,19 @@ class Calls:
             self.reused += 1
         return self._journal.entries[key]
 
-    async def _queue(self, backend: str, request: Mapping[str, Any], step: Step) -> dict[str, Any]:
+    async def _queue(self, backend: str, request: ModelRequest, step: Step) -> dict[str, Any]:
         async with self._alone[backend]:
             if self._answered[backend] < self.limits.timed_calls or self.limits.concurrency == 1:
                 return asdict(await self._send(backend, request, step, timed=True))
         async with self._slots[backend]:
             return asdict(await self._send(backend, request, step, timed=False))
 
-    async def _send(self, backend: str, request: Mapping[str, Any], step: Step, *, timed: bool) -> Reply:
+    async def _send(self, backend: str, request: ModelRequest, step: Step, *, timed: bool) -> Reply:
         endpoint, date = self.endpoints[backend], datetime.now(UTC).date().isoformat()
-        times: list[float] = []
-
-        async def attempt() -> Completion:
-            self._admit()
-            times[:] = [self._clock()]
-            return await self._models.complete(endpoint, request, lambda: times.append(self._clock()))
-
+        timer = _Timer(self._admit, self._clock)
+        caller = ModelCaller(self._models, Pinned(endpoint), RetryPolicy.of(step), timer)
         try:
-            said = await _patiently(step, attempt)
+            said = await caller.call(backend, request, lambda reply: reply)
         except RunError as error:
             if is_models_fault(error):
                 return Reply(date, str(error), fault=error.code)
@@ -165,15 +178,20 @@ class Calls:
                 f'step "{step.name}" on {backend}: {error}' if step.name else f"{backend}: {error}"
             )
             raise self._stop from None
-        tokens = said.input_tokens, said.output_tokens
-        if estimated := not any(tokens):
-            prompt = sum(len(str(message.get("content"))) for message in request["messages"])
-            tokens = 1 + prompt // CHARACTERS_PER_TOKEN, 1 + len(said.text) // CHARACTERS_PER_TOKEN
+        if estimated := not (said.input_tokens or said.output_tokens):
+            prompt = sum(len(str(message.get("content"))) for message in request.body["messages"])
+            said.input_tokens = 1 + prompt // CHARACTERS_PER_TOKEN
+            said.output_tokens = 1 + len(said.text) // CHARACTERS_PER_TOKEN
         self._answered[backend] += 1
-        self.cost += endpoint.cost.of(*tokens)
-        first, seconds = times[:2][-1] - times[0], self._clock() - times[0]
-        reply = Reply(date, said.text, *tokens, said.truncated, estimated, first, seconds if timed else None)
-        return replace(reply, tool_uses=[asdict(use) for use in said.tool_uses])
+        self.cost += endpoint.cost.of(said.input_tokens, said.output_tokens, said.cached_tokens)
+        return Reply(
+            date,
+            estimated=estimated,
+            first_token_seconds=timer.first_token_seconds,
+            seconds=timer.seconds if timed else None,
+            tool_uses=[asdict(use) for use in said.tool_uses],
+            **{name: getattr(said, name) for name in _AS_IN_COMPLETION},
+        )
 
     def _admit(self) -> None:
         if self._stop:
@@ -185,5 +203,37 @@ class Calls:
         self.made += 1
 
 
-async def _patiently(step: Step, attempt: Callable[[], Awaitable[Any]]) -> Any:
-    return await with_retries(step, StepRecord(step.name), attempt, None, lambda _: False)
+@dataclass
+class _Timer(Observer):
+    """Of the last try."""
+
+    admit: Callable[[], None]
+    clock: Callable[[], float]
+    began: float = 0.0
+    seconds: float = 0.0
+    first_token_seconds: float = 0.0
+
+    def call_begins(self, call: CallRecord) -> None:
+        self.admit()
+        self.began, call.clock = self.clock(), self.clock
+
+    def call_ended(self, call: CallRecord) -> None:
+        self.seconds = self.clock() - self.began
+        self.first_token_seconds = (call.first_token_at or self.began) - self.began
+
+
+@dataclass(frozen=True)
+class Journalled:
+    """The engine's transport for one run, by way of `Calls`. A repeated request is another call."""
+
+    calls: Calls
+    step: Step  # whose timeout and retries each call has
+    dates: set[str] = field(default_factory=set)  # of the replies
+    _sent: Counter[str] = field(default_factory=Counter)
+
+    async def complete(self, call: CallRecord) -> Completion:
+        self._sent[key := digest([call.backend, call.request.body])] += 1
+        call.first_token()  # the job's own queue is no load on the backend
+        reply = await self.calls.ask(call.backend, call.request, self.step, self._sent[key] - 1)
+        self.dates.add(reply.date)
+        return reply.completion()

@@ -1,17 +1,15 @@
 """Has the engine run one step that cannot be measured alone, so that the steps after it still can be."""
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.ports import Completion, McpCall, Ports, ToolCall, ToolDescription
+from shunter.engine.ports import McpCall, Ports, ToolCall, ToolDescription
 from shunter.engine.run import Executor, RunRequest
 from shunter.planner.compile import compile_workflow
 from shunter.planner.sources import Sources
-from shunter.quality.profiling.calls import Calls, Withheld
+from shunter.quality.profiling.calls import Calls, Journalled, Withheld
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.graph.graph import Graph, Node
 from shunter.spec.graph.templates import Scope
 from shunter.spec.kinds.problems import SpecError
@@ -21,16 +19,10 @@ from shunter.spec.kinds.workflow import Objective, Output
 
 @dataclass(frozen=True)
 class _Guarded:
-    """Both of the engine's ports, by way of `Calls`."""
+    """The engine's tools, by way of `Calls`."""
 
     calls: Calls
     step: Step
-
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        backend = next(name for name, known in self.calls.endpoints.items() if known == endpoint)
-        return (await self.calls.ask(backend, request, self.step)).completion()
 
     async def call(self, call: ToolCall) -> Any:
         return await self.calls.look_up(call, self.step)
@@ -58,7 +50,7 @@ class Delegate:
             if step in loaded.graph.nodes and step not in scope.skipped
         }
         record = await Executor(
-            loaded, RunRequest(scope.inputs, given=given), Ports(guarded, guarded)
+            loaded, RunRequest(scope.inputs, given=given), Ports(Journalled(self._calls, node.step), guarded)
         ).execute()
         if record.error:
             raise record.error

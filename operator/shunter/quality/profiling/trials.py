@@ -1,19 +1,17 @@
 """One option put to one question, through the verifier that a router would run."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
 
-from shunter.engine.ports import Completion
 from shunter.engine.prompt import Answer, Prompt
 from shunter.engine.record import StepRecord
 from shunter.engine.verifiers import Panel, Verdict, verify
-from shunter.quality.profiling.calls import Calls, is_models_fault
+from shunter.models.call import CallRecord
+from shunter.models.caller import ModelCaller, Named, Observer
+from shunter.models.retry import RetryPolicy
+from shunter.quality.profiling.calls import Calls, Journalled, is_models_fault
 from shunter.spec.errors import RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -39,31 +37,31 @@ class Trial:
     dates: set[str] = field(default_factory=set)
 
 
+@dataclass
+class _Billing(Observer):
+    bill: StepRecord
+
+    def call_ended(self, call: CallRecord) -> None:
+        self.bill.charge(call.backend, call.reply.input_tokens, call.reply.output_tokens, call.cost)
+
+
 async def try_choice(
     calls: Calls, node: Node, scope: Scope, choice: Choice, language: str | None = None
 ) -> Trial:
     """Raises TemplateError if the question cannot be put, and RunError if the step's check cannot be run."""
     step, trial = node.step, Trial(StepRecord(node.step.name))
 
-    async def consult(backend: str, request: dict[str, Any], read: Callable[[Completion], T]) -> T:
-        attempt = 0
-        while True:
-            reply = await calls.ask(backend, request, step, attempt)
-            tokens = reply.input_tokens, reply.output_tokens
-            trial.bill.charge(backend, *tokens, calls.endpoints[backend].cost.of(*tokens))
-            trial.dates.add(reply.date)
-            try:
-                return read(reply.completion())
-            except RunError as error:
-                attempt += 1
-                if attempt >= step.retry.attempts or not error.transient:
-                    raise
+    # The journal's own caller has dealt with outages and time limits. This one asks again after a bad answer.
+    policy = RetryPolicy(step.retry.attempts, "0s")
+    caller = ModelCaller(
+        Journalled(calls, step, trial.dates), Named(calls.endpoints), policy, _Billing(trial.bill)
+    )
 
     def may_escalate() -> bool:
         trial.escalated = True  # even if the partner then fails
         return True
 
-    question = Prompt(node, scope, consult, lambda call: calls.look_up(call, step))
+    question = Prompt(node, scope, caller.call, lambda call: calls.look_up(call, step))
     try:
         panel = Panel(choice.backend, choice.partners, may_escalate, language)
         trial.answer, verdict = await verify(choice.verifier, question, panel)

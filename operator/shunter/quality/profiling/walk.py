@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.engine.steps import checked
+from shunter.engine.step_executor import checked
 from shunter.engine.tool_step import accepted, outgoing, tool_call
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.labels import Labels, agree

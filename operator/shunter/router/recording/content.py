@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 from shunter.engine.ports import McpCall, ToolCall
 from shunter.engine.snapshot import RunSnapshot
+from shunter.models.completion import Completion
 from shunter.models.secrets import redact
-from shunter.models.sse import SseParser
 from shunter.router.recording.outline import Json
 from shunter.spec.data import dumps, loads
 from shunter.spec.graph.redaction import REDACTED, leaves, pattern, rewritten
@@ -23,7 +22,7 @@ MAX_HIDDEN = 1000
 
 def with_content(run: Json, snapshot: RunSnapshot, secrets: Collection[str]) -> bytes:
     """`run` is the snapshot's outline."""
-    capture, record, scope = snapshot.loaded.bundle.workflow.capture, snapshot.record, snapshot.scope
+    capture, record, scope = snapshot.loaded.bundle.workflow.capture, snapshot.state.record, snapshot.scope
     whole: Json = {"inputs": scope.inputs, "outputs": record.outputs} if scope else {}
     if record.error:
         whole["error"] = str(record.error)
@@ -116,21 +115,9 @@ def _call(call: ToolCall | McpCall) -> Json:
     return {"method": call.method, "url": call.url, "body": body}
 
 
-def _said(reply: bytes | bytearray | None) -> Any:
-    """A chat completion's text, whole or streamed; with tool calls, the message."""
-    text, calls = [], dict[int, Json]()
-    reply = bytes(reply or b"")
-    for document in [reply] if reply.lstrip().startswith(b"{") else SseParser().feed(reply):
-        with suppress(ValueError, TypeError, LookupError, AttributeError):  # such as [DONE], or the usage
-            choice = loads(document)["choices"][0]
-            if choice.get("index"):
-                continue
-            message = choice.get("message") or choice["delta"]
-            text.append(str(message.get("content") or ""))
-            for at, call in enumerate(message.get("tool_calls") or ()):
-                known = calls.setdefault(call.get("index", at), {"name": "", "arguments": ""})
-                for key in known:
-                    known[key] += call["function"].get(key) or ""
-    if calls:
-        return {"content": "".join(text), "toolCalls": list(calls.values())}
-    return "".join(text) if text else None
+def _said(reply: Completion | None) -> Any:
+    """Its text; with tool calls, the message."""
+    if reply and reply.tool_uses:
+        calls = [{"name": use.name, "arguments": use.arguments} for use in reply.tool_uses]
+        return {"content": reply.text, "toolCalls": calls}
+    return reply.text if reply else None

@@ -34,12 +34,13 @@ class History:
         return False
 
     def add(self, snapshot: RunSnapshot) -> None:
-        record = snapshot.record
+        record = snapshot.state.record
         for step in record.steps.values():
             step.messages = step.call = None
         if snapshot.scope:
             error = record.error and RunError(record.error.code, "")
-            snapshot.record, snapshot.scope = replace(record, outputs={}, error=error), None
+            snapshot.state = replace(snapshot.state, record=replace(record, outputs={}, error=error))
+            snapshot.scope = None
         if before := self._entries.pop(record.id, None):
             self._steps -= before.size
         self._entries[record.id] = _Entry(snapshot, len(record.steps), before.ok if before else None)
@@ -62,7 +63,7 @@ class History:
             ok = parse_feedback(await read_json(request))
             entry = self._find(request.match_info["id"])
             if entry.ok != ok:
-                self._metrics.feedback.labels(entry.snapshot.record.workflow, str(ok).lower()).inc()
+                self._metrics.feedback.labels(entry.snapshot.state.record.workflow, str(ok).lower()).inc()
             entry.ok = ok
         return web.Response(
             body=await self.fetch(route, request.match_info["id"]), content_type="application/json"

@@ -15,7 +15,7 @@ _DECLARED: WeakKeyDictionary[LoadedWorkflow, dict[str, Json]] = WeakKeyDictionar
 
 
 def outline(snapshot: RunSnapshot) -> Json:
-    record, loaded = snapshot.record, snapshot.loaded
+    record, loaded = snapshot.state.record, snapshot.loaded
     if (declared := _DECLARED.get(loaded)) is None:
         declared = _DECLARED[loaded] = {
             name: _declared(name, node) for name, node in loaded.graph.nodes.items()
@@ -29,7 +29,7 @@ def outline(snapshot: RunSnapshot) -> Json:
                 entry["reads"] = snapshot.nodes[name].parents
         entry["status"] = step.status
         if step.began is not None:
-            cost += _note_work(entry, step, snapshot.began)
+            cost += _note_work(entry, step)
         if step.status is Status.FAILED:
             entry["errorCode"] = step.error_code
             code = code or step.error_code
@@ -40,7 +40,7 @@ def outline(snapshot: RunSnapshot) -> Json:
         "workflow": record.workflow,
         "revision": record.revision,
         "status": record.status,
-        "startedAt": round(snapshot.started_at, 6),
+        "startedAt": round(snapshot.state.started_at, 6),
         "seconds": round(record.seconds, 4),
         "cost": cost,
         "tier": record.tier,
@@ -62,8 +62,12 @@ def outline(snapshot: RunSnapshot) -> Json:
             run[key] = value
     if record.avoided_steps:
         run["avoided"] = {"steps": record.avoided_steps, "cost": record.avoided_cost}
-    if snapshot.part:
-        run |= {"byApplication": True, "part": snapshot.part, "sequence": max(1, snapshot.sequence)}
+    if snapshot.state.part:
+        run |= {
+            "byApplication": True,
+            "part": snapshot.state.part,
+            "sequence": max(1, snapshot.state.sequence),
+        }
     return run
 
 
@@ -89,9 +93,9 @@ def _added(name: str, node: Node | None) -> Json:
     return entry | {"reads": list(dict.fromkeys([name.rpartition(".")[0], *entry.get("reads", ())]))}
 
 
-def _note_work(entry: Json, step: StepRecord, run_began: float) -> float:
+def _note_work(entry: Json, step: StepRecord) -> float:
     """Returns the step's cost."""
-    entry["startSeconds"] = round((step.began or 0) - run_began, 4)
+    entry["startSeconds"] = round(step.began or 0, 4)
     entry["seconds"] = round(step.seconds, 4)
     entry["attempts"] = step.attempts
     cost = 0.0

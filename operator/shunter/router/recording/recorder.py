@@ -52,15 +52,20 @@ class Recorder:
         if len(self._waiting) >= MAX_WAITING:
             self.outbox.spool.drop(1, "backlog")
             return
-        self._waiting[snapshot.record.id, snapshot.part] = snapshot
+        key = snapshot.state.record.id, snapshot.state.part
+        if earlier := self._waiting.get(key):
+            snapshot.exchanges = earlier.exchanges | snapshot.exchanges
+        self._waiting[key] = snapshot
         if len(self._waiting) == BATCH_RUNS:
             self._due.set()
 
     def secrets_of(self, loaded: LoadedWorkflow) -> list[str]:
         """The values of the Secrets that the workflow names, and of all others read before."""
         bundle, seen = loaded.bundle, self._seen_secrets
-        keys = (to.api_key_secret_ref for to in bundle.backends.values() if to.api_key_secret_ref)
-        for ref in (*secret_refs(bundle.workflow, ()), *keys):
+        trusted = {to.tls.ca_secret_ref for to in bundle.backends.values()}
+        for ref in (
+            ref for ref in secret_refs(bundle.workflow, bundle.backends.values()) if ref not in trusted
+        ):
             with suppress(RunError):
                 seen.add(self._secrets(ref))
         return list(seen)
@@ -112,7 +117,6 @@ class Recorder:
             snapshot = self._waiting.popitem(last=False)[1]
             loaded = snapshot.loaded
             yield from self._announce(loaded.release)
-            snapshot.sequence += 1
             try:
                 if self.captures(loaded):
                     if loaded not in secrets:
@@ -121,12 +125,9 @@ class Recorder:
                 else:
                     line = dumps(outline(snapshot))
             except Exception:  # one odd run must not end all recording
-                log.exception("cannot record run %s", snapshot.record.id)
+                log.exception("cannot record run %s", snapshot.state.record.id)
                 self.outbox.spool.drop(1, "rejected")
                 continue
-            finally:
-                if snapshot.part:
-                    _release_content(snapshot)
             if len(line) > MAX_BATCH_BYTES - 1024:
                 self.outbox.spool.drop(1, "too_large")
             else:
@@ -136,13 +137,6 @@ class Recorder:
         if self._announced.get(release.revision, -1) < release.published_at:
             self._announced[release.revision] = release.published_at
             yield dumps({"bundle": release.text}), 0
-
-
-def _release_content(snapshot: RunSnapshot) -> None:
-    """An application's run stays open for minutes. The collector keeps the content that it was sent."""
-    snapshot.exchanges.clear()
-    for step in snapshot.record.steps.values():
-        step.messages = None
 
 
 @asynccontextmanager

@@ -18,7 +18,7 @@ from shunter.engine.ports import Ports
 from shunter.load.traffic import Traffic
 from shunter.models.secrets import Secrets
 from shunter.router.tracing import names
-from shunter.router.tracing.calls import TracedCalls, propagation
+from shunter.router.tracing.calls import TracedTransport, propagation
 from shunter.router.tracing.spans import TracedSpans
 
 FLUSH_SECONDS = 3
@@ -43,9 +43,7 @@ async def traced_ports(secrets: Secrets, traffic: Traffic) -> AsyncIterator[Port
     spans = TracedSpans(provider.get_tracer(names.SHUNTER, __version__))
     try:
         async with http_ports(secrets, traffic, [propagation()]) as ports:
-            assert ports.relay is not None
-            calls = TracedCalls(spans, ports.models, ports.relay)
-            yield replace(ports, models=calls, relay=calls, spans=spans)
+            yield replace(ports, models=TracedTransport(spans, ports.models), spans=spans)
     finally:
         flush = threading.Thread(target=provider.shutdown, daemon=True)  # which can be given no time limit
         flush.start()

@@ -24,7 +24,7 @@ def note(span: Span, attributes: Mapping[str, Any]) -> None:
     span.set_attributes({name: value for name, value in attributes.items() if value is not None})
 
 
-def _fail(span: Span, error: Exception) -> None:
+def fail(span: Span, error: Exception) -> None:
     """An error's message may quote a reply, so only its code is given."""
     span.set_attribute(
         names.ERROR_TYPE, error.code.value if isinstance(error, RunError) else "internal_error"
@@ -53,7 +53,7 @@ class TracedSpans(Spans):
                 span.set_attribute(names.CANCELLED, True)
                 raise
             except Exception as error:
-                _fail(span, error)
+                fail(span, error)
                 raise
 
     @contextmanager
@@ -76,7 +76,7 @@ class TracedSpans(Spans):
                     {names.TIER: record.tier, names.COST: cost, names.AVOIDED_STEPS: record.avoided_steps},
                 )
                 if record.error:
-                    _fail(span, record.error)
+                    fail(span, record.error)
 
     def step(self, step: Step, record: StepRecord) -> Block:
         if step.llm:

@@ -131,7 +131,7 @@ async def test_a_server_with_less_context_than_was_said_gets_smaller_pieces(rig)
         chat = HttpChat(session, rig.urls["narrow"], None)
         found = await judged(chat, long_log(3), evaluators=False)
     assert found.calls == server.received
-    assert chat.input_tokens > 10_000, "it read the whole log"
+    assert chat.server.input_tokens > 10_000, "it read the whole log"
 
 
 async def test_a_server_with_no_structured_output_is_asked_plainly(rig):

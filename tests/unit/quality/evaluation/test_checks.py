@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shunter.models.answers import verdict_in
 from shunter.quality.evaluation.checks import parse_check
 from shunter.quality.evaluation.example import Example
-from shunter.quality.evaluation.judge import verdict_in
 from shunter.quality.evaluation.marking import mark
 from shunter.quality.evaluation.numbers import number_in, numbers_in, readings
 from tests.support.properties import seeded
@@ -141,6 +141,8 @@ def test_a_faulty_check_is_refused(check, cause):
         ("No, though one might say yes.", False),
         ("No errors are in it, so yes", True),
         ("It has no errors.", None),
+        ("It has no errors. Yes.", True),
+        ("I cannot say yes. No.", False),
         ("<think>No. Wait, it does.</think>\nyes", True),
         ("<think>At first sight, no.", None),
         ("The answer is no\nIt lacks the sum.", False),

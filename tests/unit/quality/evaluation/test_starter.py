@@ -7,9 +7,10 @@ from collections import Counter
 import pytest
 
 from shunter.engine.detector import detector
-from shunter.engine.ports import Completion, Ports, ToolUse
+from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
 from shunter.engine.workspace import Workspace
+from shunter.models.completion import Completion, ToolUse
 from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.stand_ins import StandIns
 from shunter.quality.evaluation.suite import read_suite
@@ -34,10 +35,10 @@ class Oracle:
     def __init__(self, answers):
         self.answers = answers
 
-    async def complete(self, endpoint, request, started):
-        if "tools" in request and request["messages"][-1]["role"] != "tool":
+    async def complete(self, call):
+        if "tools" in call.request.body and call.request.body["messages"][-1]["role"] != "tool":
             return Completion("", tool_uses=[ToolUse("1", "stock", json.dumps(self.answers["read"]))])
-        if schema := request.get("response_format"):
+        if schema := call.request.body.get("response_format"):
             return Completion(json.dumps(self.answers[schema["json_schema"]["name"]]))
         return Completion(self.answers["reply"])
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from shunter.engine.ports import Completion
+from shunter.models.completion import Completion
 from shunter.planner.report import warnings_about
 from shunter.quality.evaluation.example import Example
 from shunter.quality.profiling.calls import BackendFailed
@@ -46,9 +46,9 @@ async def test_speed_comes_from_calls_that_had_the_backend_to_themselves():
     class Timed:
         now = 0.0
 
-        async def complete(self, endpoint, request, started):
+        async def complete(self, call):
             self.now += 0.5
-            started()
+            call.first_token()
             self.now += 2
             return Completion("0", 10, 100)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from shunter.engine.ports import Completion, ToolUse
+from shunter.models.completion import Completion, ToolUse
 from shunter.quality.evaluation.example import Example
 from tests.support.factories import a_workflow, compiled, llm, tool
 from tests.support.profiling import FLEET, asked, echo, numbered, profile
@@ -104,8 +104,10 @@ async def test_a_loop_is_run_but_not_measured_and_its_tools_are_guarded_too():
 
 async def test_a_models_own_tools_are_guarded_too():
     class Eager:
-        async def complete(self, endpoint, request, started):
-            return Completion("", 1, 1, tool_uses=[ToolUse("1", "pay", "{}")] if "tools" in request else ())
+        async def complete(self, call):
+            return Completion(
+                "", 1, 1, tool_uses=[ToolUse("1", "pay", "{}")] if "tools" in call.request.body else ()
+            )
 
     agent = llm("agent", "{{ steps.a.output }}", using={"tools": ["pay"]})
     workflow = a_workflow(FIRST, agent, tools=[tool("pay", "http://shop/pay", using={"method": "POST"})])

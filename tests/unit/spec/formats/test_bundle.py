@@ -3,16 +3,19 @@ import json
 import pytest
 
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.ports import Completion, Ports
+from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
+from shunter.models.completion import Completion
 from shunter.spec.formats.bundle import FORMAT, BundleError, digest, read_release
 from tests.support.factories import a_workflow, compiled
 from tests.support.files import CONTRACTS
 
 
 class Billing:
-    async def complete(self, endpoint, request, *_):
-        return Completion('{"topic": "billing"}' if "response_format" in request else endpoint.model)
+    async def complete(self, call):
+        return Completion(
+            '{"topic": "billing"}' if "response_format" in call.request.body else call.endpoint.model
+        )
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))

@@ -1,21 +1,21 @@
 """Cases run by the engine in this process. Models are called as `shunter profile` calls them."""
 
-from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.ports import Completion, Ports, Tools
+from shunter.engine.ports import Ports, Tools
 from shunter.engine.run import Executor
 from shunter.engine.workspace import Workspace
+from shunter.models.call import ModelRequest
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.quality.profiling.calls import Calls
+from shunter.quality.profiling.calls import Calls, Journalled
 from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import RunError
-from shunter.spec.formats.bundle import Endpoint, Release, digest
+from shunter.spec.formats.bundle import Endpoint, Release
 from shunter.spec.kinds.problems import suggestion
 from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.workflow import AgentWorkflow, Objective
@@ -55,32 +55,18 @@ class InProcess:
         # Each run has traffic of its own, so that our own queue is not taken for load and changes no plan.
         try:
             run = Executor(
-                self._workflows[workflow], parse_run_request(body), Ports(_Models(self.calls), self.tools)
+                self._workflows[workflow],
+                parse_run_request(body),
+                Ports(Journalled(self.calls, _PATIENT), self.tools),
             )
         except RunError as error:
             return CaseRun(failure_body(error))
         record = await run.execute()
         return CaseRun(failure_body(record.error, record) if record.error else record.to_json(), run.values)
 
-    async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
+    async def ask(self, backend: str, request: ModelRequest) -> str:
         reply = await self.calls.ask(backend, request, _PATIENT)
         return "" if reply.fault else reply.text
-
-
-@dataclass(frozen=True)
-class _Models:
-    """For one run. A request that it repeats, after an unusable answer, is another call."""
-
-    calls: Calls
-    _sent: Counter[str] = field(default_factory=Counter)
-
-    async def complete(
-        self, endpoint: Endpoint, request: Mapping[str, Any], started: Callable[[], None]
-    ) -> Completion:
-        backend = next(name for name, known in self.calls.endpoints.items() if known == endpoint)
-        self._sent[key := digest([backend, request])] += 1
-        started()
-        return (await self.calls.ask(backend, request, _PATIENT, self._sent[key] - 1)).completion()
 
 
 def _all_on(workflow: AgentWorkflow, backend: str) -> AgentWorkflow:

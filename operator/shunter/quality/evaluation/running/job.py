@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any, TypeVar
 
 from shunter.engine.detector import Detector
+from shunter.models.call import ModelRequest
 from shunter.quality.evaluation.judge import judge
 from shunter.quality.evaluation.results import CaseResult, Judgement
 from shunter.quality.evaluation.running.target import OUTAGES, Target
@@ -92,9 +93,9 @@ class Job:
         return CaseRun(**self._journal.entries[key])
 
     async def _judgements(self, case: Case, outcome: CaseRun, backend: str) -> list[Judgement]:
-        async def ask(request: dict[str, Any]) -> str:
+        async def ask(request: ModelRequest) -> str:
             model = self._target.model_of(backend)
-            key = "verdict " + digest([self._setting, backend, model, request])
+            key = "verdict " + digest([self._setting, backend, model, request.body])
             if key not in self._journal.entries:
                 self._journal.add(key, await self._target.ask(backend, request))
             return str(self._journal.entries[key])

@@ -7,10 +7,14 @@ from urllib.parse import quote
 
 import aiohttp
 
+from shunter.models.call import ModelRequest
+from shunter.models.direct import DirectModel
 from shunter.quality.evaluation.scoring import CaseRun
+from shunter.quality.profiling.calls import is_models_fault
 from shunter.quality.router import Router, RouterError
 from shunter.runtime.errors import FatalError
 from shunter.spec import data
+from shunter.spec.errors import RunError
 from shunter.spec.formats import trajectory
 from shunter.spec.formats.bundle import BundleError, Release, read_release
 
@@ -23,6 +27,7 @@ class Remote(Router):
 
     def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None) -> None:
         super().__init__(session, url, key)
+        self._models = DirectModel(session, f"{self.url}/v1", self.key)
         self._bundles: dict[str, Any] = {}
         self._releases: dict[str, Release] = {}
         self.names: list[str] = []
@@ -57,17 +62,13 @@ class Remote(Router):
             raise FatalError(f'the router\'s plan of "{workflow}" has changed, and a report is of one plan')
         return CaseRun(run, await self._values(run["id"]) if "id" in run else {})
 
-    async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
+    async def ask(self, backend: str, request: ModelRequest) -> str:
         try:
-            reply = await self.send("POST", "/v1/chat/completions", {**request, "model": backend}, None)
-        except RouterError as error:
-            if error.code != "context_length_exceeded":
-                raise
-            return ""
-        match reply:
-            case {"choices": [{"message": {"content": str() | None as text}}, *_]}:
-                return text or ""
-        raise self.no_router("/v1/chat/completions")
+            return (await self._models.ask(backend, request)).text
+        except RunError as error:
+            if is_models_fault(error):
+                return ""
+            raise FatalError(f"{backend}: {error}") from None
 
     async def complain(self, run: str, expected: Mapping[str, Any]) -> bool:
         """Marks a run as wrong, which puts it up for attribution. False if the router no longer has it."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from shunter.models.call import ModelRequest
 from shunter.quality.evaluation.scoring import CaseRun
 from shunter.spec.errors import Code
 from shunter.spec.formats.bundle import Release
@@ -31,5 +32,5 @@ class Target(Protocol):
     async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         """`body` is that of the runs route."""
 
-    async def ask(self, backend: str, request: Mapping[str, Any]) -> str:
+    async def ask(self, backend: str, request: ModelRequest) -> str:
         """The text of a model's answer."""

@@ -1,57 +1,42 @@
 """Carries out one step that cannot be settled at once: its loop, its cache, and its call."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import astuple, dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from shunter.engine.asking import Asking
-from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.context import RunContext
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
-from shunter.engine.plan_selector import PlanSelector
-from shunter.engine.ports import McpCall, Ports
-from shunter.engine.prompt import Turn, follow_up
+from shunter.engine.planned_step import PlannedStep
+from shunter.engine.ports import McpCall
+from shunter.engine.prompt import Answer, Turn, follow_up
 from shunter.engine.record import StepRecord
-from shunter.engine.retry import with_retries
-from shunter.engine.tokens import TokenTap
+from shunter.engine.tool_loop import converse
 from shunter.engine.tool_step import accepted, outgoing
+from shunter.models.call import ModelRequest
+from shunter.models.completion import Completion
+from shunter.models.retry import RetryPolicy, with_retries
 from shunter.spec.errors import Code, RunError
-from shunter.spec.graph.graph import Node
+from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.tools import Effect, Http, Mcp
 
+T = TypeVar("T")
+
 
 @dataclass(slots=True)
-class RunContext:
-    """What the steps of one run share."""
-
-    loaded: LoadedWorkflow
-    ports: Ports
-    selector: PlanSelector
-    tenant: str | None = None
-    language: str | None = None  # the request's, declared or detected
-    spent: float = 0.0
-    stopped: bool = False  # the run has ended, so nothing more may be sent
-    rejections: dict[str, tuple[Any, str]] = field(default_factory=dict)  # a step's output, and the complaint
-    selectors: dict[str, PlanSelector] = field(default_factory=dict)  # of steps that were added
-    taps: dict[str, TokenTap] = field(default_factory=dict)  # of steps whose tokens someone is reading
+class StepExecutor:
+    context: RunContext
     _keys: dict[str, list[bytes]] = field(default_factory=dict)  # of each step's answers in the cache
-
-    def selector_of(self, step: str) -> PlanSelector:
-        return self.selectors.get(step, self.selector)
-
-    def may_escalate(self) -> bool:
-        limit = self.loaded.bundle.workflow.objective.max_cost
-        return not limit or self.spent < limit
 
     def history(self, node: Node, scope: Scope) -> list[Turn]:
         """What a step that is being repaired said to this question, and why it was rejected."""
-        if node.step.name not in self.rejections:
+        if node.step.name not in self.context.rejections:
             return []
-        said, complaint = self.rejections[node.step.name]
+        said, complaint = self.context.rejections[node.step.name]
         if node.step.for_each:
             if (index := scope.local["index"]) >= len(said):  # the repair has changed its list too
                 return []
@@ -61,25 +46,20 @@ class RunContext:
     def disown(self, step: str) -> None:
         """No later run is to be served what the step said."""
         for key in self._keys.pop(step, ()):
-            self.loaded.cache.drop(key)
-
-    def stop_if_over(self) -> None:
-        """A step that was left to finish a call goes no further."""
-        if self.stopped:
-            raise asyncio.CancelledError
+            self.context.loaded.cache.drop(key)
 
     async def perform(self, node: Node, scope: Scope, record: StepRecord) -> Any:
-        step, clock = node.step, asyncio.get_running_loop().time
+        step, clock = node.step, self.context.elapsed
         started = clock()
         if record.began is None:
             record.began = started
 
         async def once(scope: Scope) -> Any:
-            self.stop_if_over()
+            self.context.stop_if_over()
             return await (self._cached if step.cache else self._once)(node, scope, record)
 
         try:
-            with self.ports.spans.step(step, record):
+            with self.context.ports.spans.step(step, record):
                 if step.for_each:
                     return await for_each(node, step.for_each, scope, record, once)
                 return await (repeat(node, step.repeat, scope, record, once) if step.repeat else once(scope))
@@ -89,11 +69,12 @@ class RunContext:
     async def call_tool(
         self, step: Step, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope, record: StepRecord
     ) -> Any:
-        call, tools = outgoing(parts, tool, scope), self.ports.tools
+        call, tools = outgoing(parts, tool, scope), self.context.ports.tools
         record.call, effect = call, int(call.effect is Effect.WRITE)
 
         async def attempt() -> Any:
-            self.stop_if_over()
+            self.context.stop_if_over()
+            record.attempts += 1
             record.acting += effect
             record.effects += effect
             try:
@@ -111,16 +92,25 @@ class RunContext:
         def unsafe(error: RunError) -> bool:
             return bool(effect) and not error.had_no_effect
 
-        return await with_retries(step, record, attempt, self.selector.deadline, unsafe)
+        return await with_retries(RetryPolicy.of(step, self.context.deadline), attempt, unsafe)
 
     async def _once(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         step = node.step
         if step.llm:
-            selector = self.selector_of(step.name)
-            pick = selector.choose(step.name, asyncio.get_running_loop().time())
-            asking = Asking(self, selector, node, scope, record, pick)
-            answer = await asking.answer()
-            record.backend, record.verifier = asking.pick.backend, asking.pick.verifier  # items share it
+            context = self.context
+            planned = PlannedStep(
+                context, node, record, context.selector_of(step.name).choose(step.name, context.clock())
+            )
+            history = self.history(node, scope)
+            answer = await (
+                self._converse(planned, node, scope, record, history)
+                if step.llm.tools
+                else planned.answer(scope, history)
+            )
+            record.backend, record.verifier = (
+                planned.selector.pick.backend,
+                planned.selector.pick.verifier,
+            )  # items share it
             record.answered_by = answer.backend
             record.truncated |= answer.truncated
             return answer.value
@@ -131,26 +121,56 @@ class RunContext:
         await asyncio.sleep(0)  # a long loop of values must not hold up other runs
         return checked(node, evaluate(node.parts["value"], scope))
 
+    async def _converse(
+        self, planned: PlannedStep, node: Node, scope: Scope, record: StepRecord, history: list[Turn]
+    ) -> Answer:
+        ports, caller = self.context.ports, planned.caller
+
+        def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
+            record.messages = request.body["messages"]
+            return caller.call(backend, request, read)
+
+        async def invoke(tool: ToolNode, scope: Scope) -> Any:
+            caller.committed = True
+            record.tool_calls += 1
+            with ports.spans.tool(tool.tool.name):
+                return await self.call_tool(node.step, tool.parts, tool.tool.call, scope, record)
+
+        return await caller.failing_over(
+            lambda: converse(
+                node,
+                scope,
+                self.context.loaded.graph.tools,
+                planned.selector.pick.backend,
+                consult=consult,
+                invoke=invoke,
+                describe=lambda call: planned.aside(lambda: ports.tools.describe(call)),
+                history=history,
+            )
+        )
+
     async def _cached(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
-        step, cache, clock = node.step, self.loaded.cache, asyncio.get_running_loop().time
+        step, cache, clock = node.step, self.context.loaded.cache, asyncio.get_running_loop().time
         assert step.cache is not None
         preferred = None
         if step.llm:
-            preferred = self.selector_of(step.name).plan_set.normal[step.name].key
-            language = self.language if "language" in step.llm.verifiers else None
+            preferred = self.context.selector_of(step.name).plan_set.normal[step.name].key
+            language = (
+                self.context.state.record.request_language.tag if "language" in step.llm.verifiers else None
+            )
             asked: Any = model_request(node, step.llm, scope), language
         else:
             assert step.call is not None
             asked = repr(astuple(outgoing(node.parts, step.call, _told(node, scope))))
-        key = cache.key(self.tenant, step.name, preferred, asked, _judged_by(node, scope))
+        key = cache.key(self.context.state.tenant, step.name, preferred, asked, _judged_by(node, scope))
         self._keys.setdefault(step.name, []).append(key)
-        if step.name in self.rejections:
+        if step.name in self.context.rejections:
             return await self._once(node, scope, record)
         if hit := cache.get(key, clock()):
             record.cache_hits += 1
             if step.llm:
-                self.selector_of(step.name).reused(step.name)
+                self.context.selector_of(step.name).reused(step.name)
             return hit[0]
         output = await self._once(node, scope, record)
         used = record.backend if record.verifier in (None, "none") else f"{record.backend}+{record.verifier}"

@@ -1,0 +1,52 @@
+"""How to reach a backend: its address, its headers and keys, and whom to trust."""
+
+import ssl
+from dataclasses import dataclass
+from functools import lru_cache
+
+from yarl import URL
+
+from shunter.models.secrets import Secrets
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
+
+
+@dataclass(slots=True)
+class Credentials:
+    headers: dict[str, str]
+    secrets: list[str]  # to be removed from whatever the server sends back
+    trust: ssl.SSLContext | bool = True
+
+
+def credentials_for(endpoint: Endpoint, secrets: Secrets) -> Credentials:
+    """Raises RunError if a Secret cannot be had."""
+    found = Credentials(endpoint.headers.copy(), [])
+    if endpoint.api_key_secret_ref:
+        found.secrets.append(key := secrets(endpoint.api_key_secret_ref))
+        found.headers["Authorization"] = f"Bearer {key}"
+    for header in endpoint.secret_headers:
+        found.secrets.append(value := secrets(header.secret_key_ref))
+        found.headers[header.name] = header.prefix + value
+    if ref := endpoint.tls.ca_secret_ref:
+        try:
+            found.trust = _trusting(secrets(ref))
+        except (ssl.SSLError, ValueError):
+            message = f'key "{ref.key}" of Secret "{ref.name}" holds no certificate in PEM form'
+            raise RunError(Code.SECRET_UNAVAILABLE, message, had_no_effect=True) from None
+    return found
+
+
+def url_for(endpoint: Endpoint, path: str) -> URL:
+    """Raises ValueError. `path` is below the backend's URL."""
+    return _url(endpoint.url, path, *endpoint.query.items())
+
+
+@lru_cache(maxsize=1024)
+def _url(base: str, path: str, *query: tuple[str, str]) -> URL:
+    return URL(base.rstrip("/") + path).with_query(query)
+
+
+@lru_cache(maxsize=64)
+def _trusting(certificates: str) -> ssl.SSLContext:
+    """Only comments can be other than ASCII, and OpenSSL takes none that are."""
+    return ssl.create_default_context(cadata=certificates.encode("ascii", "ignore").decode())

@@ -1,0 +1,1 @@
+"""A module for each API: what a request needs of a backend, and what its reply says. It does no I/O."""

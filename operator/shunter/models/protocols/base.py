@@ -1,0 +1,104 @@
+"""What every API shares. As it stands, it serves those that give no text: embeddings, scores and the like."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from shunter.models.completion import Completion
+from shunter.models.errors import fault, is_error
+from shunter.spec.errors import RunError
+from shunter.spec.kinds.backend import Reasoning
+
+_ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
+
+
+class ErrorInReply(Exception):
+    """The document just read is a server's error."""
+
+
+class Reader:
+    """Reads one reply, event by event or whole, into `reply`.
+
+    A fault that an application's own client would see for itself goes in `reply.fault`. Any other is raised.
+    """
+
+    kind = "an answer"
+    last_event = b""  # that clients wait for, and that some servers leave out
+
+    def __init__(self, server: str, request: Mapping[str, Any]) -> None:
+        self.server, self.request = server, request
+        self.reply = Completion()
+        self.reasoning: Reasoning = "None"
+        self.unopened = False  # this reply, or until it ends the last one, had reasoning with no opening tag
+        self.on_text: Callable[[str], None] | None = None
+        self.keeps_text = True
+        self.started = False  # the first text, reasoning or tool call has come
+        self.done = False  # so has the last event
+
+    def feed(self, data: bytes, *, whole: bool = False) -> None:
+        if data == b"[DONE]":
+            self.done = True
+        elif whole or data.strip():
+            try:
+                document = orjson.loads(data)
+                if isinstance(document, dict) and (usage := document.get("usage")):
+                    self._count(usage)
+                if is_error(document):
+                    raise ErrorInReply
+                self._read(document, whole)
+            except _ODD_SHAPES:
+                self.reply.fault = self.reply.fault or self._fault(f"sent something that is not {self.kind}")
+            self.done |= whole
+
+    def can_skip(self, events: bytes) -> bool:
+        """Whether these events surely hold nothing but more of the answer."""
+        return False
+
+    def finish(self) -> Completion:
+        if not self.done:
+            raise self._fault("cut its answer short")
+        return self.reply
+
+    def _read(self, document: Any, whole: bool) -> None:
+        self.started = True
+
+    def _count(self, usage: Any) -> None:
+        """A stream may give running totals, or some of the counts at a time. Odd ones spoil no answer."""
+        reply = self.reply
+        try:
+            read = int(usage.get("prompt_tokens") or usage.get("input_tokens") or 0)
+            written = int(usage.get("completion_tokens") or usage.get("output_tokens") or 0)
+            total = int(usage.get("total_tokens") or 0)
+            if not (read or written):  # a reranker gives only this
+                read = total
+            reply.input_tokens = max(reply.input_tokens, read)
+            # Some servers count reasoning beside the output, and not within it.
+            reply.output_tokens = max(reply.output_tokens, written, total - read if read else 0)
+            if len(usage) > 3 or not total:
+                details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+                cached = int(details.get("cached_tokens") or usage.get("prompt_cache_hit_tokens") or 0)
+                reply.cached_tokens = min(max(reply.cached_tokens, cached), reply.input_tokens)
+                thought = int((usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0)
+                if thought > written:
+                    reply.output_tokens = max(reply.output_tokens, written + thought)
+        except _ODD_SHAPES:
+            return
+
+    def _fault(self, what: str) -> RunError:
+        return fault(self.server, what)
+
+
+@dataclass(frozen=True)
+class Api:
+    path: str  # below a backend's URL
+    reader: type[Reader] = Reader
+
+    def needs(self, body: Mapping[str, Any]) -> set[str]:
+        """The capabilities that a backend must have to serve this request."""
+        return set()
+
+    def schema_of(self, body: Mapping[str, Any]) -> dict[str, Any] | None:
+        """What the request says that its answer must meet."""
+        return None
