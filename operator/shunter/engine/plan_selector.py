@@ -53,7 +53,7 @@ class PlanSelector:
         self._thought: tuple[float, Tier] = (float("-inf"), {})
         if resumed:
             self._resume(resumed, now)
-        else:
+        elif not self._is_calm(now):
             self._admit(now)
 
     def progress(self, began: float) -> PlanProgress:
@@ -76,6 +76,10 @@ class PlanSelector:
 
     def choose(self, step: str, now: float) -> Pick:
         """The option for a step that is about to be sent. Raises RunError if it has nowhere to go."""
+        if step not in self.chosen and not self._imposed and self._is_calm(now):
+            self.chosen[step] = pick = self._plan[step]
+            self._ends[step], self.step_tiers[step], self._plan_tier = now + pick.latency, NORMAL, {}
+            return pick
         self._steer(now)
         pick, tier = self._imposed.get(step) or self._plan[step], self._plan_tier
         earlier = self.chosen.get(step)  # a loop chooses for each item, and plans were checked with this one
@@ -135,6 +139,13 @@ class PlanSelector:
     def settled(self, step: str, now: float) -> None:
         """The step has ended or been skipped."""
         self._ends[step] = now
+
+    def _is_calm(self, now: float) -> bool:
+        """The usual case, in which there is nothing to weigh."""
+        for flow in self.flows.values():
+            if not flow.state.is_calm(flow, now):
+                return False
+        return self._plan is self.plan_set.normal
 
     def _admit(self, now: float) -> None:
         lateness = self._steer(now)

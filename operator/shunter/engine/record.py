@@ -72,7 +72,8 @@ class StepRecord:
     def charge(
         self, backend: str, input_tokens: int, output_tokens: int, cost: float, calls: int = 1
     ) -> None:
-        spent = self.spending.setdefault(backend, Spending())
+        if (spent := self.spending.get(backend)) is None:
+            spent = self.spending[backend] = Spending()
         spent.calls += calls
         spent.input_tokens += input_tokens
         spent.output_tokens += output_tokens

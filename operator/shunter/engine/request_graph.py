@@ -18,6 +18,8 @@ from shunter.spec.kinds.language import lookup_order
 
 MAX_REQUEST_GRAPHS = 256
 
+_NONE = frozenset[str]()
+
 
 @dataclass(frozen=True)
 class RequestGraph:
@@ -49,6 +51,8 @@ class RequestGraphs:
     ) -> RequestGraph:
         """One that was not compiled is planned on first use, with no solver."""
         wanted = frozenset(outputs)
+        if not supplied and (made := self._made.get((wanted, language, _NONE))):
+            return made
         compiled = wanted if (wanted, None) in self._goals else frozenset(self._graph.outputs)
         goal = next(g for tag in lookup_order(language) if (g := self._goals.get((compiled, tag))))
         key = wanted, goal.language, frozenset(supplied)

@@ -19,6 +19,7 @@ from shunter.engine.recovery import plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import streamable
+from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 
 
@@ -99,7 +100,7 @@ class Executor:
     async def _execute(self) -> RunRecord:
         record = self.record
         try:
-            async with asyncio.timeout_at(self._selector.deadline):
+            with Timeout(self._selector.deadline):
                 try:
                     await self._meet_demand()
                     if self._running:  # side effects that were sent before a repair closed their branch

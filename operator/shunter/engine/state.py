@@ -43,7 +43,12 @@ class RunState:
     def dumps(self) -> bytes:
         """Prompts and tool calls, which are kept only to be recorded, are left out."""
         record = _changed(self.record, _OF_RECORD)
-        record["steps"] = [_changed(step, _OF_STEP) for step in self.record.steps.values()]
+        record["steps"] = [
+            {"name": name}
+            if step.status is Status.NOT_DEMANDED and step.began is None
+            else _changed(step, _OF_STEP)
+            for name, step in self.record.steps.items()
+        ]
         if error := self.record.error:
             record["error"] = error.code, str(error)
         record["outputs"] = data.dumps(self.record.outputs).decode() if self.record.outputs else None

@@ -21,6 +21,7 @@ WIDEST_WINDOW = 1000
 NARROWEST_GUESSED_WINDOW = 16  # where the backend's concurrency is not declared
 SNAPSHOT_SECONDS = 10.0
 ACTIVE_SECONDS = 3.0
+OVERDUE_SECONDS = 0.25  # past twice its usual time, a first token is late
 SUSPECT_SECONDS = 5.0  # a call given up after this long in total silence counts as a failure
 
 _NO_NEWS = BackendLoad()
@@ -130,6 +131,15 @@ class BackendState:
     def has_no_replica(self, now: float) -> bool:
         return self._fresh(now).down
 
+    def is_calm(self, flow: FlowQueue, now: float) -> bool:
+        """A quick test for the usual case. If it holds, `pressure` would find none."""
+        news, unstarted = self._fresh(now), self._unstarted
+        if flow.held or news.down or flow.levels.is_raised(now) or not self.breaker.admits_all(now):
+            return False
+        if (slots := self._slots(flow)) and news.outstanding + self._in_flight + 1 > slots:
+            return False
+        return not unstarted or now - (unstarted[0].sent_at or 0) <= OVERDUE_SECONDS
+
     def pressure(self, flow: FlowQueue, now: float, ticket: float = 0.0) -> Pressure:
         wait = self.wait(flow, now)
         level = flow.levels.level(wait, flow.spec.pace.waits, now)
@@ -182,16 +192,20 @@ class BackendState:
         self._in_flight -= 1
         call.flow.in_flight -= 1
         self._probe = None if self._probe is call else self._probe
-        patience = max(SUSPECT_SECONDS, 5 * call.flow.spec.pace.first_token_seconds)
-        silent = call.timed and self._streams and self._heard_at < call.sent_at <= now - patience
         if ending is Ending.ANSWERED:
             self._answered(call, call.sent_at, now)
-        elif (ending is Ending.FAILED or silent) and self.breaker.failed(call.sent_at, now):
+        elif (ending is Ending.FAILED or self._was_silent(call, call.sent_at, now)) and self.breaker.failed(
+            call.sent_at, now
+        ):
             for flow in self.flows.values():
                 while flow.held:
                     flow.held.popleft().wake(False)
         if call.timed and call.started_at is None:
             self._stop_awaiting(call, now)
+
+    def _was_silent(self, call: Call, sent_at: float, now: float) -> bool:
+        patience = max(SUSPECT_SECONDS, 5 * call.flow.spec.pace.first_token_seconds)
+        return call.timed and self._streams and self._heard_at < sent_at <= now - patience
 
     def _answered(self, call: Call, sent_at: float, now: float) -> None:
         self.breaker.succeeded(sent_at, now)
@@ -260,7 +274,7 @@ class BackendState:
         second = next(overdue, None) if self._streams else None
         if second is None or second.sent_at is None:
             return 0.0
-        return max(0.0, now - second.sent_at - 2 * flow.spec.pace.first_token_seconds - 0.25)
+        return max(0.0, now - second.sent_at - 2 * flow.spec.pace.first_token_seconds - OVERDUE_SECONDS)
 
     def _slots(self, flow: FlowQueue) -> float | None:
         return self._news.slots or flow.spec.concurrency  # even an old count is the best that there is

@@ -30,6 +30,9 @@ class Breaker:
             return now >= self._probe_at and not probing
         return ticket < FIRST_SHARE + (now - self._recovered_at) / RAMP_SECONDS
 
+    def admits_all(self, now: float) -> bool:
+        return self._probe_at is None and now - self._recovered_at >= RAMP_SECONDS
+
     def is_probe(self, sent_at: float) -> bool:
         return self.ejected and sent_at > self._ejected_at
 

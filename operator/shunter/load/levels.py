@@ -14,19 +14,20 @@ class LevelTracker:
     hold: float
     scale: float = 1.0
     _until: list[float] = field(default_factory=lambda: [float("-inf")] * len(QUEUEING))
+    _raised_until: float = float("-inf")
 
     def level(self, wait: float, thresholds: Sequence[float], now: float) -> Level:
         current = Level.NORMAL
         for at, threshold in enumerate(thresholds):
             if wait >= threshold * self.scale:
-                self._until[at] = now + self.hold
+                self._until[at] = self._raised_until = now + self.hold
             if now < self._until[at]:
                 current = QUEUEING[at]
         return current
 
     def is_raised(self, now: float) -> bool:
         """By the waits already seen, so asking changes nothing."""
-        return now < max(self._until)
+        return now < self._raised_until
 
 
 @dataclass

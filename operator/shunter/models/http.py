@@ -69,12 +69,12 @@ def open_socket(info: aiohttp.AddrInfoType) -> socket.socket:
 
 
 async def read_body(response: aiohttp.ClientResponse, code: Code) -> bytes:
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > MAX_REPLY_BYTES:
+    content, chunks, size = response.content, [], 0
+    while not content.at_eof():
+        chunks.append(await content.readany())
+        if (size := size + len(chunks[-1])) > MAX_REPLY_BYTES:
             raise too_large(code)
-    return bytes(body)
+    return b"".join(chunks)
 
 
 def too_large(code: Code) -> RunError:

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import Step
@@ -24,13 +25,7 @@ class RetryPolicy:
 
     @classmethod
     def of(cls, step: Step, deadline: float | None = None) -> "RetryPolicy":
-        """A timer is costly, so none is set that could not fire. A tool's call may outlive the deadline."""
-        timeout: str | None = step.timeout
-        if deadline is not None and step.llm and not step.llm.tools:
-            timeout = (
-                None if deadline <= asyncio.get_running_loop().time() + seconds(step.timeout) else timeout
-            )
-        return cls(step.retry.attempts, step.retry.backoff, timeout, deadline)
+        return cls(step.retry.attempts, step.retry.backoff, step.timeout, deadline)
 
     def wait_after(self, error: RunError, tries: int) -> float | None:
         """None if there is to be no further try."""
@@ -54,7 +49,7 @@ async def with_retries(
         try:
             if policy.timeout is None:
                 return await attempt()
-            async with asyncio.timeout(seconds(policy.timeout)):
+            with Timeout(asyncio.get_running_loop().time() + seconds(policy.timeout)):
                 return await attempt()
         except TimeoutError:
             error = RunError(Code.STEP_TIMEOUT, f"no answer within {policy.timeout}", transient=True)

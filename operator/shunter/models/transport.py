@@ -19,6 +19,7 @@ from shunter.models.errors import ServerError, fault, server_error
 from shunter.models.protocols.base import ErrorInReply, Reader
 from shunter.models.secrets import Secrets, redact
 from shunter.models.sse import END, SseParser, data_of
+from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.duration import seconds
@@ -105,22 +106,21 @@ class HttpTransport:
             reader.on_text = exchange.say
         exchange.limit = endpoint.timeouts.first_token if request.streams else WHOLE_REPLY
         try:
-            async with (
-                asyncio.timeout(seconds(exchange.limit)) as silence,
-                self._session.post(
+            with Timeout(asyncio.get_running_loop().time() + seconds(exchange.limit)) as silence:
+                async with self._session.post(
                     url_for(endpoint, request.api.path),
-                    data=encode(request, endpoint, refused),
+                    data=aiohttp.BytesPayload(encode(request, endpoint, refused)),
                     headers=headers | credentials.headers,
                     ssl=credentials.trust,
                     allow_redirects=False,
-                ) as response,
-            ):
-                if output.sink:
-                    output.sink.pass_headers(response.headers)
-                if response.status == 200 and http.media_type(response) == "text/event-stream":
-                    await exchange.read_stream(response, silence)
-                else:
-                    exchange.read_whole(response, await http.read_body(response, _FAILED))
+                ) as response:
+                    if output.sink:
+                        output.sink.pass_headers(response.headers)
+                    kind = reader.reply.content_type = http.media_type(response)
+                    if response.status == 200 and kind == "text/event-stream":
+                        await exchange.read_stream(response, silence)
+                    else:
+                        exchange.read_whole(response, await http.read_body(response, _FAILED))
         except (aiohttp.ClientError, ValueError) as error:
             if not reader.done:
                 raise http.transport_error(_FAILED, server, error) from None
@@ -164,7 +164,7 @@ class _Exchange:
         reply = self.reader.reply
         if response.status != 200:
             raise self._error(response.status, body, http.retry_after(response.headers))
-        reply.body, reply.content_type = body, http.media_type(response)
+        reply.body = body
         try:
             self.reader.feed(body, whole=True)
         except ErrorInReply:
@@ -172,11 +172,10 @@ class _Exchange:
                 raise error from None
             reply.body, reply.fault, self.reader.done = error.body, error, True
 
-    async def read_stream(self, response: aiohttp.ClientResponse, silence: asyncio.Timeout) -> None:
+    async def read_stream(self, response: aiohttp.ClientResponse, silence: Timeout) -> None:
         call, reader, sink = self.call, self.reader, self.call.output.sink
         parser, held, size = SseParser(), bytearray(), 0
         clock, patience = asyncio.get_running_loop().time, seconds(self.limit)
-        renew_at = clock() + patience / 20  # a timer for each token is costly
         while chunk := await response.content.readany():
             size = size + len(chunk) if reader.keeps_text or not call.spoken else len(parser.partial)
             if size > http.MAX_REPLY_BYTES:
@@ -189,12 +188,10 @@ class _Exchange:
                 if reader.started and call.first_token_at is None:
                     call.first_token()
                     self.limit = call.endpoint.timeouts.idle
-                    patience, renew_at = seconds(self.limit), 0
+                    silence.reschedule(clock() + (patience := seconds(self.limit)))
                 if reader.done:
                     break
-            if (now := clock()) >= renew_at:
-                renew_at = now + patience / 20
-                silence.reschedule(renew_at + patience)
+            silence.at = clock() + patience
             if sink is None or not events:
                 continue
             if not call.spoken:  # until then another backend can take over, or an error can have a status

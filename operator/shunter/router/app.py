@@ -23,6 +23,7 @@ from shunter.router.replies import (
     failure_reply,
     is_rebound,
     json_reply,
+    unexpected_reply,
     uniform_errors,
 )
 from shunter.router.requests import MAX_BODY_BYTES
@@ -59,7 +60,7 @@ class Router:
 
     def app(self) -> web.Application:
         app = self.probe_app()
-        app.middlewares.append(self._admit)
+        app.middlewares[:] = [self._admit]
         app.router.add_post("/v1/workflows/{name}/runs", self._runs.start)
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         add_routes(app, self.archive)
@@ -83,6 +84,8 @@ class Router:
         except RunError as error:
             self.metrics.rejected.labels(error.code).inc()
             return failure_reply(error)
+        except Exception as error:  # noqa: BLE001 (it is logged)
+            return unexpected_reply(request, error)
 
     async def _status(self, request: web.Request) -> web.Response:
         return json_reply(overview(self.catalog, asyncio.get_running_loop().time()).model_dump())

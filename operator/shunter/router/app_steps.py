@@ -1,7 +1,5 @@
 """One call of a step that the application runs: to the planned option, or, in shadow, only noted as such."""
 
-import asyncio
-
 from aiohttp import web
 
 from shunter.engine.context import RunContext
@@ -15,6 +13,7 @@ from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
 from shunter.router.passing import pass_through
 from shunter.router.sink import HttpSink
+from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.graph.templates import Scope
@@ -86,7 +85,7 @@ class AppStep:
         try:
             if context.deadline is not None and context.clock() >= context.deadline:
                 raise TimeoutError
-            async with asyncio.timeout_at(context.deadline):
+            with Timeout(context.deadline):
                 step = PlannedStep(context, self.node, self.record, pick := self._pick(unable), unable)
                 plain = not (body.get("tools") or body.get("logprobs")) and body.get("n") in (None, 1)
                 return await (

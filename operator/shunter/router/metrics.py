@@ -110,8 +110,11 @@ class Metrics(Observer):
             self.spend(workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost)
 
     def observe(self, run: RunRecord) -> None:
-        self._runs.labels(run.workflow, run.status, run.error.code if run.error else "", run.tier).inc()
+        self._series(
+            self._runs, run.workflow, run.status, run.error.code if run.error else "", run.tier
+        ).inc()
         self._run_seconds.labels(run.workflow).observe(run.seconds)
+        total = StepRecord("")
         for step in run.steps.values():
             name = step.name.partition(".")[0] + ".*" * (
                 "." in step.name
@@ -120,9 +123,11 @@ class Metrics(Observer):
             if step.verdict:
                 self._verdicts.labels(run.workflow, name, step.verifier, step.verdict).inc()
             for backend, spent in step.spending.items():
-                self.spend(run.workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost)
-        self._avoided_steps.labels(run.workflow).inc(run.avoided_steps)
-        self._avoided_cost.labels(run.workflow).inc(run.avoided_cost)
+                total.charge(backend, spent.input_tokens, spent.output_tokens, spent.cost)
+        for backend, spent in total.spending.items():
+            self.spend(run.workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost)
+        self._series(self._avoided_steps, run.workflow).inc(run.avoided_steps)
+        self._series(self._avoided_cost, run.workflow).inc(run.avoided_cost)
         for repair in run.repairs:
             self._repairs.labels(run.workflow, repair["rejectedBy"]).inc()
 

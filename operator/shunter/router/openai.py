@@ -167,7 +167,7 @@ class OpenAi:
             return session
         loaded = self._catalog.find(workflow)
         # The application's calls have no inputs, so the last user text stands for whichever are named.
-        inputs = dict.fromkeys(loaded.bundle.workflow.detect_language_from[:1], _last_said(messages))
+        inputs = {name: _last_said(messages) for name in loaded.bundle.workflow.detect_language_from[:1]}
         language = loaded.language_of(_declared_language(call), inputs)
         return self._sessions.begin(loaded, run, (workflow, key) if key else None, language, now)
 
@@ -237,7 +237,7 @@ def _run_body(body: dict[str, Any], loaded: LoadedWorkflow) -> dict[str, Any]:
 def _declared_language(call: AppCall) -> str | None:
     """Tags must never break an application, so one that is malformed counts as absent."""
     tag = call.headers.get("Shunter-Language", "").strip()
-    return tag if LANGUAGE.fullmatch(tag) else None
+    return tag if tag and LANGUAGE.fullmatch(tag) else None
 
 
 def _last_said(messages: list[Any]) -> str | None:

@@ -113,13 +113,18 @@ def openai_failure(error: RunError, headers: dict[str, str]) -> web.Response:
 async def uniform_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except web.HTTPException as error:
-        code = _PROTOCOL_CODES.get(error.status, Code.INVALID_REQUEST)
-        routing = error.status in (404, 405)
-        message = f"there is no route {request.method} {request.path[:200]}" if routing else error.text or ""
-        allow = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
-        return json_reply(error_body(error.status, code, message), error.status, allow)
-    except Exception:
-        log.exception("request failed")
+    except Exception as error:  # noqa: BLE001 (it is logged)
+        return unexpected_reply(request, error)
+
+
+def unexpected_reply(request: web.Request, error: Exception) -> web.Response:
+    """For aiohttp's own refusals, and for faults of ours."""
+    if not isinstance(error, web.HTTPException):
+        log.error("request failed", exc_info=error)
         body = error_body(500, "internal_error", "the router failed; its log has the cause")
         return json_reply(body, 500, {"x-should-retry": "false"})
+    code = _PROTOCOL_CODES.get(error.status, Code.INVALID_REQUEST)
+    routing = error.status in (404, 405)
+    message = f"there is no route {request.method} {request.path[:200]}" if routing else error.text or ""
+    allow = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
+    return json_reply(error_body(error.status, code, message), error.status, allow)

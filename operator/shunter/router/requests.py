@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from shunter.engine.run import RunRequest
+from shunter.runtime.timeouts import Timeout
 from shunter.spec.data import loads
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.problems import suggestion
@@ -25,7 +26,7 @@ async def read_bytes(request: web.Request) -> bytes:
     try:
         if (request.content_length or 0) > MAX_BODY_BYTES:
             raise web.HTTPRequestEntityTooLarge(0, 0)
-        async with asyncio.timeout(BODY_SECONDS):
+        with Timeout(asyncio.get_running_loop().time() + BODY_SECONDS):
             return await request.read()
     except web.HTTPRequestEntityTooLarge:
         raise web.HTTPRequestEntityTooLarge(0, 0, text=too_large) from None

@@ -8,6 +8,7 @@ import hashlib
 import os
 from collections import OrderedDict
 from dataclasses import dataclass, replace
+from itertools import count
 
 from shunter.engine.context import RunContext, new_state
 from shunter.engine.language import RequestLanguage
@@ -54,12 +55,13 @@ class Session:
         context.state.sequence += 1
         self.calls -= 1
         if self.kept and not self.calls:
-            self.run = context.checkpoint().dumps()
+            self.run = bytes(memoryview(context.checkpoint().dumps()))  # orjson's own keeps 4 KiB spare
 
 
 class Sessions:
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
+        self._parts = map(f"{os.urandom(6).hex()}{{:x}}".format, count())
         self._open: OrderedDict[Key, Session] = OrderedDict()
 
     def get(self, key: Key, now: float) -> Session | None:
@@ -77,7 +79,7 @@ class Sessions:
         request_graph = loaded.request_graphs.get(list(loaded.graph.outputs), language.tag)
         steps = {name: StepRecord(name) for name in request_graph.plan_set.tasks}
         state = new_state(loaded, request_graph, steps, language, run)
-        state.mode, state.part = _mode(loaded, state.record.id), os.urandom(8).hex()
+        state.mode, state.part = _mode(loaded, state.record.id), next(self._parts)
         session = Session(loaded, request_graph, RunContext(loaded, request_graph, self._ports, state), now)
         if key:
             session.kept = True

@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.engine.plan_selector import PlanSelector
-from shunter.load.backend_state import MAX_HELD, Call, Ending
+from shunter.load.backend_state import MAX_HELD, Call, Ending, FlowSpec, Pressure
 from shunter.load.breaker import Breaker
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.traffic import Traffic
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.load import BackendLoad, LoadSnapshot
-from shunter.spec.formats.plans import Level
+from shunter.spec.formats.plans import Level, Pace
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow
 from tests.support.properties import seeded
 
@@ -241,3 +241,25 @@ def test_calls_given_up_in_total_silence_eject_a_backend(loaded):
     for call, _ in [router.send(0) for _ in range(3)]:
         call.flow.state.leave(call, Ending.OTHER, 10)
     assert router.level(10) is Level.DOWN
+
+
+@seeded(300)
+@given(st.lists(st.tuples(st.sampled_from(["send", "start", "answer", "fail", "news"]), st.floats(0, 2))))
+def test_the_quick_test_for_calm_never_overlooks_pressure(events):
+    pace = Pace(service_seconds=1, first_token_seconds=0.1, waits=[0.01, 1, 2, 3])
+    flow = Traffic(random.Random(0)).flow(FlowSpec("w", "large", "here", 10, 3, pace))
+    state, calls, now = flow.state, [], 0.0
+    for kind, amount in events:
+        now += amount
+        sent = [call for call in calls if call.sent_at is not None and not call.ended]
+        if kind == "send":
+            calls.append(Call(flow, lambda go: None))
+            state.enter(calls[-1], now)
+        elif kind == "news":
+            state.absorb(BackendLoad(waiting=amount, outstanding=2 * amount, down=amount > 1.9), now)
+        elif sent and kind != "start":
+            state.leave(sent[0], Ending.ANSWERED if kind == "answer" else Ending.FAILED, now)
+        elif sent and sent[-1].started_at is None:
+            state.start(sent[-1], now)
+        if state.is_calm(flow, now):
+            assert state.pressure(flow, now, 0.999) == Pressure(Level.NORMAL, 0)
