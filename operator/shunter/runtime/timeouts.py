@@ -1,6 +1,6 @@
 """Timeouts for the path of a request, where nearly all are set, renewed and dropped without ever firing.
 
-`asyncio.timeout` makes and cancels a timer of the event loop each time, which was a tenth of a call's cost.
+`asyncio.timeout` makes and cancels a timer of the event loop each time, which is much of a call's cost.
 These share one, which is set for the earliest of them.
 """
 
