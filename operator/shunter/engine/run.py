@@ -5,7 +5,7 @@ Whatever needs no I/O is done before anything is sent, so a missing input costs 
 """
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +14,15 @@ from shunter.engine.growth import Grower
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
-from shunter.engine.record import RunRecord, Status
+from shunter.engine.record import RunRecord, Status, StepRecord
 from shunter.engine.recovery import plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import streamable
 from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope
 
 
 @dataclass(frozen=True)
@@ -36,26 +38,19 @@ class RunRequest:
 
 
 class Executor:
+    """The profiler overrides `_begin` and `_perform`."""
+
     def __init__(self, loaded: LoadedWorkflow, request: RunRequest, ports: Ports) -> None:
         """Raises RunError if the request is refused before the run begins."""
         self._loaded = loaded
         self._ports = ports
         self._loop = asyncio.get_running_loop()
-        self._outputs = loaded.check_outputs(request.outputs)
         self._language = request.language
-        given = loaded.check_given(request.given)
-        language = loaded.language_of(request.language, request.inputs)
-        request_graph = loaded.request_graphs.get(self._outputs, language.tag, given)
-        if request_graph.applications:
-            message = (
-                f'step "{request_graph.applications[0]}" has no prompt, so its output must come in "given"'
-            )
-            raise RunError(Code.MISSING_INPUT, message)
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
-        inputs = loaded.check_inputs(request.inputs)
-        self._progress = Progress(request_graph, inputs, given, self._settled, request.recall)
-        self._progress.require_inputs()
+        language = loaded.language_of(request.language, request.inputs)
+        self._outputs, self._progress = self._begin(request, language.tag)
 
+        request_graph = self._progress.request_graph
         state = new_state(loaded, request_graph, self._progress.records, language)
         state.tenant, self.record = request.tenant, state.record
         self._context = RunContext(loaded, request_graph, ports, state)
@@ -64,6 +59,24 @@ class Executor:
         self._grower = Grower(self._context)
         self._running: dict[asyncio.Task[Any], str] = {}
         self._finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
+
+    def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
+        """The outputs that are wanted, and what the run starts from."""
+        loaded = self._loaded
+        outputs, given = loaded.check_outputs(request.outputs), loaded.check_given(request.given)
+        request_graph = loaded.request_graphs.get(outputs, language, given)
+        if request_graph.applications:
+            message = (
+                f'step "{request_graph.applications[0]}" has no prompt, so its output must come in "given"'
+            )
+            raise RunError(Code.MISSING_INPUT, message)
+        inputs = loaded.check_inputs(request.inputs)
+        progress = Progress(request_graph, inputs, given, self._settled, request.recall)
+        progress.require_inputs()
+        return outputs, progress
+
+    def _perform(self, node: Node, scope: Scope, record: StepRecord) -> Coroutine[Any, Any, Any]:
+        return self._steps.perform(node, scope, record)
 
     @property
     def values(self) -> dict[str, Any]:
@@ -128,7 +141,7 @@ class Executor:
                 name = node.step.name
                 with progress.blaming(name):
                     scope = progress.scope_of(node)
-                task = self._loop.create_task(self._steps.perform(node, scope, progress.records[name]))
+                task = self._loop.create_task(self._perform(node, scope, progress.records[name]))
                 task.add_done_callback(self._finished.put_nowait)
                 self._running[task] = name
                 if self._watcher:

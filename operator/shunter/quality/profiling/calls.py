@@ -9,9 +9,10 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
-from shunter.engine.ports import ToolCall, Tools
+from shunter.engine.ports import McpCall, ToolCall, ToolDescription, Tools
 from shunter.models.call import CallRecord, ModelRequest, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion, ToolUse
@@ -121,20 +122,34 @@ class Calls:
             self.replies[backend][key] = Reply(**value)
         return self.replies[backend][key]
 
-    async def look_up(self, call: ToolCall, step: Step) -> Any:
+    async def look_up(self, call: ToolCall | McpCall, step: Step) -> Any:
+        if isinstance(call, McpCall):
+            asked = ["mcp", call.url, call.tool, call.arguments, call.fields]
+            return await self._read(call, asked, step, partial(self._tools.use, call))
+        asked = [call.method, call.url, call.headers, (call.body or b"").hex()]
+        return await self._read(call, asked, step, partial(self._tools.call, call))
+
+    async def describe(self, call: McpCall, step: Step) -> ToolDescription:
+        async def send() -> Any:
+            return asdict(await self._tools.describe(call))
+
+        return ToolDescription(**await self._read(call, ["mcp", call.url, call.tool], step, send))
+
+    async def _read(
+        self, call: ToolCall | McpCall, asked: Any, step: Step, attempt: Callable[[], Awaitable[Any]]
+    ) -> Any:
         if call.effect is not Effect.READ:
             raise Withheld
 
         async def send() -> Any:
             try:
-                return {"response": await with_retries(RetryPolicy.of(step), lambda: self._tools.call(call))}
+                return {"response": await with_retries(RetryPolicy.of(step), attempt)}
             except RunError as error:
                 if error.code is not Code.TOOL_REJECTED:
                     raise
                 return {"rejected": str(error)}
 
-        key = digest([call.method, call.url, call.headers, (call.body or b"").hex()])
-        if "rejected" in (value := await self._once(key, send)):
+        if "rejected" in (value := await self._once(digest(asked), send)):
             raise RunError(Code.TOOL_REJECTED, value["rejected"], had_no_effect=True)
         return value["response"]
 
@@ -224,7 +239,7 @@ class _Timer(Observer):
 
 @dataclass(frozen=True)
 class Journalled:
-    """The engine's transport for one run, by way of `Calls`. A repeated request is another call."""
+    """The engine's transport and tools for one run, by way of `Calls`. A repeated request is another call."""
 
     calls: Calls
     step: Step  # whose timeout and retries each call has
@@ -237,3 +252,11 @@ class Journalled:
         reply = await self.calls.ask(call.backend, call.request, self.step, self._sent[key] - 1)
         self.dates.add(reply.date)
         return reply.completion()
+
+    async def call(self, call: ToolCall | McpCall) -> Any:
+        return await self.calls.look_up(call, self.step)
+
+    use = call
+
+    async def describe(self, call: McpCall) -> ToolDescription:
+        return await self.calls.describe(call, self.step)

@@ -7,7 +7,7 @@ from typing import Any
 
 from shunter.quality.evaluation.grading import matches
 from shunter.quality.evaluation.labels import agree
-from shunter.quality.profiling.walk import Trace, Walker
+from shunter.quality.profiling.trace import Trace, Tracer
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, evaluate
 
@@ -21,9 +21,9 @@ def faults_for(node: Node, trace: Trace, answers: Iterable[Any]) -> Iterator[Any
             yield value
 
 
-async def spoils(walker: Walker, trace: Trace, step: str, fault: Any) -> bool | None:
+async def spoils(tracer: Tracer, trace: Trace, step: str, fault: Any) -> bool | None:
     """None if the fault went into something that could not be run."""
-    graph, language = walker.graph, trace.example.language
+    graph, language = tracer.graph, trace.example.language
     scope = Scope(trace.scope.inputs, {**trace.scope.steps, step: {"output": fault}}, trace.scope.skipped)
     for name, output in graph.outputs.items():  # what shows at once needs no call
         if output.needs.steps == (step,) and name in trace.outputs:
@@ -31,7 +31,7 @@ async def spoils(walker: Walker, trace: Trace, step: str, fault: Any) -> bool | 
                 if not matches(evaluate(output.value, scope), trace.outputs[name], language):
                     return True
 
-    faulty = await walker.with_fault(trace, step, fault)
+    faulty = await tracer.with_fault(trace, step, fault)
     shared = trace.outputs.keys() & faulty.outputs.keys()
     if (
         faulty.failed.keys() - trace.failed.keys()

@@ -19,13 +19,12 @@ from shunter.planner.verified import VERIFIERS
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.labels import Labels
 from shunter.quality.profiling.calls import Calls, CapReached
-from shunter.quality.profiling.delegate import Delegate
 from shunter.quality.profiling.early_stopping import choice_for, ladder_of, why_hopeless
 from shunter.quality.profiling.impact import faults_for, spoils
 from shunter.quality.profiling.skills import Case, Skill, batches
 from shunter.quality.profiling.steps import able, backends_for, insists, is_simple, may_use
+from shunter.quality.profiling.trace import Trace, Tracer, unconstrained
 from shunter.quality.profiling.trials import Choice, try_choice
-from shunter.quality.profiling.walk import Trace, Walker
 from shunter.spec.errors import RunError
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.build import build_graph
@@ -73,7 +72,7 @@ class Profiler:
             if node.step.llm and is_simple(node.step)
         }
         defaults = {step: backends[0] for step, backends in self._backends.items()}
-        self._walker = Walker(graph, calls, self._labels, defaults, Delegate(sources, graph, calls))
+        self._tracer = Tracer(graph, unconstrained(sources), calls, self._labels, defaults)
         ordered = sorted(examples, key=lambda example: digest([example.inputs, example.language]))
         self._found = Measurements(sources, graph, self._labels, ordered, self._skills(ordered))
 
@@ -102,7 +101,7 @@ class Profiler:
         found = self._found
 
         async def answer(example: Example) -> None:
-            found.traces.append(trace := await self._walker.baseline(example))
+            found.traces.append(trace := await self._tracer.baseline(example))
             cases = [case for skill in found.skills for case in skill.admit(self._graph, trace, self._labels)]
             await _all(self._try(c, Choice(b)) for c in cases for b in self._backends[c.node.step.name])
 
@@ -125,7 +124,7 @@ class Profiler:
             others = [other.value(step) for other in ran[step][:IMPACT_SAMPLES]]
             random.Random(digest(trace.example.inputs)).shuffle(others)
             for fault in faults_for(self._graph.nodes[step], trace, [*mistakes, *others]):
-                if (spoilt := await spoils(self._walker, trace, step, fault)) is not None:
+                if (spoilt := await spoils(self._tracer, trace, step, fault)) is not None:
                     found.impacts[step].append(spoilt)
                 break
 

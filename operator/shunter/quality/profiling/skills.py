@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from shunter.engine.model_step import model_request
 from shunter.quality.evaluation.labels import Labels, agree
+from shunter.quality.profiling.trace import Trace
 from shunter.quality.profiling.trials import Choice, Trial
-from shunter.quality.profiling.walk import Trace
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.graph import Graph, Node
 

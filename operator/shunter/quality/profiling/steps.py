@@ -8,13 +8,8 @@ from shunter.spec.kinds.tools import Effect
 
 
 def is_simple(step: Step) -> bool:
-    """Whether it is one question, one call or one value. Any other is left to the engine."""
+    """Whether it is one question, one call or one value."""
     return not (step.for_each or step.repeat or step.grow or (step.llm and step.llm.tools))
-
-
-def may_act(step: Step) -> bool:
-    """MCP has no methods, so nothing shows that one of its tools only reads."""
-    return bool(step.mcp or (step.http and step.http.effect is not Effect.READ))
 
 
 def backends_for(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:

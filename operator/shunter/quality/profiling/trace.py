@@ -1,0 +1,216 @@
+"""Runs one example in the engine, each model step on its default backend, and notes what happens.
+
+Two things differ from a run. It goes on past a step that fails or may not be called, and leaves unknown only
+what reads that step. And a label, or a fault, can take an answer's place.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.ports import Ports
+from shunter.engine.progress import Progress
+from shunter.engine.record import Status, StepRecord
+from shunter.engine.run import Executor, RunRequest
+from shunter.engine.step_executor import StepExecutor
+from shunter.engine.tool_step import outgoing
+from shunter.planner.compile import compile_workflow
+from shunter.planner.sources import Sources
+from shunter.quality.evaluation.example import Example
+from shunter.quality.evaluation.labels import Labels, agree
+from shunter.quality.profiling.calls import Calls, Journalled, Withheld
+from shunter.quality.profiling.steps import is_simple
+from shunter.quality.profiling.trials import Choice, try_choice
+from shunter.spec.errors import RunError
+from shunter.spec.graph.demand import Phase
+from shunter.spec.graph.graph import Graph, Node
+from shunter.spec.graph.templates import Scope, TemplateError, evaluate
+from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.tools import Effect
+from shunter.spec.kinds.workflow import Objective
+
+
+@dataclass
+class Trace:
+    example: Example
+    scope: Scope
+    outputs: dict[str, Any] = field(default_factory=dict)  # those that could be worked out
+    asked: list[str] = field(default_factory=list)  # model steps whose question could be put
+    said: dict[str, Any] = field(default_factory=dict)  # their answers, before any correction
+    held: dict[str, bool] = field(default_factory=dict)  # each `when` that was decided
+    unsent: dict[str, Any] = field(default_factory=dict)  # calls that a real run would have made
+    failed: dict[str, str] = field(default_factory=dict)  # with the cause
+    withheld: set[str] = field(default_factory=set)
+    unknown: set[str] = field(default_factory=set)  # those two, and whatever reads them
+
+    def value(self, step: str) -> Any:
+        return self.scope.steps[step]["output"]
+
+
+def unconstrained(sources: Sources) -> LoadedWorkflow:
+    """With no Profile, limit or repair, and with every alternative of a `oneOf` run. Raises SpecError."""
+
+    def freed(step: Step) -> Step:
+        # `Calls` keeps each step's own timeout and backoff. Time in its queue must not count against them.
+        retry = step.retry.model_copy(update={"repairs": 0, "backoff": "0s"})
+        changes: dict[str, Any] = {"timeout": "1000h", "retry": retry}
+        if ways := step.one_of:
+            changes |= {"one_of": None, "value": f"steps.{ways[0]}.output", "after": [*ways, *step.after]}
+        return step.model_copy(update=changes)
+
+    spec = sources.workflow.spec
+    steps, templates = list(map(freed, spec.steps)), list(map(freed, spec.templates))
+    spec = spec.model_copy(update={"steps": steps, "templates": templates, "objective": Objective()})
+    workflow = sources.workflow.model_copy(update={"spec": spec})
+    return LoadedWorkflow(compile_workflow(replace(sources, workflow=workflow, profiles=()), 0).release)
+
+
+@dataclass(frozen=True)
+class Tracer:
+    graph: Graph
+    loaded: LoadedWorkflow
+    calls: Calls
+    labels: Labels
+    defaults: Mapping[str, str]  # the backend of each model step that is measured
+
+    async def baseline(self, example: Example) -> Trace:
+        """A wrong answer gives way to its label, so that no step is blamed for the one before."""
+        return await _TracedRun(self, example, None, {}).traced()
+
+    async def with_fault(self, baseline: Trace, step: str, value: Any) -> Trace:
+        return await _TracedRun(self, baseline.example, baseline, {step: value}).traced()
+
+
+class _LenientProgress(Progress):
+    """What befalls a step that was added is put down to the workflow's own step that added it."""
+
+    def __init__(
+        self, loaded: LoadedWorkflow, trace: Trace, faults: Mapping[str, Any], settled: Callable[[str], None]
+    ) -> None:
+        request_graph = loaded.request_graphs.get(list(loaded.graph.outputs), None)
+        super().__init__(request_graph, trace.scope.inputs, {**trace.example.given, **faults}, settled)
+        self.scope, self._trace, self._faults = trace.scope, trace, faults
+
+    def advance(self) -> list[Node]:
+        """A step at a time: a label may depend on what is known by then, and must not on timing."""
+        while node := self.demand.pop():
+            with self.blaming(node.step.name):
+                if self.resolve(node):
+                    return [node]
+        return []
+
+    def resolve(self, node: Node) -> bool:
+        step, name, trace = node.step, node.step.name, self._trace
+        gated = self.demand.phase[name] is Phase.GATED
+        readable = trace.unknown.isdisjoint((_owner(name), *(node.gate.steps if gated else node.data)))
+        acts = step.call is not None and step.call.effect is not Effect.READ
+        if not gated and name in self.request_graph.graph.nodes:
+            if readable and (acts or name in self._given) and name not in self._faults:
+                tool = step.call if is_simple(step) else None
+                reads = [trace.value(parent) for parent in node.data]
+                trace.unsent[name] = outgoing(node.parts, tool, self.scope) if tool else reads
+            if name in self._given:
+                return super().resolve(replace(node, supplied=True))
+            if acts:
+                raise Withheld
+        if not readable:
+            return self._lose(name)
+        self.scope_of(node, gating=gated)  # so that bad arguments fail here, where the run can go on
+        left = super().resolve(node)
+        if gated:
+            trace.held[name] = name not in self.scope.skipped
+        return left
+
+    def outputs(self, names: Collection[str]) -> dict[str, Any]:
+        trace = self._trace
+        for name, output in self.request_graph.graph.outputs.items():
+            try:
+                if trace.unknown.isdisjoint(output.needs.steps):
+                    trace.outputs[name] = evaluate(output.value, self.scope)
+            except TemplateError as error:
+                trace.failed[f"outputs.{name}"] = str(error)
+        return trace.outputs
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Withheld:
+            self._trace.withheld.add(_owner(name))
+            self._lose(name)
+        except (RunError, TemplateError) as error:
+            where = "" if name == _owner(name) else f'step "{name}": '
+            self._trace.failed.setdefault(_owner(name), f"{where}{error}")
+            self._lose(name)
+
+    def _lose(self, name: str) -> bool:
+        self._trace.unknown.add(_owner(name))
+        self.settle(name, None, Status.FAILED)
+        return False
+
+
+class _TracedRun(Executor):
+    def __init__(
+        self, tracer: Tracer, example: Example, baseline: Trace | None, faults: Mapping[str, Any]
+    ) -> None:
+        self._tracer, self._baseline, self._faults = tracer, baseline, faults
+        self._trace = Trace(example, Scope(example.inputs))
+        self._executors: dict[str, StepExecutor] = {}
+        unused = Journalled(tracer.calls, tracer.graph.spec.steps[0])  # each step gets ports of its own
+        super().__init__(tracer.loaded, RunRequest(example.inputs), Ports(unused, unused))
+
+    async def traced(self) -> Trace:
+        if error := (await self.execute()).error:
+            raise error
+        return self._trace
+
+    def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
+        return [], _LenientProgress(self._loaded, self._trace, self._faults, self._settled)
+
+    async def _perform(self, node: Node, scope: Scope, record: StepRecord) -> Any:
+        if node.step.is_applications:
+            raise TemplateError(f"has no prompt; supply its output as given.{node.step.name}")
+        if (owner := _owner(node.step.name)) in self._tracer.defaults:
+            return await self._ask(self._tracer.graph.nodes[owner])
+        if owner not in self._executors:  # the journal counts repeated requests within each step
+            context, port = (
+                copy(self._context),
+                Journalled(self._tracer.calls, self._tracer.graph.nodes[owner].step),
+            )
+            context.ports = replace(context.ports, models=port, tools=port)
+            self._executors[owner] = StepExecutor(context)
+        return await self._executors[owner].perform(node, scope, record)
+
+    async def _ask(self, node: Node) -> Any:
+        name, tracer, trace, baseline = node.step.name, self._tracer, self._trace, self._baseline
+        trial = await try_choice(tracer.calls, node, trace.scope, Choice(tracer.defaults[name]))
+        trace.asked.append(name)
+        value = trial.answer.value if trial.answer else None
+        if trial.answer:
+            trace.said[name] = value
+        if baseline is None:
+            value = tracer.labels.corrected(node, trace.scope, value, trace.example)
+        elif (
+            name in baseline.asked and name not in baseline.unknown and _says_the_same(node, trace, baseline)
+        ):
+            return baseline.value(name)
+        if value is None and trial.error:
+            raise trial.error
+        return value
+
+
+def _owner(step: str) -> str:
+    return step.partition(".")[0]
+
+
+def _says_the_same(node: Node, trace: Trace, baseline: Trace) -> bool:
+    """Other wording, or the same mistake again, is not the fault's doing."""
+    name = node.step.name
+    if name not in trace.said:
+        return name not in baseline.said
+    before = [baseline.value(name), *([baseline.said[name]] if name in baseline.said else [])]
+    now = trace.said[name]
+    return any(now == old or agree(node, trace.scope, now, old, trace.example.language) for old in before)
