@@ -127,8 +127,12 @@ async def _declaration(tool: ToolNode, scope: Scope, describe: Describe) -> dict
         assert isinstance(call, McpCall)
         theirs = await describe(call)
         description, parameters = description or theirs.description, parameters or theirs.parameters
+    return declaration(tool.tool.name, description, parameters)
+
+
+def declaration(name: str, description: str | None, parameters: dict[str, Any] | None) -> dict[str, Any]:
     function = {
-        "name": tool.tool.name,
+        "name": name,
         "description": description or "",
         "parameters": parameters or {"type": "object", "properties": {}},
     }

@@ -128,6 +128,28 @@ class Kube:
             log.warning("keeping the previous credentials: %s", error)
         return self._connection
 
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[tuple[aiohttp.ClientSession, str]]:
+        """One with our credentials, and the server's URL, for a few calls through the server's proxy."""
+        connection, headers = await self.connection(), {"User-Agent": f"shunter/{__version__}"}
+        if connection.token:
+            headers["Authorization"] = f"Bearer {connection.token}"
+
+        async def named(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            request.server_hostname = self._http.configuration.tls_server_name
+            return await send(request)
+
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=self._http.ssl_context),
+            headers=headers,
+            proxy=connection.proxy_url,
+            trust_env=True,
+            middlewares=[named],
+        ) as session:
+            yield session, connection.server
+
     async def close(self) -> None:
         await self._http.close()
 
@@ -138,9 +160,9 @@ class Kube:
         query: Mapping[str, str] | None = None,
         body: Mapping[str, Any] | None = None,
     ) -> Object:
-        return _decode(*await self.exchange(method, f"{path}?{urlencode(query)}" if query else path, body))
+        return _decode(*await self._exchange(method, f"{path}?{urlencode(query)}" if query else path, body))
 
-    async def exchange(self, method: str, target: str, body: Mapping[str, Any] | None) -> tuple[int, bytes]:
+    async def _exchange(self, method: str, target: str, body: Mapping[str, Any] | None) -> tuple[int, bytes]:
         """The status and the body, whatever they are."""
         path = target.partition("?")[0]
         try:

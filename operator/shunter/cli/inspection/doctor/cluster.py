@@ -2,22 +2,23 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from urllib.parse import unquote
 
 import aiohttp
 
 from shunter.cli.inspection.doctor.checks import About, Check
-from shunter.cli.inspection.doctor.connections import ANSWER_SECONDS, Direct, Line, Proxied
+from shunter.cli.inspection.doctor.connections import ANSWER_SECONDS, Line, proxied, without_secrets
 from shunter.cli.inspection.doctor.installation import check_crds, check_webhook
 from shunter.cli.inspection.doctor.servers import check_server
 from shunter.cli.inspection.drain import drain_problem
-from shunter.load.fleets import Address
+from shunter.load.fleets import Address, Service
 from shunter.models.http import new_session
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
 from shunter.runtime.kube.kinds import AUTOSCALERS, SERVICES, TARGET_KINDS
+from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from shunter.spec.kinds.problems import SpecError
@@ -109,17 +110,25 @@ async def _backend(
     if asleep:
         yield About(subject, "reach").unknown("it has no replica", "send it a call, and run the doctor again")
         return
-    async for check in check_server(backend, subject, await _line_to(kube, session, backend), calls=calls):
-        yield check
+    async with _line_to(kube, session, backend) as line:
+        async for check in check_server(backend, subject, line, calls=calls):
+            yield check
 
 
-async def _line_to(kube: Kube, session: aiohttp.ClientSession, backend: ModelBackend) -> Line:
-    address = Address.of(backend)
-    if service := address.service:
-        with suppress(KubeError):
-            if service.certain or await kube.get(SERVICES, service.namespace, service.name):
-                return Proxied(kube, address, service)
-    return Direct(session, address, None, is_routers_view=False)
+@asynccontextmanager
+async def _line_to(kube: Kube, session: aiohttp.ClientSession, backend: ModelBackend) -> AsyncIterator[Line]:
+    address, endpoint = Address.of(backend), Endpoint.of(backend.spec)
+    if address.service and await _exists(kube, address.service):
+        async with kube.session() as (api, server):
+            yield proxied(api, server, endpoint, address, address.service)
+    else:
+        yield without_secrets(session, endpoint)
+
+
+async def _exists(kube: Kube, service: Service) -> bool:
+    with suppress(KubeError):
+        return service.certain or bool(await kube.get(SERVICES, service.namespace, service.name))
+    return False
 
 
 async def _autoscalers(kube: Kube, backend: ModelBackend, about: About) -> Check:

@@ -1,111 +1,73 @@
 """Ways to reach a model server from where the doctor runs: directly, or through the API server."""
 
-import asyncio
-import json
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import aiohttp
+import orjson
 
 from shunter.load.fleets import Address, Service
-from shunter.models.http import read_body, transport_error
-from shunter.runtime.kube.client import Kube, KubeError
+from shunter.models.call import ModelRequest
+from shunter.models.caller import ModelCaller, Pinned
+from shunter.models.completion import Completion
+from shunter.models.errors import ServerError
+from shunter.models.retry import RetryPolicy
+from shunter.models.secrets import local_secrets
+from shunter.models.transport import HttpTransport
 from shunter.runtime.kube.kinds import SERVICES
-from shunter.spec.errors import Code, RunError
+from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.kinds.backend import Tls
 
 ANSWER_SECONDS = 60
 
-
-class NoAnswer(Exception):
-    """`is_ours` is whether the fault may lie with where the doctor runs, and not with the server."""
-
-    def __init__(self, cause: str, *, is_ours: bool) -> None:
-        super().__init__(cause)
-        self.is_ours = is_ours
+# The API server would take these for its own, and act on them with the rights of whoever runs the doctor.
+_API_SERVER_HEADERS = ("authorization", "impersonate-", "x-remote-")
 
 
 @dataclass(frozen=True)
-class Answer:
-    status: int
-    body: bytes
+class Line:
+    transport: HttpTransport
+    endpoint: Endpoint
+    is_routers_view: bool = True  # whether a router would call from here too
+    has_secrets: bool = True  # all that the backend names
 
-    @property
-    def json(self) -> Any:
-        try:
-            return json.loads(self.body)
-        except (ValueError, RecursionError):
-            return None
+    async def get(self, path: str, *, from_root: bool = False) -> Any:
+        """The reply's JSON, or None if it is not JSON. Raises RunError."""
+        url = self.endpoint.url.rstrip("/").removesuffix("/v1" if from_root else "")
+        body = await self.transport.get(self.endpoint.model_copy(update={"url": url}), path)
+        with suppress(ValueError):
+            return orjson.loads(body)
+        return None
 
-    def __str__(self) -> str:
-        match self.json:
-            case {"error": {"message": str(text)}} | {"error": str(text)} | {"message": str(text)}:
-                pass
-            case _:
-                text = self.body[:400].decode(errors="replace")
-        return f"{self.status}: {' '.join(text.split())[:200]}"
-
-
-class Line(Protocol):
-    @property
-    def has_key(self) -> bool: ...
-
-    async def ask(self, path: str, body: dict[str, Any] | None = None) -> Answer:
-        """`path` is from the server's root. Raises NoAnswer."""
+    async def ask(self, body: dict[str, Any]) -> Completion:
+        """Raises RunError."""
+        caller = ModelCaller(self.transport, Pinned(self.endpoint), RetryPolicy(timeout=f"{ANSWER_SECONDS}s"))
+        return await caller.call(self.endpoint.model, ModelRequest(body), lambda reply: reply)
 
 
-@dataclass(frozen=True)
-class Direct:
-    session: aiohttp.ClientSession
-    address: Address
-    key: str | None
-    is_routers_view: bool  # whether a router would call from here too
-
-    @property
-    def has_key(self) -> bool:
-        return self.key is not None
-
-    async def ask(self, path: str, body: dict[str, Any] | None = None) -> Answer:
-        server = self.address.authority
-        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
-        method, url = "POST" if body else "GET", f"{self.address.scheme}://{server}{path}"
-        try:
-            async with (
-                asyncio.timeout(ANSWER_SECONDS),
-                self.session.request(method, url, json=body, headers=headers, allow_redirects=False) as reply,
-            ):
-                content = await read_body(reply, Code.BACKEND_FAILED)
-        except (aiohttp.ClientError, OSError, ValueError) as error:
-            slow = type(error) is TimeoutError
-            cause = (
-                f"no answer in {ANSWER_SECONDS} s"
-                if slow
-                else transport_error(Code.BACKEND_FAILED, server, error)
-            )
-            raise NoAnswer(str(cause), is_ours=not self.is_routers_view) from None
-        except RunError as error:
-            raise NoAnswer(str(error), is_ours=False) from None
-        return Answer(
-            reply.status, content.replace(self.key.encode(), b"[redacted]") if self.key else content
-        )
+def without_secrets(session: aiohttp.ClientSession, endpoint: Endpoint, **changes: Any) -> Line:
+    """For a backend in a cluster, whose Secrets the doctor does not read."""
+    changes |= {"api_key_secret_ref": None, "secret_headers": [], "tls": Tls()}
+    bare = endpoint.model_copy(update=changes)
+    whole = not endpoint.secret_refs and bare.headers == endpoint.headers
+    return Line(HttpTransport(session, local_secrets({})), bare, is_routers_view=False, has_secrets=whole)
 
 
-@dataclass(frozen=True)
-class Proxied:
-    """The API server removes Authorization, so no key can go this way."""
+def proxied(
+    session: aiohttp.ClientSession, server: str, endpoint: Endpoint, address: Address, service: Service
+) -> Line:
+    """`session` is the API server's, and has the user's credentials."""
+    proxy = SERVICES.path(service.namespace, f"{address.scheme}:{service.name}:{address.port}", "proxy")
+    headers = {k: v for k, v in endpoint.headers.items() if not k.lower().startswith(_API_SERVER_HEADERS)}
+    return without_secrets(session, endpoint, url=server + proxy + address.path, headers=headers)
 
-    kube: Kube
-    address: Address
-    service: Service
-    has_key: bool = False
 
-    async def ask(self, path: str, body: dict[str, Any] | None = None) -> Answer:
-        namespace, name = self.service.namespace, self.service.name
-        target = SERVICES.path(namespace, f"{self.address.scheme}:{name}:{self.address.port}", "proxy")
-        try:
-            answer = Answer(*await self.kube.exchange("POST" if body else "GET", target + path, body))
-        except KubeError as error:
-            raise NoAnswer(str(error), is_ours=True) from None
-        match answer.json:
-            case {"kind": "Status", "apiVersion": "v1", "message": str(message)}:  # not the model server's
-                raise NoAnswer(message, is_ours=answer.status in (401, 403))
-        return answer
+def api_servers_message(error: RunError) -> str | None:
+    """If the error is the proxy's own, and not the model server's."""
+    with suppress(ValueError):
+        match orjson.loads(error.body) if isinstance(error, ServerError) else None:
+            case {"kind": "Status", "apiVersion": "v1", "message": str(message)}:
+                return message
+    return None

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from shunter.cli.inspection.doctor.checks import About, Check
-from shunter.cli.inspection.doctor.connections import Direct
+from shunter.cli.inspection.doctor.connections import Line
 from shunter.cli.inspection.doctor.servers import check_server
 from shunter.controller.monitoring.readers import Readers
 from shunter.engine.workspace import Workspace
@@ -13,8 +13,9 @@ from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
+from shunter.models.transport import HttpTransport
 from shunter.runtime.errors import FatalError
-from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.status import Reason
 
@@ -26,14 +27,9 @@ async def check_files(paths: Sequence[str], namespace: str | None, *, calls: boo
     async with new_session(reuse=False) as session:
 
         async def one(backend: ModelBackend) -> list[Check]:
-            subject, ref = f"ModelBackend {backend.name}", backend.spec.api_key_secret_ref
+            subject = f"ModelBackend {backend.name}"
             secrets = local_secrets(workspace.secrets(workspace.namespace_of(backend)))
-            try:
-                line = Direct(
-                    session, Address.of(backend), secrets(ref) if ref else None, is_routers_view=True
-                )
-            except RunError as error:
-                return [About(subject, "reach").unknown("its key is not at hand", str(error))]
+            line = Line(HttpTransport(session, secrets), Endpoint.of(backend.spec))
             found = [check async for check in check_server(backend, subject, line, calls=calls)]
             if found[0].outcome == "ok":
                 found.append(

@@ -1,13 +1,19 @@
 """Compares a ModelBackend with what its server says and does. The two test calls generate a few tokens."""
 
-import json
 from collections.abc import AsyncIterator
 from typing import Any
 
 from shunter.cli.inspection.doctor.checks import About, Check
-from shunter.cli.inspection.doctor.connections import Answer, Line, NoAnswer
-from shunter.load.fleets import Address
+from shunter.cli.inspection.doctor.connections import Line, api_servers_message
+from shunter.engine.model_step import model_output, model_request
+from shunter.engine.tool_loop import declaration
+from shunter.models.errors import ServerError
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.build import build_graph
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope
 from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 _SCHEMA = {
     "type": "object",
@@ -15,75 +21,71 @@ _SCHEMA = {
     "required": ["track"],
     "additionalProperties": False,
 }
-_CAPABILITIES: dict[str, dict[str, Any]] = {
-    # The prompt does not mention the schema, so only a server that enforces it can pass.
-    "structuredOutput": {
-        "max_tokens": 64,
-        "response_format": {
-            "type": "json_schema",
-            "json_schema": {"name": "t", "strict": True, "schema": _SCHEMA},
-        },
-    },
-    "tools": {
-        "max_tokens": 1,
-        "tools": [{"type": "function", "function": {"name": "t", "parameters": _SCHEMA}}],
-        "tool_choice": "auto",
-    },
-}
 _CURES = {
     "structuredOutput": "upgrade the server",
     "tools": "start vLLM with --enable-auto-tool-choice and --tool-call-parser, or llama.cpp with --jinja",
 }
+_BUSY = (408, 429, 502, 503, 504)
 
 
 async def check_server(
     backend: ModelBackend, subject: str, line: Line, *, calls: bool
 ) -> AsyncIterator[Check]:
-    reach, root = About(subject, "reach"), Address.of(backend).path
+    reach = About(subject, "reach")
     try:
-        listing = await line.ask(f"{root}/models")
-    except NoAnswer as error:
-        if error.is_ours:
-            yield reach.unknown(
-                str(error), "run the doctor where the routers run, or with services/proxy rights"
-            )
-        else:
-            yield reach.failed(
-                str(error), "correct spec.url, or start the server; one at zero replicas is asleep"
-            )
+        listing = await line.get("/models")
+    except RunError as error:
+        yield _unreached(backend, reach, line, error)
         return
-    if (problem := _unusable(backend, reach, listing, has_key=line.has_key)) is not None:
-        yield problem
+    if not (isinstance(listing, dict) and isinstance(listing.get("data"), list)):
+        yield _not_the_api(backend, reach, "it is not a list of models")
         return
     yield reach.ok(f"{backend.spec.url} answers")
-    models = {str(one.get("id")): one for one in listing.json["data"] if isinstance(one, dict)}
+    models = {str(one.get("id")): one for one in listing["data"] if isinstance(one, dict)}
     yield (named := _model(backend, About(subject, "model"), list(models)))
     if named.outcome == "failed":
         return
-    length = await _context_length(backend, models.get(backend.spec.model, {}), line, root)
+    length = await _context_length(backend, models.get(backend.spec.model, {}), line)
     yield _context(backend, About(subject, "context"), length)
     declared = backend.spec.capabilities.model_dump()
-    for name in _CAPABILITIES if calls else ():
-        yield await _capability(backend, About(subject, name), line, root, declared=declared[name])
+    for name in _CURES if calls else ():
+        about = About(subject, name)
+        if not declared[name]:
+            yield about.ok("not declared, and so never asked of it")
+            continue
+        try:
+            yield await (_tools if name == "tools" else _structured_output)(about, line)
+        except RunError as error:
+            yield _call_failed(backend, about, line, error)
 
 
-def _unusable(backend: ModelBackend, about: About, listing: Answer, *, has_key: bool) -> Check | None:
-    if listing.status in (401, 403):
-        if backend.spec.api_key_secret_ref is None:
-            return about.failed(f"the server wants a key ({listing})", "set spec.apiKeySecretRef")
-        if has_key:
-            return about.failed(f"the key is refused ({listing})", "correct the Secret's value")
+def _unreached(backend: ModelBackend, about: About, line: Line, error: RunError) -> Check:
+    if error.code is Code.SECRET_UNAVAILABLE:
+        return about.unknown("a Secret that it needs is not at hand", str(error))
+    if isinstance(error, ServerError) and not api_servers_message(error):
+        return _refused(backend, about, line, error) or _not_the_api(backend, about, str(error))
+    detail = api_servers_message(error) or str(error)
+    if error.status in (401, 403) if isinstance(error, ServerError) else not line.is_routers_view:
+        return about.unknown(detail, "run the doctor where the routers run, or with services/proxy rights")
+    return about.failed(detail, "correct spec.url, or start the server; one at zero replicas is asleep")
+
+
+def _refused(backend: ModelBackend, about: About, line: Line, error: ServerError) -> Check | None:
+    """A gateway may turn away a call that lacks a header with any 4xx."""
+    if not line.has_secrets and 400 <= error.status < 500:
         return about.unknown(
-            "the server answers, and wants the key, which the doctor does not read from the cluster",
-            "check it with -f, the key in SHUNTER_SECRET_NAME_KEY, and a URL that this machine can reach",
+            f"it may want its Secrets, which the doctor does not read from the cluster ({error})",
+            "check it with -f, each value in SHUNTER_SECRET_NAME_KEY, and a URL that this machine can reach",
         )
-    if (
-        listing.status == 200
-        and isinstance(listing.json, dict)
-        and isinstance(listing.json.get("data"), list)
-    ):
+    if error.status not in (401, 403):
         return None
-    detail = f"{backend.spec.url}/models answered {listing}"
+    if backend.spec.api_key_secret_ref or backend.spec.secret_headers:
+        return about.failed(f"the key is refused ({error})", "correct the Secret's value")
+    return about.failed(f"the server wants a key ({error})", "set spec.apiKeySecretRef")
+
+
+def _not_the_api(backend: ModelBackend, about: About, cause: str) -> Check:
+    detail = f"{backend.spec.url}/models: {cause}"
     if not backend.spec.url.rstrip("/").endswith("/v1"):
         return about.failed(detail, "spec.url usually ends in /v1")
     return about.failed(detail, "point spec.url at an OpenAI-compatible server, and see that it has loaded")
@@ -98,14 +100,12 @@ def _model(backend: ModelBackend, about: About, served: list[str]) -> Check:
     return about.failed(detail, "set spec.model to one of those, or start it with --served-model-name")
 
 
-async def _context_length(backend: ModelBackend, entry: dict[str, Any], line: Line, root: str) -> object:
+async def _context_length(backend: ModelBackend, entry: dict[str, Any], line: Line) -> object:
     if backend.spec.engine != "llamacpp":
         return entry.get("max_model_len") or entry.get("context_length")
     try:
-        return (await line.ask(f"{root.removesuffix('/v1')}/props")).json["default_generation_settings"][
-            "n_ctx"
-        ]
-    except (NoAnswer, LookupError, TypeError):
+        return (await line.get("/props", from_root=True))["default_generation_settings"]["n_ctx"]
+    except (RunError, LookupError, TypeError):
         return None
 
 
@@ -123,29 +123,41 @@ def _context(backend: ModelBackend, about: About, length: object) -> Check:
     )
 
 
-async def _capability(backend: ModelBackend, about: About, line: Line, root: str, *, declared: bool) -> Check:
-    if not declared:
-        return about.ok("not declared, and so never asked of it")
-    request = {"model": backend.spec.model, "messages": [{"role": "user", "content": "Say hello."}]}
-    again = "try again when the server is less busy"
+def _step(max_tokens: int, **fields: Any) -> tuple[Node, dict[str, Any]]:
+    """A step that asks for a greeting, and the request that it sends."""
+    step = {"name": "t", "llm": {"skill": "t", "prompt": "Say hello.", "maxTokens": max_tokens}, **fields}
+    spec = {"backends": ["t"], "steps": [step], "outputs": [{"name": "t", "value": "steps.t.output"}]}
+    node = build_graph(AgentWorkflowSpec.model_validate(spec)).nodes["t"]
+    assert node.step.llm is not None
+    return node, model_request(node, node.step.llm, Scope({}))
+
+
+async def _tools(about: About, line: Line) -> Check:
+    await line.ask(_step(1)[1] | {"tools": [declaration("t", "Picks a track.", _SCHEMA)]})
+    return about.ok("it accepts tools")
+
+
+async def _structured_output(about: About, line: Line) -> Check:
+    """The prompt does not mention the schema, so only a server that enforces it can pass."""
+    node, request = _step(64, outputSchema=_SCHEMA)
+    reply = await line.ask(request)
+    if reply.truncated and not reply.text.strip():
+        return about.unknown("the model was still reasoning at the token limit", "test it with `shunter run`")
     try:
-        answer = await line.ask(f"{root}/chat/completions", request | _CAPABILITIES[about.check])
-    except NoAnswer as error:
-        return about.unknown(str(error), again)
-    remedy = f"{_CURES[about.check]}; or set spec.capabilities.{about.check}: false"
-    if answer.status in (408, 429, 502, 503, 504):
-        return about.unknown(f"the test call was answered {answer}", again)
-    if answer.status != 200:
-        return about.failed(f"the test call was answered {answer}", remedy)
-    if about.check == "tools":
-        return about.ok("it accepts tools")
-    try:
-        choice = answer.json["choices"][0]
-        if not choice["message"].get("content") and choice.get("finish_reason") == "length":
-            return about.unknown(
-                "the model was still reasoning at the token limit", "test it with `shunter run`"
-            )
-        followed = json.loads(choice["message"]["content"]) == {"track": "seven"}
-    except (LookupError, TypeError, ValueError, AttributeError):
-        followed = False
-    return about.ok("it follows a schema") if followed else about.failed("it ignored response_format", remedy)
+        model_output(node.schema, reply)
+    except RunError:
+        return about.failed("it ignored response_format", _cure(about))
+    return about.ok("it follows a schema")
+
+
+def _call_failed(backend: ModelBackend, about: About, line: Line, error: RunError) -> Check:
+    detail = f"the test call failed: {error}"
+    if not isinstance(error, ServerError) or error.status in _BUSY:
+        return about.unknown(detail, "try again when the server is less busy")
+    if api_servers_message(error):
+        return about.unknown(detail, "run the doctor with the right to create services/proxy")
+    return _refused(backend, about, line, error) or about.failed(detail, _cure(about))
+
+
+def _cure(about: About) -> str:
+    return f"{_CURES[about.check]}; or set spec.capabilities.{about.check}: false"
