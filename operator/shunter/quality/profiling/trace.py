@@ -10,6 +10,7 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shunter.engine.context import RunContext
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress
@@ -152,15 +153,30 @@ class _LenientProgress(Progress):
         return False
 
 
+class _JournalledSteps(StepExecutor):
+    """A request is a new call only if the same step, or the same item of a `forEach`, has made it before."""
+
+    def __init__(self, context: RunContext, tracer: Tracer) -> None:
+        super().__init__(context)
+        self._tracer, self._ports = tracer, dict[tuple[str, int | None], Journalled]()
+
+    async def _once(self, node: Node, scope: Scope, record: StepRecord) -> Any:
+        name, context = node.step.name, copy(self.context)
+        fresh = Journalled(self._tracer.calls, self._tracer.graph.nodes[_owner(name)].step)
+        port = self._ports.setdefault((name, scope.local["index"] if node.step.for_each else None), fresh)
+        context.ports = replace(context.ports, models=port, tools=port)
+        return await StepExecutor(context)._once(node, scope, record)
+
+
 class _TracedRun(Executor):
     def __init__(
         self, tracer: Tracer, example: Example, baseline: Trace | None, faults: Mapping[str, Any]
     ) -> None:
         self._tracer, self._baseline, self._faults = tracer, baseline, faults
         self._trace = Trace(example, Scope(example.inputs))
-        self._executors: dict[str, StepExecutor] = {}
         unused = Journalled(tracer.calls, tracer.graph.spec.steps[0])  # each step gets ports of its own
         super().__init__(tracer.loaded, RunRequest(example.inputs), Ports(unused, unused))
+        self._steps = _JournalledSteps(self._context, tracer)
 
     async def traced(self) -> Trace:
         if error := (await self.execute()).error:
@@ -173,16 +189,9 @@ class _TracedRun(Executor):
     async def _perform(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         if node.step.is_applications:
             raise TemplateError(f"has no prompt; supply its output as given.{node.step.name}")
-        if (owner := _owner(node.step.name)) in self._tracer.defaults:
-            return await self._ask(self._tracer.graph.nodes[owner])
-        if owner not in self._executors:  # the journal counts repeated requests within each step
-            context, port = (
-                copy(self._context),
-                Journalled(self._tracer.calls, self._tracer.graph.nodes[owner].step),
-            )
-            context.ports = replace(context.ports, models=port, tools=port)
-            self._executors[owner] = StepExecutor(context)
-        return await self._executors[owner].perform(node, scope, record)
+        if node.step.name in self._tracer.defaults:
+            return await self._ask(self._tracer.graph.nodes[node.step.name])
+        return await super()._perform(node, scope, record)
 
     async def _ask(self, node: Node) -> Any:
         name, tracer, trace, baseline = node.step.name, self._tracer, self._trace, self._baseline

@@ -45,6 +45,12 @@ async def test_a_loop_that_answers_badly_and_then_well_succeeds_as_it_does_in_a_
     assert profiled.requests == ran.requests
 
 
+async def test_items_that_put_the_same_question_share_one_call():
+    workflow = a_workflow(llm("a", "{{ item }}", forEach={"items": "['x', 'x']"}))
+    (trace,) = await traces(workflow, models := Models(large=PARROT))
+    assert (trace.outputs, models.calls) == ({"a": ["x", "x"]}, ["large"])
+
+
 @LOOPS
 async def test_an_outage_in_a_loop_stops_the_job(loop):
     with pytest.raises(BackendFailed):
