@@ -8,12 +8,13 @@ from typing import Any
 import orjson
 import uvloop
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from benchmarks.overhead.shape import ANSWER, CHAT_PATH, CHUNK_SECONDS, CHUNKS, MODEL, PACED
 from shunter.spec.formats.batch import BATCHES_PATH
 
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27}
-_SSE = {"Content-Type": "text/event-stream"}
+SSE = {"Content-Type": "text/event-stream"}
 
 
 def _document(kind: str, choices: list[dict[str, Any]], **more: Any) -> bytes:
@@ -22,15 +23,15 @@ def _document(kind: str, choices: list[dict[str, Any]], **more: Any) -> bytes:
     )
 
 
-def _event(text: str, finish: str | None = None) -> bytes:
+def token_event(text: str, finish: str | None = None) -> bytes:
     choice = {"index": 0, "delta": {"role": "assistant", "content": text}, "finish_reason": finish}
     return b"data: " + _document("chat.completion.chunk", [choice]) + b"\n\n"
 
 
 _MESSAGE = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
-_WHOLE = _document("chat.completion", [_MESSAGE], usage=_USAGE)
-_TOKENS = [_event(f" w{at}") for at in range(CHUNKS - 1)]  # LiteLLM ends a stream that repeats itself
-_END = _event(ANSWER, "stop") + b"data: %b\n\ndata: [DONE]\n\n" % _document(
+WHOLE = _document("chat.completion", [_MESSAGE], usage=_USAGE)
+_TOKENS = [token_event(f" w{at}") for at in range(CHUNKS - 1)]  # LiteLLM ends a stream that repeats itself
+END = token_event(ANSWER, "stop") + b"data: %b\n\ndata: [DONE]\n\n" % _document(
     "chat.completion.chunk", [], usage=_USAGE
 )
 
@@ -41,15 +42,15 @@ async def chat(request: web.Request) -> web.StreamResponse:
     body = orjson.loads(await request.read())
     served["calls"] += 1
     if not body.get("stream"):
-        return web.Response(body=_WHOLE, content_type="application/json")
+        return web.Response(body=WHOLE, content_type="application/json")
     if body["messages"][-1]["content"] != PACED:
-        return web.Response(body=_END, headers=_SSE)
-    response = web.StreamResponse(headers=_SSE)
+        return web.Response(body=END, headers=SSE)
+    response = web.StreamResponse(headers=SSE)
     await response.prepare(request)
     for token in _TOKENS:
         await response.write(token)
         await asyncio.sleep(CHUNK_SECONDS)
-    await response.write(_END)
+    await response.write(END)
     return response
 
 
@@ -62,9 +63,10 @@ async def counts(request: web.Request) -> web.Response:
     return web.json_response(served)
 
 
-def main(port: int) -> None:
+def main(port: int, model: Handler = chat, *more: web.RouteDef) -> None:
     app = web.Application(client_max_size=64 << 20)
-    app.add_routes([web.post(CHAT_PATH, chat), web.post(BATCHES_PATH, collect), web.get("/health", counts)])
+    app.add_routes([web.post(CHAT_PATH, model), web.post(BATCHES_PATH, collect), web.get("/health", counts)])
+    app.add_routes(more)
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())
 
 

@@ -30,16 +30,16 @@ class Stage:
     stack: ExitStack
 
     def backend(self) -> Server:
-        return self._module("backend", "backend")
+        return self.module("backend", "overhead.backend")
 
     def floor(self, backend: Server) -> Server:
-        return self._module("floor", "floor", backend.url)
+        return self.module("floor", "overhead.floor", backend.url)
 
-    def shunter(self, backend: Server) -> Server:
-        """The sidecar's own command, booted from mounted bundles."""
+    def shunter(self, backend: Server, resources: list[dict[str, Any]] | None = None) -> Server:
+        """The sidecar's own command, booted from mounted bundles. `backend` is also its collector."""
         root, manifests = self.folder / "router", self.folder / "manifests.json"
         manifests.write_text(
-            json.dumps({"apiVersion": "v1", "kind": "List", "items": _resources(backend.url)})
+            json.dumps({"apiVersion": "v1", "kind": "List", "items": resources or _resources(backend.url)})
         )
         (root / "bundles").mkdir(parents=True)
         (root / "token").mkdir()
@@ -52,7 +52,7 @@ class Stage:
         return self._start("Shunter", port, *command, "--collector", backend.url)
 
     def langgraph(self, backend: Server) -> Server:
-        return self._module("LangGraph", "chain", backend.url)
+        return self.module("LangGraph", "overhead.chain", backend.url)
 
     def litellm(self, backend: Server) -> Server:
         route = {"model": f"openai/{MODEL}", "api_base": f"{backend.url}/v1", "api_key": "none"}
@@ -68,11 +68,9 @@ class Stage:
         metrics = ("--prometheus-host", "127.0.0.1", "--prometheus-port", free_port())
         return self._start("vllm-router", port, _peer("vllm-router"), *flags, *metrics)
 
-    def _module(self, name: str, module: str, *arguments: str) -> Server:
+    def module(self, name: str, module: str, *arguments: str) -> Server:
         port = free_port()
-        return self._start(
-            name, port, sys.executable, "-m", f"benchmarks.overhead.{module}", port, *arguments
-        )
+        return self._start(name, port, sys.executable, "-m", f"benchmarks.{module}", port, *arguments)
 
     def _start(self, name: str, port: int, *command: object) -> Server:
         daemon = Daemon(*map(str, command), log=self.folder / f"{name}.log", env=os.environ | _NO_TELEMETRY)
@@ -95,12 +93,12 @@ def _peer(program: str) -> Path:
     return cached("peers", PEERS, install) / "bin" / program
 
 
+def resource(kind: str, name: str, **spec: Any) -> dict[str, Any]:
+    return {"apiVersion": "shunter.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
 def _resources(url: str) -> list[dict[str, Any]]:
     """Two profiled backends and a deadline, so that every call takes the whole planned path."""
-
-    def resource(kind: str, name: str, **spec: Any) -> dict[str, Any]:
-        return {"apiVersion": "shunter.dev/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
-
     found = []
     for name, accuracy, price in (("large", 0.9, 1.0), ("small", 0.8, 0.1)):
         cost = {"inputPerMillionTokens": price, "outputPerMillionTokens": price}

@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+import re
 import secrets
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -49,6 +51,11 @@ class Server:
 
     def rss_mib(self) -> float:
         return float(sum(process.memory_info().rss for process in self._family()) / 2**20)
+
+    def peak_mib(self) -> float:
+        """The sum of each process's highest resident set. Only Linux keeps that."""
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self._family())
+        return sum(int(kib) for text in statuses for kib in re.findall(r"VmHWM:\s*(\d+)", text)) / 1024
 
     def _family(self) -> list[psutil.Process]:
         parent = psutil.Process(self.pid)
