@@ -30,11 +30,12 @@ class AnswerCache:
         self._entries.move_to_end(key)
         return [data.loads(stored)]
 
-    def put(self, key: bytes, answer: Any, expiry: float) -> None:
+    def put(self, key: bytes, stored: bytes, expiry: float) -> None:
+        """`stored` is the answer as JSON."""
         self.drop(key)
-        if len(stored := data.dumps(answer)) > MAX_BYTES // 16:
+        if len(stored) > MAX_BYTES // 16:
             return
-        self._entries[key] = expiry, stored
+        self._entries[key] = expiry, bytes(memoryview(stored))  # orjson's own keeps 4 KiB spare
         self._size += len(stored)
         while len(self._entries) > MAX_ENTRIES or self._size > MAX_BYTES:
             self.drop(next(iter(self._entries)))

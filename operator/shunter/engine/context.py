@@ -3,7 +3,6 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable
 from typing import Any
 
 from shunter.engine.language import RequestLanguage
@@ -13,6 +12,7 @@ from shunter.engine.ports import Ports
 from shunter.engine.record import RunRecord, StepRecord
 from shunter.engine.request_graph import RequestGraph
 from shunter.engine.state import RunState
+from shunter.models.call import Output
 
 
 def new_state(
@@ -47,7 +47,7 @@ class RunContext:
         self.stopped = False  # the run has ended, so nothing more may be sent
         self.rejections: dict[str, tuple[Any, str]] = {}  # a step's output, and the complaint
         self.added: dict[str, PlanSelector] = {}  # of steps that were added
-        self.listeners: dict[str, Callable[[str], None]] = {}  # for the tokens of steps that someone reads
+        self.listeners: dict[str, Output] = {}  # for the tokens of steps that someone reads
         self._selector: PlanSelector | None = None
 
     @property

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from shunter.engine.record import StepRecord
+from shunter.runtime import memory
+from shunter.runtime.fairness import off_loop, take_turn
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError
@@ -15,7 +17,7 @@ Once = Callable[[Scope], Awaitable[Any]]
 
 async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, once: Once) -> list[Any]:
     """A list that is none, as from a skipped step, is empty. After a failure no further item starts."""
-    items = node.parts["items"].value(scope)
+    items = await off_loop(node.parts["items"].value, scope)
     if not isinstance(items, list | None):
         raise TemplateError("has forEach.items that do not give a list")
     if len(items := items or []) > loop.max_items:
@@ -35,6 +37,7 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
                 error.args = (f"(item {index}) {error}",)
                 raise
             record.iterations += 1
+            await take_turn()
 
     workers = [asyncio.create_task(work()) for _ in range(min(loop.concurrency, len(items)))]
     try:
@@ -50,11 +53,17 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
 
 
 async def repeat(node: Node, loop: Repeat, scope: Scope, record: StepRecord, once: Once) -> Any:
-    output = None
+    output, previous_size = None, 0
     for index in range(loop.max_iterations):
         turn = scope.plus(previous=output, index=index)
-        output = await once(turn)
+        with memory.tallying() as charged:
+            output = await once(turn)
+        memory.charge(-previous_size)
+        previous_size = charged[0]
         record.iterations += 1
-        if node.parts["until"].value(turn.plus(output=output)):
+        if await off_loop(
+            node.parts["until"].value, turn.plus(output=output), like=(node.step.name, "until")
+        ):
             return output
+        await take_turn()
     raise RunError(Code.LIMIT_EXCEEDED, f"until is still false after maxIterations, {loop.max_iterations}")

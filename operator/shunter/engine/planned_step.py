@@ -14,6 +14,7 @@ from shunter.models.caller import ModelCaller, Observer, Selector
 from shunter.models.completion import Completion
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.problem import Pick
+from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import RunError
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.graph.graph import Node
@@ -119,7 +120,9 @@ class PlannedStep:
     ) -> Answer:
         """Through the option's verifier. `request` is an application's, in place of the step's templates."""
         context, node, record = self._context, self._node, self._record
-        prompt = Prompt(node, scope, self._consult, self._run_check, history, request)
+        prompt = await off_loop(
+            Prompt, node, scope, self._consult, self._run_check, history, request, like=(record.name, Prompt)
+        )
         record.messages, llm = prompt.messages, node.step.llm
         assert llm is not None
 
@@ -148,7 +151,7 @@ class PlannedStep:
         """A verified answer may yet be replaced, so it is not shown until it stands."""
         listener = self._context.listeners.get(self._record.name)
         if listener and self.selector.pick.verifier == "none":
-            return self.caller.call(backend, request, read, Output(on_text=listener))
+            return self.caller.call(backend, request, read, listener)
         return self.caller.call(backend, request, read)
 
     async def _run_check(self, call: ToolCall) -> Any:

@@ -15,10 +15,11 @@ from shunter.spec.graph.narrow import cut, opened
 
 def preview(loaded: LoadedWorkflow, request: RunRequest) -> dict[str, Any]:
     """Inputs may be left out: a step that depends on one then might run. Raises RunError if it is bad."""
-    outputs, given = loaded.check_outputs(request.outputs), loaded.check_given(request.given)
+    request = request.checked_for(loaded)
+    outputs, given = list(request.outputs), request.given
     language = loaded.language_of(request.language, request.inputs)
     request_graph = loaded.request_graphs.get(outputs, language.tag, given)
-    progress = Progress(request_graph, loaded.check_inputs(request.inputs), given, lambda _: None)
+    progress = Progress(request_graph, request.inputs, given, lambda _: None)
     demand = progress.demand
     while node := demand.pop():
         reads = node.gate if demand.phase[node.step.name] is Phase.GATED else node.needs

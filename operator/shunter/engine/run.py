@@ -5,8 +5,8 @@ Whatever needs no I/O is done before anything is sent, so a missing input costs 
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shunter.engine.context import RunContext, new_state
@@ -19,6 +19,8 @@ from shunter.engine.recovery import plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import streamable
+from shunter.models.call import Output
+from shunter.runtime.fairness import is_heavy, off_loop
 from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
@@ -35,6 +37,20 @@ class RunRequest:
     dry_run: bool = False
     stream: bool = False
     recall: Recall | None = None
+    checked: bool = False  # against the workflow's schemas
+
+    def checked_for(self, loaded: LoadedWorkflow) -> "RunRequest":
+        """Raises RunError. The result has the inputs' defaults."""
+        if self.checked:
+            return self
+        outputs, given = loaded.check_outputs(self.outputs), loaded.check_given(self.given)
+        return replace(
+            self, outputs=outputs, given=given, inputs=loaded.check_inputs(self.inputs), checked=True
+        )
+
+
+async def checked(loaded: LoadedWorkflow, request: RunRequest) -> RunRequest:
+    return await off_loop(request.checked_for, loaded)
 
 
 class Executor:
@@ -46,6 +62,7 @@ class Executor:
         self._ports = ports
         self._loop = asyncio.get_running_loop()
         self._language = request.language
+        self._unannounced: list[str] = []
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
         language = loaded.language_of(request.language, request.inputs)
         self._outputs, self._progress = self._begin(request, language.tag)
@@ -63,15 +80,15 @@ class Executor:
     def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
         """The outputs that are wanted, and what the run starts from."""
         loaded = self._loaded
-        outputs, given = loaded.check_outputs(request.outputs), loaded.check_given(request.given)
+        request = request.checked_for(loaded)
+        outputs, given = list(request.outputs), request.given
         request_graph = loaded.request_graphs.get(outputs, language, given)
         if request_graph.applications:
             message = (
                 f'step "{request_graph.applications[0]}" has no prompt, so its output must come in "given"'
             )
             raise RunError(Code.MISSING_INPUT, message)
-        inputs = loaded.check_inputs(request.inputs)
-        progress = Progress(request_graph, inputs, given, self._settled, request.recall)
+        progress = Progress(request_graph, request.inputs, given, self._settled, request.recall)
         progress.require_inputs()
         return outputs, progress
 
@@ -95,12 +112,19 @@ class Executor:
             progress.scope,
         )
 
-    def watch(self, watcher: Callable[[str, dict[str, Any]], None]) -> None:
-        """Has it told of each `step` that starts or ends, and of each `token` of a final step."""
+    def watch(
+        self,
+        watcher: Callable[[str, dict[str, Any]], None],
+        room: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """Has it told of each `step` that starts or ends, and of each `token` of a final step.
+
+        More tokens are read only once `room` returns.
+        """
         self._watcher = watcher
 
-        def listener(step: str) -> Callable[[str], None]:
-            return lambda text: watcher("token", {"step": step, "text": text})
+        def listener(step: str) -> Output:
+            return Output(on_text=lambda text: watcher("token", {"step": step, "text": text}), room=room)
 
         graph = self._progress.request_graph.graph
         self._context.listeners = {step: listener(step) for step in streamable(graph, self._outputs)}
@@ -118,8 +142,8 @@ class Executor:
                     await self._meet_demand()
                     if self._running:  # side effects that were sent before a repair closed their branch
                         await self._wind_down()
-                    record.outputs = self._progress.outputs(self._outputs)
-                    record.failed_checks = self._progress.failed_checks(record.outputs)
+                    record.outputs = await off_loop(self._progress.outputs, self._outputs)
+                    record.failed_checks = await off_loop(self._progress.failed_checks, record.outputs)
                     record.status = Status.SUCCEEDED
                 except RunError as error:
                     record.status, record.error = Status.FAILED, error
@@ -133,7 +157,10 @@ class Executor:
     async def _meet_demand(self) -> None:
         progress = self._progress
         while True:
-            ready = progress.advance()
+            try:
+                ready = await off_loop(progress.advance) if is_heavy() else progress.advance()
+            finally:
+                self._announce()
             if self.record.repairs:  # demand was worked out afresh: some of it is under way, and some is gone
                 self._abandon(lambda step: step not in progress.demand.phase)
                 ready = [node for node in ready if node.step.name not in self._running.values()]
@@ -164,14 +191,21 @@ class Executor:
                 progress.add(*self._grower.grow(node, task.result(), self._loop.time()))
             else:
                 progress.settle(name, task.result())
+        self._announce()
 
     def _settled(self, name: str) -> None:
-        record, now = self.record.steps[name], self._loop.time()
-        if record.began is None and record.status is Status.SUCCEEDED:
-            record.began = self._context.elapsed()
-        self._context.selector_of(name).settled(name, now)
-        if self._watcher:
-            self._watcher("step", self.record.steps[name].to_json())
+        """It may be called in a worker thread, so the rest is left to `_announce`."""
+        self._unannounced.append(name)
+
+    def _announce(self) -> None:
+        for name in self._unannounced:
+            record = self.record.steps[name]
+            if record.began is None and record.status is Status.SUCCEEDED:
+                record.began = self._context.elapsed()
+            self._context.selector_of(name).settled(name, self._loop.time())
+            if self._watcher:
+                self._watcher("step", record.to_json())
+        self._unannounced.clear()
 
     def _repair(self, name: str, error: RunError) -> bool:
         """Arranges to run again the steps that wrote a rejected call, and all that used what they wrote."""

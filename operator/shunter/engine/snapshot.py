@@ -1,12 +1,13 @@
 """All that a run leaves behind, by reference, so that noting it costs a request next to nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.state import RunState
 from shunter.models.completion import Completion
+from shunter.spec.errors import RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
 
@@ -21,3 +22,15 @@ class RunSnapshot:
     scope: Scope | None = None  # its inputs, and its steps' outputs
     # For steps that the application calls: the last messages of each, and the reply.
     exchanges: dict[str, tuple[Any, Completion | None]] = field(default_factory=dict)
+
+    def drop_content(self) -> None:
+        """Lets go of its payloads. The run's own record keeps its outputs, for the reply."""
+        record = self.state.record
+        for step in record.steps.values():
+            step.messages = step.call = None
+        if self.scope:
+            error = record.error and RunError(record.error.code, "")
+            self.state, self.scope = (
+                replace(self.state, record=replace(record, outputs={}, error=error)),
+                None,
+            )

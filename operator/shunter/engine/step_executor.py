@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 
+from shunter.engine.cache import AnswerCache
 from shunter.engine.context import RunContext
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
@@ -17,6 +18,8 @@ from shunter.engine.tool_step import accepted, outgoing
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.retry import RetryPolicy, with_retries
+from shunter.runtime.fairness import off_loop
+from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
@@ -31,6 +34,9 @@ T = TypeVar("T")
 class StepExecutor:
     context: RunContext
     _keys: dict[str, list[bytes]] = field(default_factory=dict)  # of each step's answers in the cache
+    _digests: dict[int, tuple[Any, str]] = field(
+        default_factory=dict
+    )  # by id, with the value to keep it alive
 
     def history(self, node: Node, scope: Scope) -> list[Turn]:
         """What a step that is being repaired said to this question, and why it was rejected."""
@@ -69,7 +75,10 @@ class StepExecutor:
     async def call_tool(
         self, step: Step, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope, record: StepRecord
     ) -> Any:
-        call, tools = outgoing(parts, tool, scope), self.context.ports.tools
+        call, tools = (
+            await off_loop(outgoing, parts, tool, scope, like=(step.name, outgoing)),
+            self.context.ports.tools,
+        )
         record.call, effect = call, int(call.effect is Effect.WRITE)
 
         async def attempt() -> Any:
@@ -78,8 +87,11 @@ class StepExecutor:
             record.acting += effect
             record.effects += effect
             try:
-                return accepted(
-                    parts, await (tools.use(call) if isinstance(call, McpCall) else tools.call(call)), scope
+                response = await (tools.use(call) if isinstance(call, McpCall) else tools.call(call))
+                return (
+                    await off_loop(accepted, parts, response, scope)
+                    if parts.get("rejectedWhen")
+                    else response
                 )
             except RunError as error:
                 record.effects -= effect * error.had_no_effect
@@ -107,19 +119,15 @@ class StepExecutor:
                 if step.llm.tools
                 else planned.answer(scope, history)
             )
-            record.backend, record.verifier = (
-                planned.selector.pick.backend,
-                planned.selector.pick.verifier,
-            )  # items share it
+            pick = planned.selector.pick
+            record.backend, record.verifier = pick.backend, pick.verifier  # a loop's items share the record
             record.answered_by = answer.backend
             record.truncated |= answer.truncated
             return answer.value
         if step.call:
-            return checked(
-                node, await self.call_tool(step, node.parts, step.call, _told(node, scope), record)
-            )
-        await asyncio.sleep(0)  # a long loop of values must not hold up other runs
-        return checked(node, evaluate(node.parts["value"], scope))
+            response = await self.call_tool(step, node.parts, step.call, _told(node, scope), record)
+            return await off_loop(checked, node, response) if node.schema else response
+        return await off_loop(lambda: checked(node, evaluate(node.parts["value"], scope)), like=step.name)
 
     async def _converse(
         self, planned: PlannedStep, node: Node, scope: Scope, record: StepRecord, history: list[Turn]
@@ -153,17 +161,8 @@ class StepExecutor:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
         step, cache, clock = node.step, self.context.loaded.cache, asyncio.get_running_loop().time
         assert step.cache is not None
-        preferred = None
-        if step.llm:
-            preferred = self.context.selector_of(step.name).plan_set.normal[step.name].key
-            language = (
-                self.context.state.record.request_language.tag if "language" in step.llm.verifiers else None
-            )
-            asked: Any = model_request(node, step.llm, scope), language
-        else:
-            assert step.call is not None
-            asked = repr(astuple(outgoing(node.parts, step.call, _told(node, scope))))
-        key = cache.key(self.context.state.tenant, step.name, preferred, asked, _judged_by(node, scope))
+        preferred = self.context.selector_of(step.name).plan_set.normal[step.name].key if step.llm else None
+        key = await off_loop(self._key_of, node, scope, preferred, like=(step.name, "key"))
         self._keys.setdefault(step.name, []).append(key)
         if step.name in self.context.rejections:
             return await self._once(node, scope, record)
@@ -175,26 +174,46 @@ class StepExecutor:
         output = await self._once(node, scope, record)
         used = record.backend if record.verifier in (None, "none") else f"{record.backend}+{record.verifier}"
         if used == preferred and record.verdict != "unverified" and not record.truncated:
-            cache.put(key, output, clock() + seconds(step.cache.ttl))
+            cache.put(key, await off_loop(data.dumps, output), clock() + seconds(step.cache.ttl))
         return output
+
+    def _key_of(self, node: Node, scope: Scope, preferred: str | None) -> bytes:
+        step, state = node.step, self.context.state
+        if step.llm:
+            language = state.record.request_language.tag if "language" in step.llm.verifiers else None
+            asked: Any = model_request(node, step.llm, scope), language
+        else:
+            assert step.call is not None
+            asked = repr(astuple(outgoing(node.parts, step.call, _told(node, scope))))
+        return self.context.loaded.cache.key(
+            state.tenant, step.name, preferred, asked, self._judged_by(node, scope)
+        )
+
+    def _judged_by(self, node: Node, scope: Scope) -> list[Any]:
+        """What the tests of an answer read besides the answer. It may fail with other values."""
+
+        def digest(value: Any) -> str:
+            """Each item of a loop reads the same steps and inputs, which are hashed once."""
+            if id(value) not in self._digests:
+                self._digests[id(value)] = value, AnswerCache.key(value).hex()
+            return self._digests[id(value)][1]
+
+        return [
+            (
+                [digest(scope.steps[name]) for name in test.steps],
+                [digest(scope.inputs.get(name)) for name in test.inputs],
+                [value for name, value in scope.local.items() if name in test.code],
+            )
+            for test in templates_in(
+                [node.parts.get(part) for part in ("expression", "check", "rejectedWhen")]
+            )
+        ]
 
 
 def checked(node: Node, output: Any) -> Any:
     if node.schema and (violation := node.schema.violation(output)):
         raise RunError(Code.INVALID_OUTPUT, f"its output breaks outputSchema: {violation}")
     return output
-
-
-def _judged_by(node: Node, scope: Scope) -> list[Any]:
-    """What the tests of an answer read besides the answer. One that passed for other values may not now."""
-    return [
-        (
-            [scope.steps[name] for name in test.steps],
-            [scope.inputs.get(name) for name in test.inputs],
-            [value for name, value in scope.local.items() if name in test.code],
-        )
-        for test in templates_in([node.parts.get(part) for part in ("expression", "check", "rejectedWhen")])
-    ]
 
 
 def _told(node: Node, scope: Scope) -> Scope:

@@ -11,6 +11,7 @@ from shunter.engine.tool_step import fitted, outgoing
 from shunter.models.answers import usable
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion, ToolUse
+from shunter.runtime.fairness import off_loop
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node, ToolNode
@@ -37,7 +38,7 @@ async def converse(
     llm = node.step.llm
     assert llm is not None
     tools = {name: declared[name] for name in llm.tools}
-    request = model_request(node, llm, scope)
+    request = await off_loop(model_request, node, llm, scope)
     messages: list[Any] = [*request["messages"], *history]
     # A server that is held to a schema cannot call a tool, so the schema waits until the model has finished.
     offer = {key: value for key, value in request.items() if key != "response_format"}
@@ -84,7 +85,7 @@ async def _result(use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke
         declared_names = tool.parameters.document.get("properties", {})
         tool = replace(tool, parts=fitted(tool.parts, list(arguments), declared_names))
     try:
-        return as_text(await invoke(tool, scope.plus(arguments=arguments)))
+        return await off_loop(as_text, await invoke(tool, scope.plus(arguments=arguments)))
     except TemplateError as error:
         return f"Error: the call {error}"
     except RunError as error:

@@ -1,7 +1,7 @@
 """A request to a model, and the record of one try at it."""
 
 import asyncio
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -44,6 +44,7 @@ class Output:
 
     sink: ResponseSink | None = None
     on_text: Callable[[str], None] | None = None  # gets each piece of the answer
+    room: Callable[[], Awaitable[None]] | None = None  # returns once `on_text` can take more
     verbatim: bool = False  # the call has nowhere to move to, so a faulty reply is passed on as it is
     needs_text: bool = True  # if not, a relayed stream is only skimmed
 

@@ -14,6 +14,8 @@ from shunter.models.call import CallRecord, ModelRequest, Output, Transport
 from shunter.models.completion import Completion
 from shunter.models.permit import Permit
 from shunter.models.retry import RetryPolicy, with_retries
+from shunter.runtime.fairness import off_loop
+from shunter.spec.data import LARGE_BYTES
 from shunter.spec.errors import RunError
 from shunter.spec.formats.bundle import Endpoint
 
@@ -135,7 +137,7 @@ class ModelCaller:
                     await call.permit.wait()
             call.reply = reply = await self.transport.complete(call)
             call.error, answered = reply.fault, reply.fault is None
-            value = read(reply)
+            value = await off_loop(read, reply) if len(reply.text) > LARGE_BYTES else read(reply)
             call.status = "succeeded" if answered else "failed"
             return value
         except RunError as error:

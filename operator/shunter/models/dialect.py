@@ -10,6 +10,8 @@ from shunter.models.errors import ServerError
 from shunter.spec import data
 from shunter.spec.formats.bundle import Endpoint
 
+QUICKLY_PARSED_BYTES = 256 * 1024  # an application's request up to this size is read with no care for digits
+
 _STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 # A caller must not jump the backend's queue, and `shunter` is addressed to us.
 _STRIPPED = ("priority", "shunter")
@@ -36,7 +38,8 @@ def encode(request: ModelRequest, endpoint: Endpoint, refused: Set[str]) -> byte
     ):
         return raw
     else:
-        body = (json.loads(raw) if data.may_lose_digits(raw) else body) | {"model": endpoint.model}
+        rounded = len(raw) <= QUICKLY_PARSED_BYTES and data.may_lose_digits(raw)
+        body = (json.loads(raw) if rounded else body) | {"model": endpoint.model}
         for name in _STRIPPED:
             body.pop(name, None)
     if endpoint.engine == "other":  # nothing is known of what it takes

@@ -13,7 +13,8 @@ _OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error", "mode
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|maximum (model|prompt|allowed|sequence) length|max_model_len"
     r"|(prompt|input) (is )?too long|input token count|too many (input )?tokens|model token limit"
-    r"|reduce the length of the messages|`inputs` (tokens|must have less)|range of input length",
+    r"|reduce the length of the messages|`inputs` (tokens|must have less)|range of input length"
+    r"|input (tokens|length).{0,30}exceed",
     re.I,
 )
 # For an error inside a 200 that has no number.
@@ -29,7 +30,11 @@ _STATUS_OF_TYPE = {
     "rate_limit_exceeded": 429,
     "overloaded_error": 529,
 }
-_NO_SUCH_MODEL = re.compile(r"model|deployment", re.I)
+_THROTTLED = re.compile(r"please wait|per min|rate limit|try(ing)? again", re.I)
+_MODEL = re.compile(r"model|deployment", re.I)
+_MISSING = re.compile(r"not.?found|not exist|no such|unknown", re.I)
+_WRONG_ROUTE = re.compile(r"not support", re.I)
+_UNKNOWN_FIELD = re.compile(rb"(unsupported|unknown|unrecogni[sz]ed)[ _](parameter|field|request arg)", re.I)
 _UNSUPPORTED = re.compile(
     rb"unsupported|not support|unknown|unrecogni[sz]ed|unexpected|extra|not (permitted|allowed)|instead", re.I
 )
@@ -45,8 +50,9 @@ class ServerError(RunError):
         """Whether it says that the server does not take this field of a request."""
         said = self.body[: 4 * EXCERPT]
         named = self.code is Code.BACKEND_FAILED and self.status in (400, 422) and field.encode() in said
-        offers_successor = field == "max_tokens" and b"max_completion_tokens" in said
-        return named and (offers_successor or bool(_UNSUPPORTED.search(said)))
+        if field == "max_tokens":  # an error about its value must not cost later calls their limit
+            return named and (b"max_completion_tokens" in said or bool(_UNKNOWN_FIELD.search(said)))
+        return named and bool(_UNSUPPORTED.search(said))
 
 
 def fault(server: str, what: str) -> RunError:
@@ -67,7 +73,7 @@ def server_error(
     refusal = None
     if status in (401, 402, 403) and our_key:
         refusal = f"{server} answers {status} to the backend's key"
-    elif status == 404 and _NO_SUCH_MODEL.search(" ".join([message, *kinds])) and "support" not in message:
+    elif status == 404 and _lacks_model(message, kinds):
         refusal = f"{server} answers 404 for the backend's model"
     elif status == 404:
         message += " (does the backend's url end in /v1?)"
@@ -75,7 +81,8 @@ def server_error(
         message, refusal = "redirects are not followed", f"{server} redirects, and redirects are not followed"
 
     if any(kind in _OVERFLOW_CODES for kind in kinds) or (
-        status in (400, 413, 422, 500) and _OVERFLOW.search(message)
+        (status in (400, 413, 422) or (status >= 500 and not _THROTTLED.search(message)))
+        and _OVERFLOW.search(message)
     ):
         # Some clients recognise an overflow only by this word in the message.
         error = ServerError(Code.CONTEXT_LENGTH_EXCEEDED, f"context_length_exceeded: {message}")
@@ -92,6 +99,14 @@ def server_error(
         )
     error.status, error.body = 502 if inside and error.blamed else status, body
     return error
+
+
+def _lacks_model(message: str, kinds: list[str]) -> bool:
+    """As against a route that the model does not serve, or none at all."""
+    return bool(
+        _MODEL.search(" ".join([message, *kinds]))
+        and (_MISSING.search(message) or not _WRONG_ROUTE.search(message))
+    )
 
 
 def is_error(document: Any) -> bool:

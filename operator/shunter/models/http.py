@@ -1,11 +1,12 @@
 """HTTP sessions for calls to backends and tools, and the meaning of their failures."""
 
 import errno
+import io
 import ipaddress
 import math
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,6 +15,9 @@ import aiohttp
 from aiohttp.connector import Connection
 
 from shunter import __version__
+from shunter.runtime import memory
+from shunter.runtime.fairness import off_loop
+from shunter.runtime.text import decode
 from shunter.spec.errors import Code, RunError
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -68,13 +72,38 @@ def open_socket(info: aiohttp.AddrInfoType) -> socket.socket:
     return socket.socket(family, kind, protocol)
 
 
-async def read_body(response: aiohttp.ClientResponse, code: Code) -> bytes:
-    content, chunks, size = response.content, [], 0
+async def read_body(
+    response: aiohttp.ClientResponse, code: Code, on_chunk: Callable[[], None] | None = None
+) -> bytes:
+    """In UTF-8, if it declares another charset. Secrets are looked for only after that."""
+    if (body := await read_at_most(response.content, MAX_REPLY_BYTES, on_chunk)) is None:
+        raise too_large(code)
+    if ";" in response.headers.get("Content-Type", "") and (response.charset or "utf-8").lower() != "utf-8":
+        return await off_loop(lambda: decode(body, response.charset).text.encode())
+    return body
+
+
+async def read_at_most(
+    content: aiohttp.StreamReader, limit: int, on_chunk: Callable[[], None] | None = None
+) -> bytes | None:
+    """None if there is more. It is charged to the request as it comes."""
+    body = io.BytesIO()  # whose value, unlike a join's, is no second copy
     while not content.at_eof():
-        chunks.append(await content.readany())
-        if (size := size + len(chunks[-1])) > MAX_REPLY_BYTES:
-            raise too_large(code)
-    return b"".join(chunks)
+        chunk = await content.readany()
+        if body.tell() + len(chunk) > limit:
+            return None
+        memory.charge(len(chunk))
+        if content.at_eof() and not body.tell():
+            return chunk
+        body.write(chunk)
+        if on_chunk:
+            on_chunk()
+    return body.getvalue()
+
+
+def payload_of(body: bytes) -> aiohttp.Payload:
+    """aiohttp would copy a large body to join it to its headers."""
+    return aiohttp.BytesPayload(body) if len(body) < 1 << 20 else aiohttp.BytesIOPayload(io.BytesIO(body))
 
 
 def too_large(code: Code) -> RunError:

@@ -55,7 +55,7 @@ def _spellings(value: str) -> re.Pattern[bytes]:
         c if c.isalnum() else rf"{backslashes}(?:{re.escape(c)}|(?i:(?:u00|{percent}){ord(c):02x}))"
         for c in value
     )
-    return re.compile("".join(parts).encode())
+    return re.compile(r"\x00{0,3}".join(parts).encode())  # NULs are what undeclared UTF-16 leaves
 
 
 def _usable(ref: SecretKeyRef, value: str) -> str:

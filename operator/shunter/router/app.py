@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shunter.engine.ports import Ports
+from shunter.router.admission import PAYLOAD_MEGABYTES, Admission, interruption
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.openai import APIS, OpenAi
@@ -28,6 +29,7 @@ from shunter.router.replies import (
 )
 from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
+from shunter.router.sink import send_whole
 from shunter.router.status import overview
 from shunter.spec.errors import RunError
 from shunter.spec.formats.replay import REPLAYS_PATH
@@ -38,10 +40,18 @@ _OWN_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
 class Router:
     def __init__(
-        self, catalog: Catalog, ports: Ports, *, pass_keys: bool = True, recorder: Recorder | None = None
+        self,
+        catalog: Catalog,
+        ports: Ports,
+        *,
+        pass_keys: bool = True,
+        recorder: Recorder | None = None,
+        payload_megabytes: int = PAYLOAD_MEGABYTES,
+        drain_seconds: float = 25,
     ) -> None:
         self.catalog, self._shared = catalog, not pass_keys
-        self.metrics = Metrics(catalog)
+        self.admission = Admission(payload_megabytes, drain_seconds)
+        self.metrics = Metrics(catalog, self.admission.budget)
         self.archive: Archive = History(self.metrics)
         if recorder:
             self.metrics.registry.register(recorder.outbox)
@@ -61,6 +71,7 @@ class Router:
     def app(self) -> web.Application:
         app = self.probe_app()
         app.middlewares[:] = [self._admit]
+        app.on_shutdown.append(self.admission.drain)
         app.router.add_post("/v1/workflows/{name}/runs", self._runs.start)
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         add_routes(app, self.archive)
@@ -78,14 +89,22 @@ class Router:
         if (origin := request.headers.get("Origin")) and not _OWN_ORIGIN.fullmatch(origin):
             # Loopback needs no credentials, so a web page open on the same machine must be kept out.
             return cross_site_reply()
+        task, allowance = self.admission.enter()
         try:
-            with self._spans.under(request.headers):
-                return await handler(request)
+            try:
+                with self._spans.under(request.headers):
+                    response = await handler(request)
+            except asyncio.CancelledError as cancelled:
+                raise interruption() or cancelled from None
+            # A large reply is memory too, until its caller has read it.
+            return await send_whole(request, response) if allowance.heavy else response
         except RunError as error:
             self.metrics.rejected.labels(error.code).inc()
             return failure_reply(error)
         except Exception as error:  # noqa: BLE001 (it is logged)
             return unexpected_reply(request, error)
+        finally:
+            self.admission.leave(task, allowance)
 
     async def _status(self, request: web.Request) -> web.Response:
         return json_reply(overview(self.catalog, asyncio.get_running_loop().time()).model_dump())

@@ -1,5 +1,7 @@
 """One call of a step that the application runs: to the planned option, or, in shadow, only noted as such."""
 
+import asyncio
+
 from aiohttp import web
 
 from shunter.engine.context import RunContext
@@ -9,6 +11,7 @@ from shunter.models.answers import conforming, json_text, schema_asked_by
 from shunter.models.call import ModelRequest, Output
 from shunter.models.completion import Completion
 from shunter.planner.problem import Pick
+from shunter.router.admission import interruption
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
 from shunter.router.passing import pass_through
@@ -38,7 +41,10 @@ class AppStep:
         context, record = self._context, self.record
         try:
             planned = self.node and context.state.mode == "planned"
-            response = await (self._as_planned() if planned else self._as_asked(catalog, asked_for))
+            try:
+                response = await (self._as_planned() if planned else self._as_asked(catalog, asked_for))
+            except asyncio.CancelledError as cancelled:
+                raise interruption() or cancelled from None
             if self.reply and self.reply.fault:
                 record.status, record.error_code = Status.FAILED, self.reply.fault.code
             else:

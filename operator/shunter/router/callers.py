@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from shunter.router.metrics import Metrics
 from shunter.router.replies import error_body, json_reply
+from shunter.runtime.text import decode
 
 RELOAD_SECONDS = 1.0
 MIN_KEY_LENGTH, MAX_KEY_LENGTH = 16, 1024
@@ -29,7 +30,7 @@ def _digest(key: bytes) -> bytes:
 
 def callers_by_digest(files: Mapping[str, bytes]) -> tuple[dict[bytes, str], list[str]]:
     """From each caller's name and key: the names by digest, and the names of those with no usable key."""
-    keys = {name: text.removeprefix(b"\xef\xbb\xbf").strip() for name, text in sorted(files.items())}
+    keys = {name: decode(text, "utf-8").text.strip().encode() for name, text in sorted(files.items())}
     usable = {_digest(key): name for name, key in keys.items() if _KEY.fullmatch(key)}
     return usable, [name for name, key in keys.items() if not _KEY.fullmatch(key)]
 

@@ -12,6 +12,7 @@ from shunter.engine.record import RunRecord, StepRecord
 from shunter.models.call import CallRecord
 from shunter.models.caller import Observer
 from shunter.router.catalog import Catalog
+from shunter.runtime.memory import MemoryBudget
 
 UNKNOWN_STEP = "(unknown)"
 
@@ -19,12 +20,14 @@ _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
 
 
 class Metrics(Observer):
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, budget: MemoryBudget) -> None:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(_CatalogCollector(catalog))
         self._series = cache(Counter.labels)  # finding a series costs more than counting in it
         self.in_flight = Gauge("shunter_runs_in_flight", "Runs under way.", registry=registry)
+        held = Gauge("shunter_payload_bytes", "Memory charged to requests under way.", registry=registry)
+        held.set_function(lambda: budget.used)
         self.rejected = Counter(
             "shunter_requests_rejected", "Requests refused before a run began.", ["code"], registry=registry
         )

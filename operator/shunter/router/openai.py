@@ -12,13 +12,14 @@ from aiohttp import web
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
-from shunter.engine.run import Executor
+from shunter.engine.run import Executor, checked
 from shunter.engine.snapshot import RunSnapshot
 from shunter.models.call import ModelRequest
 from shunter.models.protocols.base import Api
 from shunter.models.protocols.chat import CHAT, COMPLETIONS
 from shunter.models.protocols.responses import RESPONSES
 from shunter.models.sse import event
+from shunter.router.admission import interruption
 from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.completions import Completions
@@ -29,7 +30,9 @@ from shunter.router.requests import LANGUAGE, parse_run_request, read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
 from shunter.router.sink import HttpSink
+from shunter.runtime.fairness import off_loop
 from shunter.runtime.logs import current_run
+from shunter.runtime.text import well_formed
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.templates import as_text
@@ -84,7 +87,10 @@ class OpenAi:
         passed = {name: headers[name] for name in _PASSED_HEADERS if name in headers}
         call = AppCall(ModelRequest(body, (), api, raw, passed, key), headers, HttpSink(request))
         try:
-            return await self._route(call)
+            try:
+                return await self._route(call)
+            except asyncio.CancelledError as cancelled:
+                raise interruption() or cancelled from None
         except RunError as error:
             if call.sink.stream is None:
                 if error.code in _REFUSALS:
@@ -128,7 +134,7 @@ class OpenAi:
             state.mode = "bypass"  # the off switch must not wait for a long run to end
         call.sink.own_headers["Shunter-Run"] = state.record.id
         current_run.set(state.record.id)
-        step = AppStep(context, name[:128], call.request, call.sink, captured=captured)
+        step = AppStep(context, well_formed(name[:128]), call.request, call.sink, captured=captured)
         try:
             with self._ports.spans.app_step(step.node.step if step.node else None, step.record, state.record):
                 return await step.answer(self._catalog, asked_for or loaded.bundle.workflow.backends[0])
@@ -176,7 +182,7 @@ class OpenAi:
         asked = parse_run_request(
             {"language": _declared_language(call)} | _run_body(call.request.body, loaded)
         )
-        run = Executor(loaded, asked, self._ports)
+        run = Executor(loaded, await checked(loaded, asked), self._ports)
         call.sink.own_headers["Shunter-Run"] = run.record.id
         completions = Completions(call.request.body, call.sink, run.record.id)
 
@@ -196,7 +202,9 @@ class OpenAi:
         ]
         (output,) = record.outputs.values()
         truncated = any(record.steps[step].truncated for step in loaded.graph.roots(asked.outputs))
-        return await completions.finish(as_text(output), (tokens[0], tokens[1]), truncated=truncated)
+        return await completions.finish(
+            await off_loop(as_text, output), (tokens[0], tokens[1]), truncated=truncated
+        )
 
     def _names(self) -> list[str]:
         names = []

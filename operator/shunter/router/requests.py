@@ -9,8 +9,11 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from shunter.engine.run import RunRequest
+from shunter.models.dialect import QUICKLY_PARSED_BYTES
+from shunter.models.http import read_at_most
+from shunter.runtime import memory
 from shunter.runtime.timeouts import Timeout
-from shunter.spec.data import loads
+from shunter.spec.data import LARGE_BYTES, loads, parsed, unmarked
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.problems import suggestion
 
@@ -22,36 +25,44 @@ LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 
 
 async def read_bytes(request: web.Request) -> bytes:
-    too_large = f"the request is larger than {MAX_BODY_BYTES >> 20} MiB"
+    declared, body = request.content_length or 0, None
     try:
-        if (request.content_length or 0) > MAX_BODY_BYTES:
-            raise web.HTTPRequestEntityTooLarge(0, 0)
-        with Timeout(asyncio.get_running_loop().time() + BODY_SECONDS):
-            return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise web.HTTPRequestEntityTooLarge(0, 0, text=too_large) from None
+        if declared <= MAX_BODY_BYTES:
+            if declared > LARGE_BYTES:  # one that could not be parsed and sent on is refused unread
+                memory.charge(2 * declared)
+            with Timeout(asyncio.get_running_loop().time() + BODY_SECONDS):
+                body = await read_at_most(request.content, MAX_BODY_BYTES)
+            if declared > LARGE_BYTES:
+                memory.charge(-2 * declared)
     except TimeoutError:
         raise web.HTTPRequestTimeout(text=f"the body did not arrive within {BODY_SECONDS} s") from None
     except (HttpProcessingError, web.RequestPayloadError):
         raise _invalid("the body's encoding is broken") from None
+    if body is None:
+        raise web.HTTPRequestEntityTooLarge(
+            0, 0, text=f"the request is larger than {MAX_BODY_BYTES >> 20} MiB"
+        )
+    return body
 
 
 async def read_json(request: web.Request) -> Any:
     body = await read_bytes(request)
     try:
-        return loads(body) if body.strip() else {}
+        return await parsed(body) if body and not body.isspace() else {}
     except ValueError as error:
         raise _invalid(f"the body is not usable JSON: {error}") from None
+    finally:
+        memory.charge(-len(body))
 
 
 async def read_model_call(request: web.Request) -> tuple[bytes, dict[str, Any]]:
     """The body as sent, and as parsed. Only that of a workflow is ever walked, and so needs bounding."""
-    raw = (await read_bytes(request)).removeprefix(b"\xef\xbb\xbf")
+    raw = unmarked(await read_bytes(request))
     try:
-        body = orjson.loads(raw)
+        body = await parsed(raw) if (large := len(raw) > QUICKLY_PARSED_BYTES) else orjson.loads(raw)
         if not isinstance(body, dict) or not isinstance(model := body.get("model"), str):
             raise _invalid('the body must be an object with a "model"')
-        return raw, loads(raw) if model.startswith("workflow:") and "/" not in model else body
+        return raw, loads(raw) if not large and model.startswith("workflow:") and "/" not in model else body
     except ValueError as error:
         raise _invalid(f"the body is not usable JSON: {error}") from None
 

@@ -10,18 +10,23 @@ from aiohttp import web
 from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
-from shunter.engine.run import Executor
+from shunter.engine.run import Executor, checked
 from shunter.models.sse import event
+from shunter.router.admission import interruption
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.recording.archive import Archive
 from shunter.router.replies import failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request, read_json
 from shunter.router.sink import HttpSink
+from shunter.runtime.fairness import off_loop, take_turn
 from shunter.runtime.logs import current_run
+from shunter.spec.data import dumps
 from shunter.spec.errors import Code
 
 log = logging.getLogger(__name__)
+
+MAX_BACKLOG = 64  # events
 
 Event = tuple[str, dict[str, Any]]
 
@@ -33,31 +38,35 @@ class Runs:
 
     async def start(self, request: web.Request) -> web.StreamResponse:
         asked = parse_run_request(await read_json(request))
-        program = self._catalog.find(request.match_info["name"])
+        loaded = self._catalog.find(request.match_info["name"])
         if asked.dry_run:
-            return json_reply(preview(program, asked))
-        run = Executor(program, asked, self._ports)
+            return json_reply(preview(loaded, await checked(loaded, asked)))
+        run = Executor(loaded, await checked(loaded, asked), self._ports)
         if not asked.stream:
             record = await self.execute(run)
-            return failure_reply(record.error, record) if record.error else json_reply(record.to_json())
+            if record.error:
+                return failure_reply(record.error, record)
+            return web.Response(body=await off_loop(dumps, record.to_json()), content_type="application/json")
         sink = HttpSink(request)
         await sink.write(event({"id": run.record.id}, "run"))
         record = await self.execute(run, lambda name, data: sink.write(event(data, name)))
-        last = (
-            event(failure_body(record.error, record), "error")
-            if record.error
-            else event(record.to_json(), "done")
-        )
-        return await sink.end(last)
+        if record.error:
+            return await sink.end(event(failure_body(record.error, record), "error"))
+        return await sink.end(await off_loop(event, record.to_json(), "done"))
 
     async def execute(
         self, run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None
     ) -> RunRecord:
-        """`send` gets each event. A slow reader delays its events, and never the run."""
+        """`send` gets each event. A slow reader slows the tokens that it is being sent, and nothing else."""
         self._metrics.in_flight.inc()
         current_run.set(run.record.id)
         try:
             return await (_watching(run, send) if send else run.execute())
+        except asyncio.CancelledError:
+            if (error := interruption()) is None:
+                raise
+            run.record.status, run.record.error = Status.FAILED, error
+            return run.record
         finally:
             self._metrics.in_flight.dec()
             self.archive.add(run.snapshot())
@@ -79,12 +88,23 @@ class Runs:
 
 async def _watching(run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]]) -> RunRecord:
     events: asyncio.Queue[Event | None] = asyncio.Queue()
-    run.watch(lambda name, data: events.put_nowait((name, data)))
+    caught_up = asyncio.Event()
+
+    async def room() -> None:
+        while events.qsize() > MAX_BACKLOG:
+            caught_up.clear()
+            await caught_up.wait()
+
+    run.watch(lambda name, data: events.put_nowait((name, data)), room)
     running = asyncio.create_task(run.execute())
     running.add_done_callback(lambda _: events.put_nowait(None))
     try:
         while item := await events.get():
             await send(*item)
+            if events.empty():
+                caught_up.set()
+            else:
+                await take_turn()
         return running.result()
     finally:
         if running.cancel():

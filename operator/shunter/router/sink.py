@@ -7,6 +7,7 @@ from aiohttp import web
 
 from shunter.engine.record import StepRecord
 from shunter.models.completion import Completion
+from shunter.runtime.timeouts import Timeout
 
 _SSE = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -14,6 +15,30 @@ _SSE = {
     "X-Accel-Buffering": "no",
 }
 _PASSED = ("x-request-id", "x-should-retry", "retry-after-ms", "x-ratelimit-")
+STALL_SECONDS = 60  # a caller that reads nothing for this long is taken to have left
+PIECE_BYTES = 256 * 1024
+
+
+async def send_whole(request: web.Request, response: web.StreamResponse) -> web.StreamResponse:
+    if isinstance(response, web.Response) and isinstance(body := response.body, bytes):
+        response = web.StreamResponse(status=response.status, headers=response.headers)
+        response.content_length = len(body)
+        await _write(request, response, body)
+    return response
+
+
+async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) -> None:
+    try:
+        if not stream.prepared:
+            await stream.prepare(request)
+        with Timeout(None) as stall:
+            for at in range(0, len(data), PIECE_BYTES):
+                stall.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+                await stream.write(data[at : at + PIECE_BYTES])
+    except (ConnectionError, TimeoutError):  # the caller has left, which is no fault of the backend's
+        if request.transport:
+            request.transport.abort()
+        raise asyncio.CancelledError from None
 
 
 class HttpSink:
@@ -41,13 +66,17 @@ class HttpSink:
         self._passed = {k: v for k, v in headers.items() if k.lower().startswith(_PASSED) and v.isascii()}
 
     async def write(self, events: bytes) -> None:
-        try:
-            if self.stream is None:
-                self.stream = web.StreamResponse(headers=self.headers | _SSE)
-                await self.stream.prepare(self._request)
-            await self.stream.write(events)
-        except ConnectionError:  # the caller has left, which is no fault of the backend's
-            raise asyncio.CancelledError from None
+        """It waits while the caller is behind."""
+        stream, transport = self.stream, self._request.transport
+        if stream is None:
+            stream = self.stream = web.StreamResponse(headers=self.headers | _SSE)
+        elif len(events) < 4096 and transport and not transport.get_write_buffer_size():
+            try:  # the usual case, which cannot wait and so needs no timer
+                await stream.write(events)
+            except ConnectionError:
+                raise asyncio.CancelledError from None
+            return
+        await _write(self._request, stream, events)
 
     async def end(self, events: bytes = b"") -> web.StreamResponse:
         if events or self.stream is None:

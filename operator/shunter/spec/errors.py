@@ -26,6 +26,7 @@ class Code(StrEnum):
     BACKEND_UNAVAILABLE = "backend_unavailable"
     COLLECTOR_UNAVAILABLE = "collector_unavailable"
     NO_COLLECTOR = "no_collector"
+    SHUTTING_DOWN = "shutting_down"
     STEP_TIMEOUT = "step_timeout"
     DEADLINE_EXCEEDED = "deadline_exceeded"
 

@@ -198,7 +198,7 @@ async def test_a_rejected_answer_is_not_served_again():
 def test_the_cache_is_bounded_and_forgets_on_time():
     answers = cache.AnswerCache()
     for at in range(40):
-        answers.put(answers.key(at), "x" * (cache.MAX_BYTES // 20), expiry=10)
+        answers.put(answers.key(at), b'"%b"' % (b"x" * (cache.MAX_BYTES // 20)), expiry=10)
     assert [bool(answers.get(answers.key(at), now)) for at, now in ((0, 0), (39, 9), (39, 10))] == [
         False,
         True,

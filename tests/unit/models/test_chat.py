@@ -34,6 +34,8 @@ TURNS = {
     "no id": [head(None, NUT, index=0), head("", BOLT, index=1)],
     "neither": [head(None, NUT), head(None, BOLT)],
     "one id": [head("a", "", index=0), head("a", BOLT, index=1), rest(NUT, id="a", index=0)],
+    "one index and no id": [head("", NUT, index=0), head("", BOLT, index=0)],
+    "one id and no index": [head("a", NUT), head("a", BOLT)],
     "all repeated": [head("a", NUT[:4], index=0), head("a", NUT[4:], index=0), head("b", BOLT, index=1)],
 }
 
@@ -105,3 +107,12 @@ def test_an_open_backend_that_is_held_to_a_schema_loses_no_answer():
 def test_json_is_found_in_a_fence_and_a_fence_in_json_is_left(form):
     text = json.dumps({"tip": "run\n```sh\nls\n```"})
     assert json_text(form % text) == text
+
+
+@pytest.mark.parametrize(("arguments", "cut"), [("", True), (NUT[:5], True), (NUT, False)])
+def test_a_call_that_ends_at_the_token_limit_is_cut_whatever_the_finish_reason(arguments, cut):
+    usage = {"prompt_tokens": 9, "completion_tokens": 20}
+    reply = read(
+        {"tool_calls": [head("a", arguments)]}, finish="tool_calls", request={"max_tokens": 20}, usage=usage
+    )
+    assert reply.truncated is cut

@@ -48,7 +48,7 @@ class Wire:
     def post(self, *_, **__):
         return nullcontext(self)
 
-    async def readany(self):
+    async def read(self, most):
         return next(self.chunks, b"")
 
     def is_eof(self):

@@ -177,3 +177,48 @@ async def test_a_backend_that_was_left_at_once_is_tried_again_if_the_others_fail
     rig.apply(a_workflow(step), a_backend("large", url=urls[0]), a_backend("small", url=urls[1]))
     assert (await rig.run()).steps("backend") == {"a": "large"}
     assert (len(large.requests), len(small.requests)) == (2, 1)
+
+
+async def test_an_answer_that_the_server_gives_up_on_is_charged(rig):
+    await serve(rig, Says(finish="abort"))
+    assert (await rig.run()).body["cost"] == pytest.approx(150e-6)
+
+
+async def test_a_backend_with_a_secret_header_never_gets_the_callers_key(rig):
+    rig.secrets["keys", "azure"] = "a-made-up-key"
+    header = {"name": "api-key", "secretKeyRef": {"name": "keys", "key": "azure"}}
+    rig.apply(a_workflow(backends=["large"]), a_backend(url=rig.tool_url, secretHeaders=[header]))
+    await rig.request(
+        "POST", "/v1/chat/completions", json={"model": "large"}, headers={"Authorization": "Bearer own"}
+    )
+    assert "Authorization" not in rig.tool.calls[0].headers
+
+
+async def test_a_route_that_a_backend_lacks_does_not_eject_it(rig):
+    rig.apply(a_workflow(backends=["large"]), a_backend(url=rig.tool_url))
+    for _ in range(4):
+        rig.tool.script.append(web.json_response({"error": "no embeddings"}, status=501))
+        assert (await rig.request("POST", "/v1/embeddings", json={"model": "large"})).status == 501
+    assert 'ejected{backend="large"} 0.0' in await rig.metrics()
+
+
+async def test_a_planned_answer_is_checked_as_the_application_will_get_it(rig):
+    await serve(rig, Says(("<think>hm</think>{}",)))
+    body = {"model": "workflow:support/a", "messages": HI, "response_format": {"type": "json_object"}}
+    assert (await rig.request("POST", "/v1/chat/completions", json=body)).code == "invalid_output"
+
+
+@pytest.mark.parametrize(("charset", "declared"), [("utf-16", "utf-16"), ("gbk", "gbk"), ("utf-16", "utf-8")])
+@pytest.mark.parametrize("step", [llm("a"), {"name": "a", "http": {}}], ids=["model", "tool"])
+async def test_a_secret_is_removed_whatever_the_charset(rig, step, charset, declared):
+    rig.secrets["keys", "k"] = "a-made-up-key"
+    keyed = {
+        "url": rig.tool_url,
+        "secretHeaders": [{"name": "Key", "secretKeyRef": {"name": "keys", "key": "k"}}],
+    }
+    rig.apply(
+        a_workflow(step | {"http": keyed} if "http" in step else step, backends=["large"]), a_backend(**keyed)
+    )
+    headers = {"Content-Type": f"text/plain; charset={declared}"}
+    rig.tool.script.append(web.Response(status=403, body="no a-made-up-key".encode(charset), headers=headers))
+    assert "[redacted]" in (await rig.run()).message

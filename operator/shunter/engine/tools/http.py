@@ -1,5 +1,7 @@
 """Calls to HTTP tools. Each call is sent at most once: only the engine decides to repeat one."""
 
+import re
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -11,9 +13,14 @@ from shunter.engine.tools.errors import status_error
 from shunter.engine.tools.mcp import McpClient
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
-from shunter.spec.data import loads
+from shunter.runtime import memory
+from shunter.runtime.fairness import off_loop
+from shunter.runtime.text import decode
+from shunter.spec.data import loads, parsed
 from shunter.spec.errors import Code
 from shunter.spec.kinds.tools import Effect
+
+_OPENS_JSON = re.compile(rb"[\s\x80-\xff]{0,4096}[{\[]")  # after white space or a byte order mark
 
 
 class ToolClient:
@@ -50,18 +57,22 @@ class ToolClient:
                 allow_redirects=False,
                 middlewares=(_send_once,),
             ) as response:
-                body = redact(await http.read_body(response, Code.TOOL_FAILED), values)
+                body = await http.read_body(response, Code.TOOL_FAILED)
         except (aiohttp.ClientError, ValueError) as error:
             raise http.transport_error(Code.TOOL_FAILED, server, error) from None
-        text = _decode(body, response.charset)
+        body = await off_loop(redact, body, values) if values else body
         if not 200 <= response.status < 300:
-            raise status_error(server, response, text)
-        if "json" not in response.content_type and not text.lstrip().startswith(("{", "[")):
-            return text  # the text 1e5 is not the number 100000
-        try:
-            return loads(text.encode())
-        except ValueError:
-            return text
+            raise status_error(server, response, _text_of(body[: 16 * http.EXCERPT]))
+        if "json" in response.content_type or _OPENS_JSON.match(
+            body
+        ):  # the text 1e5 is not the number 100000
+            with suppress(ValueError):
+                value = await parsed(body)
+                memory.charge(-len(body))
+                return value
+            with suppress(ValueError):  # it may only have a byte that is not UTF-8
+                return await off_loop(lambda: loads(_text_of(body).encode()))
+        return await off_loop(_text_of, body)
 
 
 async def _send_once(
@@ -74,8 +85,5 @@ async def _send_once(
         raise http.transport_error(Code.TOOL_FAILED, http.server_of(str(request.url)), error) from None
 
 
-def _decode(body: bytes, charset: str | None) -> str:
-    try:
-        return body.decode(charset or "utf-8-sig", errors="replace")
-    except LookupError:
-        return body.decode(errors="replace")
+def _text_of(body: bytes) -> str:
+    return decode(body, "utf-8").text

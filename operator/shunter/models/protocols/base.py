@@ -8,6 +8,7 @@ import orjson
 
 from shunter.models.completion import Completion
 from shunter.models.errors import fault, is_error
+from shunter.spec.data import LARGE_BYTES, loads
 from shunter.spec.errors import RunError
 from shunter.spec.kinds.backend import Reasoning
 
@@ -16,6 +17,9 @@ _ODD_SHAPES = (ValueError, TypeError, LookupError, AttributeError, OverflowError
 
 class ErrorInReply(Exception):
     """The document just read is a server's error."""
+
+    def __init__(self, *, ends_reply: bool = False) -> None:
+        self.ends_reply = ends_reply  # it is one of the API's own last events, which its clients understand
 
 
 class Reader:
@@ -34,6 +38,9 @@ class Reader:
         self.unopened = False  # this reply, or until it ends the last one, had reasoning with no opening tag
         self.on_text: Callable[[str], None] | None = None
         self.keeps_text = True
+        self.relayed = False
+        self.failure: RunError | None = None  # the server has given up; only its usage may follow
+        self.kept = 0  # bytes of memory
         self.started = False  # the first text, reasoning or tool call has come
         self.done = False  # so has the last event
 
@@ -42,14 +49,17 @@ class Reader:
             self.done = True
         elif whole or data.strip():
             try:
-                document = orjson.loads(data)
+                document = loads(data) if len(data) > LARGE_BYTES else orjson.loads(data)
                 if isinstance(document, dict) and (usage := document.get("usage")):
                     self._count(usage)
                 if is_error(document):
-                    raise ErrorInReply
+                    raise ErrorInReply(ends_reply=not self.last_event and "type" in document)
                 self._read(document, whole)
             except _ODD_SHAPES:
-                self.reply.fault = self.reply.fault or self._fault(f"sent something that is not {self.kind}")
+                if not (self.relayed and self.started):  # else it is the application's to pass over
+                    self.reply.fault = self.reply.fault or self._fault(
+                        f"sent something that is not {self.kind}"
+                    )
             self.done |= whole
 
     def can_skip(self, events: bytes) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import orjson
+
 from shunter.models.completion import Completion, ToolUse
 from shunter.models.protocols.base import Api, Reader
 from shunter.models.reasoning import AnswerStream, answer_in, is_unopened
@@ -16,6 +18,7 @@ _CALLS = {"tool_calls", "function_call", "tool_use"}
 _LIMITED = {"length", "max_tokens", "model_length"}
 _WHOLE = {"stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "content_filter"}
 _WHOLE |= _CALLS | _LIMITED
+_OVERHEAD = 64  # bytes, of a piece that is kept in a list
 _PLAIN_FIELDS = frozenset({"role", "content"})
 _ECHOED = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks", "extra_content")
 
@@ -37,7 +40,7 @@ class ChatReader(Reader):
 
     def __init__(self, server: str, request: Mapping[str, Any]) -> None:
         super().__init__(server, request)
-        self._text: list[str] = []
+        self._text: bytearray | None = None  # a list of tokens would take ten times as much
         self._calls: list[_Call] = []
         self._latest: dict[Any, _Call] = {}  # by id and by index
         self._beside: dict[str, list[Any]] = {}  # the pieces of each field that goes back with tool calls
@@ -64,7 +67,7 @@ class ChatReader(Reader):
         reply.declined |= finish == "content_filter"
         if not self.keeps_text:
             return reply
-        said = "".join(self._text)
+        said = self._text.decode() if self._text else ""
         answer: str | None = said
         # A server that is held to a schema writes no closing tag.
         if "think>" in said or (self.reasoning == "Open" and not self._is_constrained(said)):
@@ -73,13 +76,17 @@ class ChatReader(Reader):
         reply.text = answer or ""
         if self._calls:
             reply.tool_uses = [ToolUse(c.id, c.name, "".join(c.arguments), c.extra) for c in self._calls]
+            # Some servers say `tool_calls`, or nothing, even where the token limit has cut a call.
+            limit = self.request.get("max_completion_tokens") or self.request.get("max_tokens")
+            if not finish or (isinstance(limit, int) and reply.output_tokens >= limit):
+                reply.truncated |= not _is_complete(self._calls[-1])
             echo = {name: _joined(pieces) for name, pieces in self._beside.items()}
             parts = echo.get("content")
             reply.echo = echo | {
                 "content": parts + [{"type": "text", "text": said}] * bool(said) if parts else said
             }
         elif not reply.text or reply.text.isspace():
-            reply.unanswered = answer != said or not self._text or bool(self._beside) or finish in _CALLS
+            reply.unanswered = answer != said or self._text is None or bool(self._beside) or finish in _CALLS
         if self._stream and not reply.fault:
             self._stream.end(reply.text)
         return reply
@@ -105,8 +112,8 @@ class ChatReader(Reader):
         if index == 0:
             self.reply.finish = finish
         if finish in ("abort", "error"):
-            raise self._fault("gave up while answering")
-        if finish.lower() not in _WHOLE:
+            self.failure = self._fault("gave up while answering")
+        elif finish.lower() not in _WHOLE:
             self.reply.fault = self._fault(f"cut its answer short, with the finish reason {finish[:64]!r}")
 
     def _add(self, said: dict[str, Any], whole: bool) -> None:
@@ -129,7 +136,10 @@ class ChatReader(Reader):
             self._add_text(content)
 
     def _add_text(self, text: str) -> None:
-        self._text.append("" + text)
+        if self._text is None:
+            self._text = bytearray()
+        self._text += text.encode()
+        self.kept += len(text)
         if text:
             self.started = True
             if self.on_text:
@@ -138,6 +148,7 @@ class ChatReader(Reader):
 
     def _note_reasoning(self, name: str, piece: Any) -> None:
         self._beside.setdefault(name, []).append(piece)
+        self.kept += _OVERHEAD + len(piece if isinstance(piece, str) else str(piece))
         self.started = True
         if self.reasoning == "Open" and name != "extra_content":  # the server has parted it already
             self.reasoning = "Tagged"
@@ -147,8 +158,10 @@ class ChatReader(Reader):
         function, own_id, index = delta.get("function") or {}, delta.get("id"), delta.get("index")
         name = "" + (function.get("name") or "")
         call = None if whole else self._latest.get(own_id or index)
-        if call and name and call.name and (index != call.index if own_id else index is None):
-            call = None
+        if call and name and call.name:  # another call, or a server that repeats the name in every delta
+            moved = index != call.index if own_id else index is None
+            if moved or (function.get("arguments") and _is_complete(call)):
+                call = None
         if call is None:
             taken = not own_id or own_id in self._latest
             call = _Call(f"call_{len(self._calls)}" if taken else str(own_id), index)
@@ -158,6 +171,7 @@ class ChatReader(Reader):
         self._latest |= dict.fromkeys((own_id or None, index, None), call)
         call.name = call.name or name
         call.arguments.append(as_text(function.get("arguments") or ""))
+        self.kept += _OVERHEAD + len(call.arguments[-1])
         call.extra |= {k: v for k, v in delta.items() if v and k not in ("index", "id", "type", "function")}
         self.started = True
 
@@ -169,6 +183,17 @@ class ChatReader(Reader):
         # A list of numbers is one prompt, as tokens.
         prompts = sum(not isinstance(one, int) for one in prompt) if isinstance(prompt, list) else 1
         return max(1, prompts) * (n if isinstance(n, int) else 1)
+
+
+def _is_complete(call: _Call) -> bool:
+    """Whether its arguments are a whole object. Few pieces end as one does, so few are parsed."""
+    if not next((piece for piece in reversed(call.arguments) if piece), "").rstrip().endswith("}"):
+        return False
+    try:
+        orjson.loads("".join(call.arguments))
+    except ValueError:
+        return False
+    return True
 
 
 def _joined(pieces: list[Any]) -> Any:

@@ -21,7 +21,7 @@ class ResponsesReader(Reader):
             response = document if whole else document["response"]
             self._count(response.get("usage"))
             if response.get("status") == "failed" or kind == "response.failed":
-                raise ErrorInReply
+                raise ErrorInReply(ends_reply=True)
             self.done = True
 
 

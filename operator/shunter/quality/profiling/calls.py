@@ -193,6 +193,8 @@ class Calls:
                 f'step "{step.name}" on {backend}: {error}' if step.name else f"{backend}: {error}"
             )
             raise self._stop from None
+        finally:
+            self.cost += timer.wasted
         if estimated := not (said.input_tokens or said.output_tokens):
             prompt = sum(len(str(message.get("content"))) for message in request.body["messages"])
             said.input_tokens = 1 + prompt // CHARACTERS_PER_TOKEN
@@ -227,12 +229,14 @@ class _Timer(Observer):
     began: float = 0.0
     seconds: float = 0.0
     first_token_seconds: float = 0.0
+    wasted: float = 0.0  # the cost of all the tries that failed
 
     def call_begins(self, call: CallRecord) -> None:
         self.admit()
         self.began, call.clock = self.clock(), self.clock
 
     def call_ended(self, call: CallRecord) -> None:
+        self.wasted += call.cost if call.error else 0
         self.seconds = self.clock() - self.began
         self.first_token_seconds = (call.first_token_at or self.began) - self.began
 

@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
@@ -11,6 +13,7 @@ from shunter.engine.snapshot import RunSnapshot
 from shunter.models.completion import Completion
 from shunter.models.secrets import redact
 from shunter.router.recording.outline import Json
+from shunter.runtime.text import well_formed
 from shunter.spec.data import dumps, loads
 from shunter.spec.graph.redaction import REDACTED, leaves, pattern, rewritten
 from shunter.spec.kinds.workflow import Capture
@@ -20,8 +23,10 @@ MIN_HIDDEN = 3  # a shorter value of an input is replaced only where it is that 
 MAX_HIDDEN = 1000
 
 
-def with_content(run: Json, snapshot: RunSnapshot, secrets: Collection[str]) -> bytes:
-    """`run` is the snapshot's outline."""
+def with_content(
+    run: Json, snapshot: RunSnapshot, secrets: Collection[str], *, heavy: bool
+) -> Callable[[], bytes]:
+    """`run` is the snapshot's outline. The result does the work that grows with a payload, in any thread."""
     capture, record, scope = snapshot.loaded.bundle.workflow.capture, snapshot.state.record, snapshot.scope
     whole: Json = {"inputs": scope.inputs, "outputs": record.outputs} if scope else {}
     if record.error:
@@ -33,7 +38,7 @@ def with_content(run: Json, snapshot: RunSnapshot, secrets: Collection[str]) -> 
         if step.messages is not None:
             content["prompt"] = step.messages
         if step.call is not None:
-            content["call"] = _call(step.call)
+            content["call"] = step.call
         if scope and name in scope.steps:
             content["output"] = scope.steps[name]["output"]
         elif name in snapshot.exchanges:
@@ -44,25 +49,32 @@ def with_content(run: Json, snapshot: RunSnapshot, secrets: Collection[str]) -> 
         if content:
             entry["content"] = content
             contents.append(content)
-    if not (capture.redact_patterns or capture.redact_inputs):
-        line = dumps(run)
-        if len(line) <= capture.max_bytes and redact(line, secrets) == line:
-            return line
-    _make_storable(contents, capture, scrubber(capture, secrets, scope.inputs if scope else {}))
-    return dumps(run)
+
+    def pack() -> bytes:
+        for content in contents:
+            if "call" in content:
+                content["call"] = _call(content["call"])
+        if not (heavy or capture.redact_patterns or capture.redact_inputs):
+            line = dumps(run)
+            if len(line) <= capture.max_bytes and redact(line, secrets) == line:
+                return line
+        _make_storable(contents, capture, scrubber(capture, secrets, scope.inputs if scope else {}))
+        return dumps(run)
+
+    return pack
 
 
 def scrubber(capture: Capture, secrets: Collection[str], inputs: Mapping[str, Any]) -> Callable[[str], str]:
-    values = {
-        text for name in capture.redact_inputs for text in leaves(inputs.get(name)) if len(text) >= MIN_HIDDEN
-    }
-    if len(values) > MAX_HIDDEN:  # too many to look for
-        return lambda text: REDACTED
+    values = set[str]()
+    for text in (text for name in capture.redact_inputs for text in leaves(inputs.get(name))):
+        values.update([text] if len(text) >= MIN_HIDDEN else [])
+        if len(values) > MAX_HIDDEN:  # too many to look for
+            return lambda text: REDACTED
     hidden = sorted({spelling for text in values for spelling in _spellings(text)}, key=len, reverse=True)
     patterns = [pattern(source) for source in capture.redact_patterns]
 
     def scrub(text: str) -> str:
-        text = redact(text.encode(errors="replace"), secrets).decode()
+        text = redact(well_formed(text).encode(), secrets).decode()
         for value in hidden:
             text = text.replace(value, REDACTED)
         for compiled in patterns:
@@ -87,17 +99,48 @@ def _spellings(text: str) -> tuple[str, ...]:
     return text, in_json, in_json.translate(_AS_TOJSON), json.dumps(text)[1:-1], *in_urls
 
 
+_HIDDEN = object()
+
+
+@dataclass
+class _Start:
+    """Scrubs a value only until there is more of it than can be stored, and leaves out the rest."""
+
+    scrub: Callable[[str], str]
+    room: int
+    changed: bool = False
+
+    def of(self, value: Any) -> Any:
+        self.room -= 1
+        if isinstance(value, dict):
+            return {
+                self.of(str(key)): self.of(item) for key, item in takewhile(self._has_room, value.items())
+            }
+        if isinstance(value, list | tuple):
+            return [self.of(item) for item in takewhile(self._has_room, value)]
+        kept = REDACTED if value is _HIDDEN else rewritten(value, self.scrub)
+        self.changed |= kept != value
+        if isinstance(kept, str):
+            kept = kept[: max(self.room, 0) + 2]
+            self.room -= len(kept)
+        return kept
+
+    def _has_room(self, _: object) -> bool:
+        return self.room >= -1
+
+
 def _make_storable(contents: list[Json], capture: Capture, scrub: Callable[[str], str]) -> None:
     """Cutting comes last, since half of a secret would not be recognised."""
     room = MAX_RUN_BYTES
     for content in contents:
         for field, value in list(content.items()):
-            kept = rewritten(value, scrub)
-            if field == "inputs":
-                kept |= dict.fromkeys(value.keys() & capture.redact_inputs, REDACTED)
-            if (text := dumps(kept)) != dumps(value):
+            limit = min(capture.max_bytes, max(room, 64))
+            hidden = value.keys() & capture.redact_inputs if field == "inputs" else ()
+            start = _Start(scrub, limit)
+            kept = start.of(value | dict.fromkeys(hidden, _HIDDEN) if hidden else value)
+            if start.changed:
                 content.setdefault("redacted", []).append(field)
-            if len(text) > (limit := min(capture.max_bytes, max(room, 64))):
+            if len(text := dumps(kept)) > limit:
                 text = (kept.encode() if isinstance(kept, str) else text)[:limit]
                 kept = text.decode(errors="ignore")
                 content.setdefault("cut", []).append(field)

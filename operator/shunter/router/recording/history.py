@@ -1,7 +1,7 @@
 """With no collector: the latest runs of this router, in memory and without their content."""
 
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from aiohttp import web
 
@@ -34,13 +34,8 @@ class History:
         return False
 
     def add(self, snapshot: RunSnapshot) -> None:
+        snapshot.drop_content()
         record = snapshot.state.record
-        for step in record.steps.values():
-            step.messages = step.call = None
-        if snapshot.scope:
-            error = record.error and RunError(record.error.code, "")
-            snapshot.state = replace(snapshot.state, record=replace(record, outputs={}, error=error))
-            snapshot.scope = None
         if before := self._entries.pop(record.id, None):
             self._steps -= before.size
         self._entries[record.id] = _Entry(snapshot, len(record.steps), before.ok if before else None)

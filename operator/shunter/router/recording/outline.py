@@ -87,7 +87,7 @@ def _declared(name: str, node: Node) -> Json:
 def _added(name: str, node: Node | None) -> Json:
     """A step that another added, or one that the application named and the workflow lacks."""
     if node is None:
-        shown = name.encode(errors="replace").decode() or "(unnamed)"
+        shown = name or "(unnamed)"
         return {"name": shown, "agent": shown}
     entry = _declared(name, node)
     return entry | {"reads": list(dict.fromkeys([name.rpartition(".")[0], *entry.get("reads", ())]))}

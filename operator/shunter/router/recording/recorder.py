@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from shunter.engine.loaded import LoadedWorkflow
@@ -15,6 +15,8 @@ from shunter.router.recording.content import with_content
 from shunter.router.recording.outbox import CollectorLink, Outbox
 from shunter.router.recording.outline import outline
 from shunter.router.recording.spool import Spool
+from shunter.runtime import memory
+from shunter.runtime.fairness import in_thread
 from shunter.runtime.process import background
 from shunter.spec.data import dumps
 from shunter.spec.errors import RunError
@@ -39,6 +41,7 @@ class Recorder:
         self.outbox = outbox
         self._catalog, self._secrets, self._content = catalog, secrets, content
         self._waiting: OrderedDict[tuple[str, str | None], RunSnapshot] = OrderedDict()
+        self._held: dict[tuple[str, str | None], list[memory.Allowance]] = {}
         self._announced: dict[str, float] = {}  # by revision, when it was last published
         self._seen_secrets: set[str] = set()  # a value that was just rotated out is still secret
         self._due = asyncio.Event()
@@ -52,10 +55,16 @@ class Recorder:
         if len(self._waiting) >= MAX_WAITING:
             self.outbox.spool.drop(1, "backlog")
             return
-        key = snapshot.state.record.id, snapshot.state.part
+        key, allowance = (snapshot.state.record.id, snapshot.state.part), memory.current.get()
         if earlier := self._waiting.get(key):
             snapshot.exchanges = earlier.exchanges | snapshot.exchanges
         self._waiting[key] = snapshot
+        if not self.captures(snapshot.loaded):
+            snapshot.drop_content()
+        elif allowance:  # its payloads are memory until they have been packed
+            self._held.setdefault(key, []).append(allowance.hold())
+            if allowance.heavy:
+                self._due.set()
         if len(self._waiting) == BATCH_RUNS:
             self._due.set()
 
@@ -92,7 +101,7 @@ class Recorder:
         async with self._packing:
             clock = asyncio.get_running_loop().time
             lines, size, count, turn = [HEADER], 0, 0, clock()
-            for line, runs in self._lines():
+            async for line, runs in self._lines():
                 if size and size + len(line) > BATCH_BYTES:
                     await self.outbox.put(b"\n".join([*lines, b""]), count)
                     lines, size, count = [HEADER], 0, 0
@@ -104,39 +113,49 @@ class Recorder:
             if size:
                 await self.outbox.put(b"\n".join([*lines, b""]), count)
 
-    def _lines(self) -> Iterator[tuple[bytes, int]]:
+    async def _lines(self) -> AsyncIterator[tuple[bytes, int]]:
         """Each line, and how many runs it holds."""
         while self.outbox.missing:
             self._announced.pop(self.outbox.missing.pop(), None)
         if len(self._announced) > MAX_RELEASES:
             self._announced.clear()
         for loaded in list(self._catalog.workflows.values()):
-            yield from self._announce(loaded.release)
+            if line := self._announcement(loaded.release):
+                yield line, 0
         secrets: dict[LoadedWorkflow, list[str]] = {}
         for _ in range(len(self._waiting)):
-            snapshot = self._waiting.popitem(last=False)[1]
-            loaded = snapshot.loaded
-            yield from self._announce(loaded.release)
+            key, snapshot = self._waiting.popitem(last=False)
+            loaded, held = snapshot.loaded, self._held.pop(key, ())
+            if line := self._announcement(loaded.release):
+                yield line, 0
             try:
-                if self.captures(loaded):
+                if not self.captures(loaded):
+                    line = dumps(outline(snapshot))
+                else:
                     if loaded not in secrets:
                         secrets[loaded] = self.secrets_of(loaded)
-                    line = with_content(outline(snapshot), snapshot, secrets[loaded])
-                else:
-                    line = dumps(outline(snapshot))
+                    heavy = any(allowance.heavy for allowance in held)
+                    pack = with_content(outline(snapshot), snapshot, secrets[loaded], heavy=heavy)
+                    line = await in_thread(pack) if heavy else pack()
+                    del pack
             except Exception:  # one odd run must not end all recording
-                log.exception("cannot record run %s", snapshot.state.record.id)
+                log.exception("cannot record run %s", key[0])
                 self.outbox.spool.drop(1, "rejected")
                 continue
+            finally:
+                del snapshot
+                for allowance in held:
+                    allowance.release()
             if len(line) > MAX_BATCH_BYTES - 1024:
                 self.outbox.spool.drop(1, "too_large")
             else:
                 yield line, 1
 
-    def _announce(self, release: Release) -> Iterator[tuple[bytes, int]]:
-        if self._announced.get(release.revision, -1) < release.published_at:
-            self._announced[release.revision] = release.published_at
-            yield dumps({"bundle": release.text}), 0
+    def _announcement(self, release: Release) -> bytes | None:
+        if self._announced.get(release.revision, -1) >= release.published_at:
+            return None
+        self._announced[release.revision] = release.published_at
+        return dumps({"bundle": release.text})
 
 
 @asynccontextmanager

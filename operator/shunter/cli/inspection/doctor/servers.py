@@ -156,7 +156,12 @@ def _call_failed(backend: ModelBackend, about: About, line: Line, error: RunErro
         return about.unknown(detail, "try again when the server is less busy")
     if api_servers_message(error):
         return about.unknown(detail, "run the doctor with the right to create services/proxy")
-    return _refused(backend, about, line, error) or about.failed(detail, _cure(about))
+    remedy = (
+        "set spec.model to one that the server serves"
+        if error.refusal and error.status == 404
+        else _cure(about)
+    )
+    return _refused(backend, about, line, error) or about.failed(detail, remedy)
 
 
 def _cure(about: About) -> str:

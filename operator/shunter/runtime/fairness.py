@@ -1,0 +1,74 @@
+"""Keeps one request's work from holding up the event loop, and so every other request."""
+
+import asyncio
+import contextvars
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from shunter.runtime import memory
+
+T = TypeVar("T")
+
+SLICE_SECONDS = 0.002
+QUICK_SECONDS = 0.0005
+
+_workers = ThreadPoolExecutor(3, "heavy")
+
+
+def is_heavy() -> bool:
+    return (allowance := memory.current.get()) is not None and allowance.heavy
+
+
+async def off_loop(work: Callable[..., T], *args: Any, like: object = None) -> T:
+    """Work that grows with a payload: at once for a light request, and in a thread for a heavy one.
+
+    Work that is `like` some that was quick, as a loop's items are, is done at once too.
+    """
+    allowance = memory.current.get()
+    if allowance is None or not allowance.heavy:
+        return work(*args)
+
+    def timed() -> T:
+        began = time.thread_time()
+        try:
+            return work(*args)
+        finally:
+            allowance.quick[like] = like is not None and time.thread_time() - began < QUICK_SECONDS
+
+    return timed() if allowance.quick.get(like) else await in_thread(timed)
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """If it is cancelled once the work has begun, it waits for the end, so that nothing changes later."""
+    submitted = _workers.submit(contextvars.copy_context().run, work)
+    done = asyncio.wrap_future(submitted)
+    try:
+        return await asyncio.shield(done)
+    except asyncio.CancelledError:
+        if not submitted.cancel():
+            await asyncio.wait([done])
+            done.exception()  # nobody is left to hear of it
+        raise
+
+
+@dataclass
+class _Turns:
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    ends_at: float = 0.0
+
+
+_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
+
+
+async def take_turn() -> None:
+    """For long work in short pieces. However much there is, it gets one slice of each turn of the loop."""
+    turns = _turns.get(loop := asyncio.get_running_loop()) or _turns.setdefault(loop, _Turns())
+    if time.monotonic() >= turns.ends_at:
+        async with turns.lock:
+            if time.monotonic() >= turns.ends_at:
+                await asyncio.sleep(0)
+                turns.ends_at = time.monotonic() + SLICE_SECONDS
