@@ -48,14 +48,20 @@ def output_of(result: types.CallToolResult, offer: Offer, secrets: Iterable[str]
             return data.loads(redact(data.dumps(value), secrets))
         except ValueError as error:
             raise RunError(Code.TOOL_FAILED, f"the tool's result cannot be used: {error}") from None
-    text = redact(text_of(result).encode(), secrets)
+    text = redact(_text_of(result).encode(), secrets)
     try:
         return data.loads(text) if text.lstrip().startswith((b"{", b"[")) else text.decode()
     except ValueError:
         return text.decode()
 
 
-def text_of(result: types.CallToolResult) -> str:
+def complaint_of(result: types.CallToolResult) -> str:
+    """What an error says: its text, else its structured content."""
+    text, structured = _text_of(result), result.structured_content
+    return text if text.strip() or structured is None else data.dumps(structured).decode()
+
+
+def _text_of(result: types.CallToolResult) -> str:
     return "\n".join(map(_text, result.content))
 
 

@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from shunter import __version__
 from shunter.engine.ports import McpCall
-from shunter.engine.tools.mcp_results import Offer, offer_of, output_of, text_of
+from shunter.engine.tools.mcp_results import Offer, complaint_of, offer_of, output_of
 from shunter.engine.tools.mcp_wire import Wire
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
@@ -81,7 +81,7 @@ class Sessions:
         if result.is_error:
             # A server says this of a crash halfway too, so it proves nothing about effects.
             doubt = ", and may have acted" if call.effect is Effect.WRITE else ""
-            detail = _excerpt(text_of(result), wire)
+            detail = _excerpt(complaint_of(result), wire)
             raise RunError(Code.TOOL_REJECTED, f'tool "{call.tool}" reported an error{doubt}: {detail}')
         return output_of(result, offer, wire.secrets)
 
