@@ -1,21 +1,43 @@
 """Templates and expressions. Only a spec's own text is ever evaluated: inputs and outputs are data."""
 
-import json
 import re
+import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any
+from functools import lru_cache, partial
+from typing import Any, TypeVar
 
 import minijinja
 
 from shunter.spec.graph import scan
+from shunter.spec.graph.values import (
+    TemplateError,
+    Use,
+    as_data,
+    as_text,
+    is_integer,
+    is_number,
+    map_without,
+    prepared,
+    to_json,
+)
 from shunter.spec.kinds.problems import suggestion
+
+__all__ = [
+    "Reference",
+    "Scope",
+    "Template",
+    "TemplateError",
+    "as_data",
+    "as_text",
+    "evaluate",
+    "templates_in",
+]
 
 FUEL = 1_000_000
 
 _BUILT_IN = {"range", "dict", "namespace", "loop"}
-_FILTER_OR_TEST = re.compile(r"(\||\bis\s+(?:not\s+)?)\s*([A-Za-z_]\w*)")
+_FILTER_OR_TEST = re.compile(r"(\||\bis\s++(?:not\s++)?)\s*([A-Za-z_]\w*)")
 _MUTATOR = re.compile(
     r"\.\s*(append|extend|insert|remove|pop|popitem|clear|update|setdefault|sort|reverse)\s*\("
 )
@@ -23,11 +45,14 @@ _MUTATOR = re.compile(
 _METHODS = "|".join(name for name in dir(dict) if not name.startswith("_"))
 _METHOD_AS_FIELD = re.compile(rf"""(?:\.\s*|\[\s*['"])({_METHODS})\b(?!\s*\()""")
 
+_PATH = re.compile(r"\{\{\s*(\w+(?:\.[A-Za-z_]\w*)*)\s*\}\}")
+_ORDERS = re.compile(r"[<>]|\b(sort|dictsort|min|max|[lg][te]|lessthan|greaterthan)\b")
+_INT_FILTER = re.compile(r"\|\s*int\b")
+_CLAMPED = str(2**127)[:-1]  # `int` clamps a larger number of either sign to one that begins so
+_PLAIN = dict, list, str, int, float, bool, type(None)
+
 Escape = Callable[[Any], str]
-
-
-class TemplateError(Exception):
-    """The message completes a sentence that begins with the template's owner."""
+T = TypeVar("T")
 
 
 @dataclass
@@ -38,33 +63,38 @@ class Scope:
     steps: dict[str, dict[str, Any]] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     local: Mapping[str, Any] = field(default_factory=dict)  # names that only some fields have
+    # By name, each value as MiniJinja was given it, so that a loop's items do not prepare it again.
+    _given: dict[str, dict[Any, tuple[Any, Any]]] = field(
+        default_factory=lambda: {"inputs": {}, "steps": {}}, repr=False, compare=False
+    )
 
     def plus(self, **names: Any) -> "Scope":
-        return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names})
+        given = {**self._given, **{name: dict[Any, tuple[Any, Any]]() for name in names}}
+        return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names}, given)
+
+    def prepared(self, name: str, part: str, value: Any, use: Use) -> Any:
+        if isinstance(value, str):
+            return value
+        given = self._given.setdefault(name, {})
+        if (known := given.get((part, use))) is None or known[0] is not value:
+            known = given[part, use] = value, prepared(value, use)
+        return known[1]
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(as_data(value), ensure_ascii=False)
-
-
-def as_data(value: Any) -> Any:
-    """`value` as plain JSON data."""
-    if value is None or isinstance(value, str | bool | int | float):
-        return value
-    if isinstance(value, dict):
-        return {as_text(key): as_data(item) for key, item in dict.items(value)}
-    if callable(value):  # a method that was named and not called
-        raise TemplateError(f'reads "{getattr(value, "__name__", value)}", which is not there')
-    return [as_data(item) for item in value]
-
-
-@cache
 def _environment(escape: Escape | None = None) -> minijinja.Environment:
+    return _environment_of(threading.get_ident(), escape)
+
+
+@lru_cache(maxsize=64)
+def _environment_of(thread: int, escape: Escape | None) -> minijinja.Environment:
+    """One for each thread, since an environment is locked while it renders."""
     return minijinja.Environment(
         undefined_behavior="strict",
         fuel=FUEL,
         keep_trailing_newline=True,
         finalizer=escape or as_text,
+        filters={"tojson": to_json},
+        tests={"number": is_number, "integer": is_integer, "int": is_integer},
     )
 
 
@@ -87,9 +117,13 @@ class Template:
         self.inputs = _named(self.reads, "inputs")
         guarded = {read.path[1:] for read in self.reads if read.path[0] == "inputs" and read.guarded}
         self.required_inputs = tuple(name for name in self.inputs if (name,) not in guarded)
-        self._shadowed = frozenset(_METHOD_AS_FIELD.findall(source))
+        self._use = Use(frozenset(_METHOD_AS_FIELD.findall(source)), bool(_ORDERS.search(code)))
         self.code = code
         self._sole = _is_one_expression(source)
+        self._path = path[1].split(".") if (path := _PATH.fullmatch(source)) else None
+        self._local = frozenset(re.findall(r"\w+", code))
+        self._all_inputs = any(read.path == ("inputs",) for read in self.reads)
+        self._clamps = bool(_INT_FILTER.search(code))
 
     @classmethod
     def expression(cls, source: str, local: Collection[str] = ()) -> "Template":
@@ -104,7 +138,7 @@ class Template:
         if self.constant:
             return self.source
         try:
-            return _environment(escape).render_str(self._for(scope), **self._names(scope))
+            return self._exact(_environment(escape).render_str(self._for(scope), **self._names(scope)))
         except minijinja.TemplateError as error:
             raise _failure(error) from None
 
@@ -112,6 +146,10 @@ class Template:
         """The value of a template that is exactly one expression; else its text."""
         if not self._sole:
             return self.text(scope)
+        if self._path and scope.skipped.isdisjoint(self.steps):
+            found = _at(self._path, {"inputs": scope.inputs, "steps": scope.steps, **scope.local})
+            if type(found) in _PLAIN:  # shared, not copied: nothing changes a value
+                return found
         code = re.sub(r"^\{\{[-+]?|[-+]?\}\}$", "", self._for(scope)).strip()
         evaluate, names = _environment().eval_expr, self._names(scope)
         try:
@@ -121,19 +159,28 @@ class Template:
                 raise TemplateError(f"reads {code}, which is not there")
         except minijinja.TemplateError as error:
             raise _failure(error) from None
-        return as_data(value)
+        return self._exact(as_data(value))
+
+    def _exact(self, result: T) -> T:
+        if self._clamps and _CLAMPED in as_text(result):
+            raise TemplateError("gives `int` a number of more than 38 digits, which it cannot hold")
+        return result
 
     def _names(self, scope: Scope) -> dict[str, Any]:
-        if not self._shadowed:
-            return {"inputs": scope.inputs, "steps": scope.steps, **scope.local}
-        visible = {
-            "inputs": scope.inputs,
-            "steps": {name: scope.steps[name] for name in self.steps},
-            **scope.local,
-        }
-        return {
-            name: _without_methods(value, _map_without(self._shadowed)) for name, value in visible.items()
-        }
+        """Only what the template mentions."""
+        methods = self._use.fields
+        ready = partial(scope.prepared, use=self._use)
+        names = {name: ready(name, "", item) for name, item in scope.local.items() if name in self._local}
+        if self._all_inputs:
+            names["inputs"] = ready("inputs", "", scope.inputs)
+        elif self.inputs:
+            given = (name for name in self.inputs if name in scope.inputs)
+            names["inputs"] = map_without(methods)({n: ready("inputs", n, scope.inputs[n]) for n in given})
+        if self.steps:
+            done = (name for name in self.steps if name in scope.steps)
+            outputs = {name: {"output": ready("steps", name, scope.steps[name]["output"])} for name in done}
+            names["steps"] = map_without(methods)(outputs)
+        return names
 
     def _for(self, scope: Scope) -> str:
         """The source with `none` in place of each read of a skipped step, however deep it reaches."""
@@ -150,20 +197,11 @@ class Template:
         return "".join(parts) + self.source[position:]
 
 
-@cache
-def _map_without(methods: frozenset[str]) -> type[dict[str, Any]]:
-    """minijinja answers a missing key with Python's method of that name, so `x.items` would always exist."""
-
-    def missing(self: object) -> None:
-        raise AttributeError
-
-    return type("Map", (dict,), dict.fromkeys(methods, property(missing)))
-
-
-def _without_methods(value: Any, map_type: type[dict[str, Any]]) -> Any:
-    if isinstance(value, dict):
-        return map_type([(key, _without_methods(item, map_type)) for key, item in value.items()])
-    return [_without_methods(item, map_type) for item in value] if isinstance(value, list) else value
+def _at(path: list[str], value: Any) -> Any:
+    """`...` if there is nothing."""
+    for name in path:
+        value = value.get(name, ...) if isinstance(value, dict) else ...
+    return value
 
 
 class Reference(Template):

@@ -1,8 +1,12 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.spec import data
+from shunter.spec.graph import values
 from shunter.spec.graph.templates import Scope, Template, TemplateError
 from tests.support.properties import seeded
 
@@ -138,3 +142,83 @@ def test_absent_values_can_be_tested_and_defaulted(source, value):
 
 def test_a_quoted_subscript_names_an_input():
     assert Template("{{ inputs['order-id'].x }}").required_inputs == ("order-id",)
+
+
+HUGE = 2**128 + 1
+NUMBERS = Scope({"n": HUGE, "all": {"n": [HUGE, HUGE + 1]}, "debt": -HUGE, "digits": str(HUGE)})
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("inputs.n", HUGE),
+        ("[inputs.all.n[0], inputs.debt]", [HUGE, -HUGE]),
+        ("inputs.n ~ ''", str(HUGE)),
+        ("inputs.all | tojson", json.dumps({"n": [HUGE, HUGE + 1]})),
+        ("inputs.all.n[0] == inputs.all.n[1]", False),
+        ("inputs.all.n | max", HUGE + 1),
+        ("inputs.n is number and inputs.n > 5", True),
+    ],
+)
+def test_a_huge_number_is_exact(source, expected):
+    assert Template.expression(source).value(NUMBERS) == expected
+
+
+@pytest.mark.parametrize(
+    "source", ["inputs.n + 1", "inputs.n | int", "inputs.digits | int", "inputs.debt < 5"]
+)
+def test_what_would_change_a_huge_number_is_refused(source):
+    with pytest.raises(TemplateError):
+        Template("{{ " + source + " }}.").text(NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("""["l'été <b> &"] | tojson""", """["l'été <b> &"]"""),
+        ("'a\"' | tojson", '"a\\""'),
+        ("[1] | tojson(indent=1)", "[\n 1\n]"),
+        ("[1] | tojson(true)", "[\n  1\n]"),
+        ("['inf' | float] | tojson", "[null]"),
+    ],
+)
+def test_tojson_writes_plain_json(source, expected):
+    assert Template.expression(source).text(scope()) == expected
+
+
+@seeded(50)
+@given(JSON)
+def test_a_value_written_in_slices_is_the_same_json(value):
+    whole = {"rows": [value, 1] * 1001, "one": value}
+    assert values.as_text(whole) == json.dumps(whole, ensure_ascii=False)
+
+
+@pytest.mark.parametrize("source", ["item.items ~ ''", "inputs.rows[index].items", "inputs.rows[index].id"])
+def test_a_loops_items_do_not_each_prepare_all_the_inputs(source, monkeypatch):
+    rows, sizes = [{"id": 1, "items": "x"}] * 200, []
+    monkeypatch.setattr(
+        "shunter.spec.graph.templates.prepared",
+        lambda value, use: sizes.append(len(str(value))) or values.prepared(value, use),
+    )
+    run, template = Scope({"rows": rows}), Template.expression(source, ["item", "index"])
+    for index, item in enumerate(rows):
+        template.value(run.plus(item=item, index=index))
+    assert 0 < sum(sizes) < 2 * len(str(rows))
+
+
+def test_a_step_that_runs_again_is_read_again():
+    run, template = scope(a={"items": 1}), Template("is {{ steps.a.output.items }}")
+    template.text(run)
+    run.steps["a"] = {"output": {"items": 2}}
+    assert template.text(run) == "is 2"
+
+
+def test_a_value_that_is_only_passed_on_is_not_copied():
+    run = scope()
+    assert Template.expression("inputs.tags").value(run) is run.inputs["tags"]
+
+
+def test_threads_render_one_template_at_once():
+    template = Template("{% for n in range(2000) %}{{ [n, inputs.n] }}{% endfor %}")
+    with ThreadPoolExecutor(2) as pool:
+        assert set(pool.map(template.text, [scope()] * 8)) == {template.text(scope())}
