@@ -3,9 +3,7 @@
 jsonschema is imported on first use, since it would cost every sidecar about 3 MiB.
 """
 
-import json
-from collections.abc import Collection, Iterator
-from functools import cache
+from collections.abc import Collection
 from typing import Any
 
 _SIMPLE = {
@@ -30,6 +28,8 @@ class Schema:
         from referencing.exceptions import Unresolvable
         from referencing.jsonschema import DRAFT202012
 
+        from shunter.spec.graph.validator import Validator, maps_in
+
         known = isinstance(schema.get("$schema", ""), str)
         dialect = validator_for(schema, default=Draft202012Validator) if known else Draft202012Validator
         try:
@@ -37,12 +37,12 @@ class Schema:
         except SchemaError as error:
             raise ValueError(f"{error.json_path}: {error.message}") from None
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-        for reference in _references(schema):
+        for reference in (node["$ref"] for node in maps_in(schema) if isinstance(node.get("$ref"), str)):
             try:
                 resolver.lookup(reference)
             except Unresolvable:
                 raise ValueError(f'$ref "{reference}" does not point inside the schema') from None
-        self._validator = _with_quick_uniqueness(dialect)(schema, registry=Registry())
+        self._validator = Validator(dialect, schema)
         self.document: dict[str, Any] = _in_required_order(schema)
 
     def only(self, fields: Collection[str]) -> "Schema | None":
@@ -64,10 +64,12 @@ class Schema:
 
     def violation(self, value: Any) -> str | None:
         """Why `value` does not fit, or None. The message names the place and the rule, never the value."""
-        from jsonschema.exceptions import best_match
+        from shunter.spec.graph.patterns import Undecided
 
         try:
-            error = best_match(self._validator.iter_errors(value))
+            error = self._validator.best_error(value)
+        except Undecided as undecided:
+            return str(undecided)
         except RecursionError:
             return "the schema refers to itself without end"
         if error is None:
@@ -75,34 +77,6 @@ class Schema:
         if error.validator == "required":
             return f"{error.json_path}: {error.message}"
         return f"{error.json_path} does not meet {error.validator}: {str(error.validator_value)[:200]}"
-
-
-@cache
-def _with_quick_uniqueness(dialect: Any) -> Any:
-    """jsonschema compares every pair of objects, which lets a small request hold the event loop."""
-    from jsonschema import ValidationError
-    from jsonschema.validators import extend
-
-    def unique_items(validator: Any, wanted: bool, items: Any, schema: Any) -> Iterator[ValidationError]:
-        if (
-            wanted
-            and isinstance(items, list)
-            and len({json.dumps(i, sort_keys=True) for i in items}) < len(items)
-        ):
-            yield ValidationError("has equal items")
-
-    extending: Any = extend
-    return extending(dialect, {"uniqueItems": unique_items})
-
-
-def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict):
-        if isinstance(node.get("$ref"), str):
-            yield node["$ref"]
-        node = list(node.values())
-    if isinstance(node, list):
-        for item in node:
-            yield from _references(item)
 
 
 def _in_required_order(node: Any) -> Any:
