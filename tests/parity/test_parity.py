@@ -163,9 +163,26 @@ async def test_the_requests_own_fault_is_not_moved_retried_or_blamed(path, reply
 @given(BAD_REQUEST)
 async def test_a_job_does_not_send_a_bad_request_again(path, reply, stage):
     await stage.set(reply)
-    assert (await path(stage)).answer is None
-    sent = stage.first.requests
-    assert all(sent.count(request) == 1 for request in sent)
+    assert "top_k must be positive" in (await path(stage)).error
+    # The judge of logs tries once without its schema, and then sends a greeting.
+    assert len(stage.first.requests) == (3 if path is paths.attribution_judge else 1)
+
+
+@on(PINNED)
+@given(BAD_REQUEST)
+async def test_a_job_stops_and_says_so_if_every_request_is_refused(path, reply, stage):
+    await stage.set(reply)
+    seen = await path(stage)
+    assert seen.stopped
+    assert "refused every request" in seen.error or "even a greeting is refused" in seen.error
+
+
+@on([paths.profiler, paths.evaluation, paths.evaluation_judge])
+@given(BAD_REQUEST)
+async def test_a_resumed_job_sends_again_what_was_refused(path, reply, stage):
+    await stage.set(reply, Says())
+    await path(stage)
+    assert (await path(stage)).answer == "yes"
 
 
 @on(RUNS, PINNED)

@@ -8,8 +8,9 @@ from shunter.models.completion import Completion
 from shunter.models.direct import DirectModel
 from shunter.models.errors import ServerError
 from shunter.models.http import server_of
-from shunter.quality.attribution.judge import JudgeUnavailable, TooLong
+from shunter.quality.attribution.judge import JudgeUnavailable, Refused, TooLong
 from shunter.quality.attribution.prompts import REPLY_TOKENS, Question
+from shunter.quality.profiling.calls import is_refusal
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import Code, RunError
 
@@ -32,7 +33,7 @@ class HttpChat:
         """With no `model`, it is the only one that the server lists."""
         self._root, self.model = api_root(url), model
         self.server = DirectModel(session, self._root, key)
-        self._constrained = True
+        self._constrained, self._has_answered = True, False
         self._reply_tokens = REPLY_TOKENS
 
     async def ask(self, question: Question) -> str:
@@ -41,7 +42,11 @@ class HttpChat:
         except RunError as error:
             if error.code is Code.CONTEXT_LENGTH_EXCEEDED or getattr(error, "status", None) == 413:
                 raise TooLong from None
-            raise JudgeUnavailable(str(error)) from None
+            if not is_refusal(error.code, str(error)):
+                raise JudgeUnavailable(str(error)) from None
+            await self._require_answers()
+            raise Refused(str(error)) from None
+        self._has_answered = True
         if reply.truncated and not reply.text.strip():
             self._reply_tokens = THINKING_TOKENS  # it reasons first, and was stopped before it answered
         return reply.text
@@ -57,8 +62,19 @@ class HttpChat:
             except ServerError as error:  # a server that cannot follow a schema seldom says just that
                 if error.code is not Code.BACKEND_FAILED or error.status not in (400, 422, 501):
                     raise
-                self._constrained = False
-        return await self.server.ask(self.model, ModelRequest(body))
+        reply = await self.server.ask(self.model, ModelRequest(body))
+        self._constrained = False  # only now is it known that the schema was at fault, and not the log
+        return reply
+
+    async def _require_answers(self) -> None:
+        """A greeting tells a server that refuses one log from one that refuses everything."""
+        if not self._has_answered:
+            body = {"messages": [{"role": "user", "content": "Hello"}], "max_tokens": self._reply_tokens}
+            try:
+                await self.server.ask(self.model or "", ModelRequest(body))
+            except RunError as error:
+                raise JudgeUnavailable(f"even a greeting is refused: {error}") from None
+            self._has_answered = True
 
     async def _sole_model(self) -> str:
         if len(names := await self.server.models()) != 1:

@@ -27,6 +27,10 @@ class TooLong(Exception):
     """The question does not fit in the model's context."""
 
 
+class Refused(Exception):
+    """The server takes other questions, but not this one."""
+
+
 class JudgeUnavailable(Exception):
     """The model cannot be asked at all."""
 
@@ -37,7 +41,7 @@ class _Spent(Exception):
 
 class Chat(Protocol):
     async def ask(self, question: Question) -> str:
-        """The model's reply. Raises TooLong or JudgeUnavailable."""
+        """The model's reply. Raises TooLong, Refused or JudgeUnavailable."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,8 @@ class _Hearing:
                 self._tokens = max(MIN_CONTEXT_TOKENS, self._tokens // 2)
                 self._reading = Reading(self._log, self._tokens)
                 continue
+            except Refused as error:
+                return Verdict(None, reason=f"the log was refused: {error}")
             return found or Verdict(None, reason=self._doubt)
 
     def so_far(self) -> Verdict:

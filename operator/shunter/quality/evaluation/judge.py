@@ -19,6 +19,10 @@ _QUESTION = "Does the answer, in whatever language it is, meet the rubric? Reply
 Ask = Callable[[ModelRequest], Awaitable[str]]
 
 
+class Refused(Exception):
+    """The judge's server would not take this question."""
+
+
 async def judge(check: Check, value: Any, ask: Ask) -> Judgement:
     """It sees the rubric and the answer alone, so a rubric must hold the facts."""
     try:
@@ -27,5 +31,8 @@ async def judge(check: Check, value: Any, ask: Ask) -> Judgement:
         return Judgement(of=check.of, passed=False, said="it is missing")
     prompt = f"Rubric: {check.value}\nAnswer: {answer}\n{_QUESTION}"
     messages = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": prompt}]
-    said = await ask(ModelRequest({"messages": messages} | _TERSE, _TERSE.keys()))
+    try:
+        said = await ask(ModelRequest({"messages": messages} | _TERSE, _TERSE.keys()))
+    except Refused as error:
+        return Judgement(of=check.of, passed=None, said=str(error), refused=True)
     return Judgement(of=check.of, passed=verdict_in(said), said=said.strip()[:200])

@@ -41,6 +41,7 @@ class Judgement(Record):
     of: str
     passed: bool | None = None  # None: the judge said neither
     said: str = ""
+    refused: bool = False  # by the judge's server; `said` is then the cause
 
 
 class CaseResult(Record):

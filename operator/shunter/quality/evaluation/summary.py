@@ -149,7 +149,11 @@ def _parting(better: CaseResult, worse: CaseResult) -> str:
 def _notes(cases: Cases, losses: dict[str, Loss]) -> Iterator[str]:
     for code, count in Counter(case.error_code for case in cases if case.error_code).most_common():
         first = next(case for case in cases if case.error_code == code)
-        yield f"{count} runs failed with {code} and score 0. The first is {first.id}: {first.error}"
+        where = f"{first.id} ({first.file}:{first.line})"
+        yield f"{count} runs failed with {code} and score 0. The first is {where}: {first.error}"
+    if refused := [(case, j.said) for case in cases for j in case.judgements if j.refused]:
+        first, said = refused[0]
+        yield f"The judge refused {len(refused)} answers, first at {first.file}:{first.line}: {said}"
     doubtful = [f"{n} in {case.id}" for case in cases for check in case.checks for n in check.ambiguous]
     if doubtful:
         yield (

@@ -4,6 +4,7 @@ A call is a task of its own, so that one whose asker has gone is still recorded.
 """
 
 import asyncio
+import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -25,6 +26,10 @@ from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.tools import Effect
 
 TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its speed includes no queue
+
+_STATUS = re.compile(r"\banswered (\d{3})\b")
+# The other 4xx are about the key, the address or the load, and would befall any request.
+_NOT_THE_REQUESTS = (401, 402, 403, 404, 405, 407, 408, 429)
 
 
 class CapReached(Exception):
@@ -90,7 +95,21 @@ def is_models_fault(error: RunError) -> bool:
 
     An answer that is broken off on every try would be on every resumption, and the job could never end.
     """
-    return error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED) or MID_ANSWER in str(error)
+    unusable = error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED)
+    return unusable or MID_ANSWER in str(error) or is_refusal(error.code, str(error))
+
+
+def is_refusal(code: str | None, message: str) -> bool:
+    """Whether a server turned down this request for what it holds, as a content filter does.
+
+    A code and a message are all that is left of an error in a router's reply or in the resume file.
+    """
+    found = _STATUS.search(message) if code == Code.BACKEND_FAILED else None
+    return found is not None and found[1][0] == "4" and int(found[1]) not in _NOT_THE_REQUESTS
+
+
+def refused_all(who: str, count: int, first: str) -> str:
+    return f"{who} refused every request ({count}), so nothing was measured. The first: {first}"
 
 
 class Calls:
@@ -107,6 +126,10 @@ class Calls:
         self._models, self._tools, self._journal, self._clock = models, tools, journal, clock
         self.made, self.cost, self.reused = 0, 0.0, 0
         self.replies: defaultdict[str, dict[str, Reply]] = defaultdict(dict)  # those used, by backend
+        for key, value in list(journal.entries.items()):
+            # A refusal cost nothing, and its cause may have been mended since.
+            if isinstance(value, dict) and is_refusal(value.get("fault"), value.get("text", "")):
+                del journal.entries[key]
         self._resumed = set(journal.entries)
         self._pending: dict[str, asyncio.Task[None]] = {}
         self._slots = {name: asyncio.Semaphore(limits.concurrency) for name in endpoints}
@@ -152,6 +175,12 @@ class Calls:
         if "rejected" in (value := await self._once(digest(asked), send)):
             raise RunError(Code.TOOL_REJECTED, value["rejected"], had_no_effect=True)
         return value["response"]
+
+    def require_answers(self) -> None:
+        """Raises BackendFailed if a backend took no request, which says nothing of its model."""
+        for backend, own in self.replies.items():
+            if own and all(is_refusal(reply.fault, reply.text) for reply in own.values()):
+                raise BackendFailed(refused_all(backend, len(own), next(iter(own.values())).text))
 
     async def close(self, *, wait: bool) -> None:
         self._stop = self._stop or CapReached()

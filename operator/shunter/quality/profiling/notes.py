@@ -9,7 +9,7 @@ from shunter.quality.evaluation.labels import compared
 from shunter.quality.profiling.calls import Reply
 from shunter.quality.profiling.figures import models_of
 from shunter.quality.profiling.profiler import Measurements, pooled
-from shunter.quality.profiling.skills import Case, Skill, trials_of
+from shunter.quality.profiling.skills import Case, Skill
 from shunter.quality.profiling.steps import is_simple
 from shunter.quality.profiling.trials import Choice
 from shunter.spec.graph.templates import TemplateError
@@ -58,9 +58,13 @@ def _about_skill(skill: Skill, models: Mapping[str, str], *, partial: bool) -> I
             "Set llm.compare to the part that matters."
         )
     for backend in models:
-        trials = trials_of(skill.cases, Choice(backend))
-        if errors := [trial.error for trial in trials if trial.error]:
-            yield f"{backend} gave no usable answer to {len(errors)} of {len(trials)} for {name}: {errors[0]}"
+        tried = [(c.trace.example, trial) for c in skill.cases if (trial := c.trials.get(Choice(backend)))]
+        if failed := [(example, trial.error) for example, trial in tried if trial.error]:
+            first, error = min(failed, key=lambda pair: (pair[0].file, pair[0].line))
+            yield (
+                f"{backend} gave no usable answer to {len(failed)} of {len(tried)} for {name}, "
+                f"first at {first.file}:{first.line}: {error}"
+            )
 
 
 def _length(case: Case) -> int:

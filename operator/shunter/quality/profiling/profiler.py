@@ -196,11 +196,14 @@ async def measure_together(profilers: Sequence[Profiler], calls: Calls) -> list[
     alone = len(profilers) == 1
     try:
         await _all(profiler._plain_answers() for profiler in profilers)
+        calls.require_answers()
         # Impact is not pooled, and too few samples of it would never be used.
         await _all(p._impacts() for p in profilers if alone or len(p._found.examples) >= MIN_SAMPLES)
         # To stop a verifier just in the workflows where it does badly would flatter it.
         await _all(profiler._verified_answers(may_stop=alone) for profiler in profilers)
     except CapReached as cap:
+        await calls.close(wait=True)
+        calls.require_answers()
         for profiler in profilers:
             profiler._found.stopped_by = str(cap)
     except BaseException as error:

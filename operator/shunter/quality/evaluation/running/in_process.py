@@ -9,8 +9,9 @@ from shunter.engine.ports import Ports, Tools
 from shunter.engine.run import Executor
 from shunter.engine.workspace import Workspace
 from shunter.models.call import ModelRequest
+from shunter.quality.evaluation.judge import Refused
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.quality.profiling.calls import Calls, Journalled
+from shunter.quality.profiling.calls import Calls, Journalled, is_refusal
 from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
 from shunter.runtime.errors import FatalError
@@ -66,6 +67,8 @@ class InProcess:
 
     async def ask(self, backend: str, request: ModelRequest) -> str:
         reply = await self.calls.ask(backend, request, _PATIENT)
+        if is_refusal(reply.fault, reply.text):
+            raise Refused(reply.text)
         return "" if reply.fault else reply.text
 
 

@@ -9,9 +9,10 @@ from shunter.engine.detector import Detector
 from shunter.models.call import ModelRequest
 from shunter.quality.evaluation.judge import judge
 from shunter.quality.evaluation.results import CaseResult, Judgement
-from shunter.quality.evaluation.running.target import OUTAGES, Target
+from shunter.quality.evaluation.running.target import OUTAGES, PASSING, Target
 from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.suite import Case, Suite
+from shunter.quality.profiling.calls import is_refusal, refused_all
 from shunter.quality.profiling.journal import Journal
 from shunter.quality.profiling.profiler import Progress
 from shunter.runtime.errors import FatalError
@@ -42,7 +43,7 @@ class Job:
         self.resumed = 0
 
     async def evaluate(self, judged_by: str | None = None) -> list[CaseResult]:
-        """Raises FatalError on an outage."""
+        """Raises FatalError on an outage, or if every request is refused."""
 
         async def one(case: Case) -> CaseResult:
             outcome = await self._outcome(case, case.example.given)
@@ -50,7 +51,9 @@ class Job:
             said = await self._judgements(case, outcome, judged_by) if judged_by else []
             return result.model_copy(update={"judgements": said})
 
-        return await self._each("cases", self._suite.cases, one)
+        results = await self._each("cases", self._suite.cases, one)
+        _require_answers(results, judged_by)
+        return results
 
     async def self_test(self) -> list[str]:
         """What is wrong with the suite itself. Its own answers stand in for the models'."""
@@ -82,13 +85,14 @@ class Job:
         example = case.example
         body = {"inputs": dict(example.inputs), "language": example.language, "given": dict(given)}
         key = "run " + digest([self._setting, self._target.release(case.workflow).revision, case.id, body])
-        if key in self._journal.entries:
+        if key in self._journal.entries and _stands(self._journal.entries[key]["reply"]):
             self.resumed += 1
         else:
             outcome = await self._target.run(case.workflow, body)
             error = outcome.reply.get("error", {})
-            if error.get("code") in OUTAGES and MID_ANSWER not in error["message"]:
-                raise FatalError(f"{case.id}: {error['message']}")
+            code, message = error.get("code"), error.get("message", "")
+            if code in OUTAGES and MID_ANSWER not in message and not is_refusal(code, message):
+                raise FatalError(f"{case.id}: {message}")
             self._journal.add(key, asdict(outcome))
         return CaseRun(**self._journal.entries[key])
 
@@ -127,3 +131,21 @@ class Job:
         if errors:
             raise errors[0]
         return [done[at] for at in range(len(jobs))]
+
+
+def _stands(reply: Mapping[str, Any]) -> bool:
+    """Whether a run that was kept need not be made again."""
+    if error := reply.get("error"):
+        return error["code"] not in PASSING and not is_refusal(error["code"], error["message"])
+    return all(step["status"] != "failed" for step in reply.get("steps", ()))  # or it made do without one
+
+
+def _require_answers(results: Sequence[CaseResult], judged_by: str | None) -> None:
+    if results and all(is_refusal(case.error_code, case.error or "") for case in results):
+        first = results[0]
+        raise FatalError(
+            refused_all("the backends", len(results), f"{first.file}:{first.line}: {first.error}")
+        )
+    said = [judgement for case in results for judgement in case.judgements]
+    if said and all(judgement.refused for judgement in said):
+        raise FatalError(refused_all(f"the judge {judged_by}", len(said), said[0].said))

@@ -9,8 +9,9 @@ import aiohttp
 
 from shunter.models.call import ModelRequest
 from shunter.models.direct import DirectModel
+from shunter.quality.evaluation.judge import Refused
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.quality.profiling.calls import is_models_fault
+from shunter.quality.profiling.calls import is_models_fault, is_refusal
 from shunter.quality.router import Router, RouterError
 from shunter.runtime.errors import FatalError
 from shunter.spec import data
@@ -66,6 +67,8 @@ class Remote(Router):
         try:
             return (await self._models.ask(backend, request)).text
         except RunError as error:
+            if is_refusal(error.code, str(error)):
+                raise Refused(str(error)) from None
             if is_models_fault(error):
                 return ""
             raise FatalError(f"{backend}: {error}") from None

@@ -17,6 +17,8 @@ OUTAGES = (
     Code.WORKFLOW_NOT_READY,
     "internal_error",
 )
+# These fail one case, and may have passed when the job is resumed.
+PASSING = (Code.TOOL_FAILED, Code.STEP_TIMEOUT, Code.DEADLINE_EXCEEDED)
 
 
 class Target(Protocol):
@@ -33,4 +35,4 @@ class Target(Protocol):
         """`body` is that of the runs route."""
 
     async def ask(self, backend: str, request: ModelRequest) -> str:
-        """The text of a model's answer."""
+        """The text of a model's answer. Raises Refused."""

@@ -28,7 +28,8 @@ def show_report(report: Report) -> None:
 
     lines = list(summary_lines(report))
     faulty = [case for case in report.cases if case.faults]
-    lines += [f"{case.id}: {' '.join(case.faults[0].split())[:200]}" for case in faulty[:MAX_FAILURES]]
+    for case in faulty[:MAX_FAILURES]:
+        lines.append(f"{case.file}:{case.line}: {case.id}: {' '.join(case.faults[0].split())[:200]}")
     if more := len(faulty[MAX_FAILURES:]):
         lines.append(f"{more} more cases have faults; --report FILE lists them all.")
     lines += [f"Note: {note}" for note in report.notes]
