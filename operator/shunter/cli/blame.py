@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 from shunter.cli import judging
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say
 
 if TYPE_CHECKING:
     from shunter.quality.attribution.job import Limits
@@ -90,11 +91,11 @@ async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, o
         elif not await router.record_if_current(run, found):
             unstored = "its feedback changed meanwhile"
     if unstored:
-        print(f"Not stored: {unstored}", file=sys.stderr)
+        say(f"Not stored: {unstored}", file=sys.stderr)
     if output is Format.JSON:
         print_json({"run": run.id} | found.model_dump())
     else:
-        print(describe(f"Run {run.id}", found))
+        say(describe(f"Run {run.id}", found))
 
 
 async def _all(router: "Server", judge: "Judge | None", limits: "Limits", output: Format) -> None:
@@ -117,7 +118,7 @@ async def _all(router: "Server", judge: "Judge | None", limits: "Limits", output
             }
         )
         return
-    print(
+    say(
         f"Attributed {len(found)}: {sum(one.confirmed for one in found.values())} confirmed, "
         f"{sum(one.abstained for one in found.values())} with no step named. "
         f"Postponed {len(outcome.postponed)}. Model calls: {outcome.calls}."
@@ -142,10 +143,10 @@ async def _logs(files: list[str], judge: "Judge | None", calls: int, output: For
             if output is Format.TEXT or not results:
                 raise FatalError(message) from None
             print_json({"error": {"message": message}, "findings": [], "logs": results})  # they were paid for
-            print(message, file=sys.stderr)
+            say(message, file=sys.stderr)
             raise Exit(1) from None
         results.append({"log": log.name} | found.model_dump())
         if output is Format.TEXT:
-            print(describe(log.name, found), flush=True)
+            say(describe(log.name, found))
     if output is Format.JSON:
         print_json({"logs": results})

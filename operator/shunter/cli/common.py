@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say_json
 
 if TYPE_CHECKING:
     from shunter.spec.kinds.hosts import AllowedHosts
@@ -64,8 +64,7 @@ def allowed_hosts(patterns: list[str] | None) -> "AllowedHosts":
 
 
 def print_json(value: Any) -> None:
-    json.dump(value, sys.stdout, indent=2, ensure_ascii=False)
-    sys.stdout.write("\n")
+    say_json(json.dumps(value, indent=2, ensure_ascii=False))
 
 
 def manifest_files(paths: list[str], examples: list[str]) -> list[str]:

@@ -7,6 +7,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from shunter.cli.common import Format, FormatOption, Namespace, errors_as, manifest_files, print_json
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say
 
 if TYPE_CHECKING:
     from shunter.quality.evaluation.running.command import Options
@@ -133,7 +134,7 @@ def evaluate(
 def _self_test(options: "Options", output: Format) -> None:
     from shunter.quality.evaluation.running.command import self_test
     from shunter.runtime import process
-    from shunter.runtime.terminal import printable
+    from shunter.runtime.printing import printable
 
     suite, faults = process.run(self_test(options))
     if faults:
@@ -142,4 +143,4 @@ def _self_test(options: "Options", output: Format) -> None:
     if output is Format.JSON:
         print_json({"cases": cases, "wrongAnswers": wrong})
     else:
-        print(f"The reference answers of {cases} cases pass, and {wrong} wrong answers fail.")
+        say(f"The reference answers of {cases} cases pass, and {wrong} wrong answers fail.")

@@ -7,6 +7,7 @@ import typer
 
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say
 
 
 def import_(
@@ -39,9 +40,9 @@ def import_(
     if output_format is Format.JSON:
         print_json({"workflow": drafted.manifest, "unknown": drafted.unknown})
         return
-    print("# A draft. What the graph could not tell:")
+    say("# A draft. What the graph could not tell:")
     for note in drafted.unknown:
-        print("# -", " ".join(note.split()))
+        say("# -", " ".join(note.split()))
     yaml = YAML(typ="safe", pure=True)
     yaml.version, yaml.width = (1, 1), 110  # kubectl reads 1.1, in which a bare `no` is a boolean
     yaml.representer.sort_base_mapping_type_on_output = False

@@ -7,6 +7,7 @@ import typer
 
 from shunter import __version__
 from shunter.cli.common import Files, Format, FormatOption, SidecarEnv, print_json, variables
+from shunter.runtime.printing import say
 
 
 def inject(
@@ -36,8 +37,10 @@ def inject(
         Settings(image=image, controller_url=controller_url, collector_url=collector_url, env=variables(env)),
     )
     for note in injected.notes:
-        print(note, file=sys.stderr)
+        say(note, file=sys.stderr)
     if output_format is Format.JSON:
         print_json(injected.as_list())
+    elif sys.stdout.isatty():
+        say(injected.as_yaml(), end="")
     else:
         sys.stdout.buffer.write(injected.as_yaml().encode())

@@ -10,6 +10,7 @@ from typer import Argument, Option, Typer
 from shunter.cli import judging
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say, say_json
 
 if TYPE_CHECKING:
     from shunter.quality.attribution.log import Log
@@ -43,8 +44,8 @@ def examples(
 
     logs = process.run(main())
     for lesson in (lesson for log in logs if not log.held_out for lesson in lessons_of(log, context)):
-        print(json.dumps(lesson.to_json(), ensure_ascii=False))
-    print(f"{len(logs)} runs, of which {sum(log.held_out for log in logs)} are held out", file=sys.stderr)
+        say_json(json.dumps(lesson.to_json(), ensure_ascii=False))
+    say(f"{len(logs)} runs, of which {sum(log.held_out for log in logs)} are held out", file=sys.stderr)
 
 
 @learn.command()
@@ -76,15 +77,15 @@ def judge(
         if output is Format.JSON:
             print_json(report)
             return
-        print(
+        say(
             f"Trained on {report['trainingRuns']} runs. Of {report['heldOutRuns']} others, the adapter gets "
             f"{report['tunedAccuracy']:.0%} right, the current judge {report['currentAccuracy']:.0%}, "
             f"and the best constant guess {report['constantGuessAccuracy']:.0%}."
         )
         if report["recommended"]:
-            print(f"Recommended: vllm serve {base} --enable-lora --lora-modules judge={out}")
+            say(f"Recommended: vllm serve {base} --enable-lora --lora-modules judge={out}")
         else:
-            print(f"Not recommended: it won {report['wins']} and lost {report['losses']}: no clear gain.")
+            say(f"Not recommended: it won {report['wins']} and lost {report['losses']}: no clear gain.")
 
     configure_logs()
     with errors_as(output):
@@ -113,11 +114,11 @@ def profiles(
         if output is Format.JSON:
             print_json({"runs": len(runs), "profiles": proposal.profiles, "reasons": proposal.reasons})
         elif proposal.profiles:
-            print(
+            say(
                 f"# Proposed by `shunter learn profiles` from {len(runs)} runs.\n{proposal.as_yaml()}", end=""
             )
         else:
-            print(f"# Nothing in these {len(runs)} runs contradicts the plan's figures.")
+            say(f"# Nothing in these {len(runs)} runs contradicts the plan's figures.")
 
     judging.check_workflow(workflow)
     with errors_as(output):

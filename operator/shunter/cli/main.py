@@ -27,6 +27,7 @@ from shunter.cli.simulator import simulator
 from shunter.cli.status import status
 from shunter.cli.validate import validate
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say
 
 app = typer.Typer(
     help="Plan and run agent workflows on a fleet of model servers.",
@@ -64,7 +65,7 @@ app.add_typer(learn, name="learn")
 @app.callback(invoke_without_command=True)
 def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
     if version:
-        print(__version__)
+        say(__version__)
         raise typer.Exit
 
 
@@ -74,5 +75,5 @@ def main() -> None:
     try:
         app()
     except FatalError as error:
-        print(error, file=sys.stderr)
+        say(error, file=sys.stderr)
         sys.exit(1)

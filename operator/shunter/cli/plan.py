@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as, print_json
+from shunter.runtime.printing import say
 
 
 def plan(
@@ -35,7 +36,7 @@ def plan(
         workflows = workspace.workflows(name)
         compiled = workspace.compile(workflows)
     if as_mermaid and output is Format.TEXT:
-        print("\n\n".join(map(mermaid, compiled)))
+        say("\n\n".join(map(mermaid, compiled)))
         return
     reports = [
         report(one)
@@ -60,4 +61,4 @@ def _print_changes(
     if output is Format.JSON:
         print_json({"changes": [change.model_dump() for change in changes], "markdown": as_markdown(changes)})
     else:
-        print(as_markdown(changes))
+        say(as_markdown(changes))

@@ -7,6 +7,7 @@ from typing import Annotated, get_args
 from typer import Argument, BadParameter, Option
 
 from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as, manifest_files, print_json
+from shunter.runtime.printing import say
 
 
 def profile(
@@ -56,5 +57,5 @@ def profile(
         print_json(report)
         return
     if out is None:
-        print(as_yaml(report), end="", flush=True)
+        say(as_yaml(report), end="")
     show_report(report, in_full=out is not None or sys.stderr.isatty())

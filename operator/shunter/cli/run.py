@@ -38,7 +38,8 @@ def run(
     from shunter.cli.local.views import show_preview, show_run
     from shunter.engine.workspace import Workspace
     from shunter.runtime import process
-    from shunter.runtime.terminal import new_console, printable
+    from shunter.runtime.printing import printable
+    from shunter.runtime.terminal import new_console
 
     with errors_as(output):
         workspace = Workspace.read(files, namespace)
@@ -66,6 +67,7 @@ def run(
 def _parse_pairs(flag: str, pairs: list[str], schemas: Mapping[str, "Schema"]) -> dict[str, Any]:
     """`K=V` is text, so that 007 stays 007, unless its schema gives it a type other than string."""
     from shunter.spec.data import loads
+    from shunter.spec.manifests.scalars import rounded_in
 
     inputs = {}
     for pair in pairs:
@@ -80,8 +82,11 @@ def _parse_pairs(flag: str, pairs: list[str], schemas: Mapping[str, "Schema"]) -
         try:
             encoded = text.encode()
             inputs[name] = loads(encoded) if typed or key != name else text
+            number = rounded_in(text) if typed or key != name else None
         except ValueError as error:
             raise FatalError(
                 f'{flag} "{name}" is not valid {"JSON" if typed or key != name else "UTF-8"}: {error}'
             ) from None
+        if number:
+            raise FatalError(f'{flag} "{name}": {number[:60]} has more digits than can be kept; shorten it')
     return inputs

@@ -12,6 +12,7 @@ from typer import Argument, BadParameter, Context, Option, Typer
 
 from shunter.cli import judging
 from shunter.cli.common import Format, FormatOption, errors_as, print_json
+from shunter.runtime.printing import say, say_json
 
 if TYPE_CHECKING:
     from shunter.quality.attribution.server import Server
@@ -116,7 +117,7 @@ def export(
             print_json({"runs": [run.model_dump(exclude_none=True) async for run in found]})
             return
         async for run in found:
-            print(run.model_dump_json(exclude_none=True))
+            say_json(run.model_dump_json(exclude_none=True))
 
     _with_router(server, output, work)
 
@@ -164,7 +165,7 @@ def delete(
         if output is Format.JSON:
             print_json({"id": _id(run), "deleted": True})
         else:
-            print(f"Deleted run {_id(run)}")
+            say(f"Deleted run {_id(run)}")
 
     _with_router(server, output, work)
 

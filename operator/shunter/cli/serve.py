@@ -8,6 +8,7 @@ from typer import Option
 
 from shunter.cli import prometheus
 from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as
+from shunter.runtime.printing import say
 from shunter.spec.formats.delivery import ROUTER_PORT
 
 
@@ -47,7 +48,7 @@ def serve(
         async with server.serving(port) as url:
             names = sorted(server.catalog.workflows)
             line = f"Serving {', '.join(names or sorted(server.catalog.endpoints))} at {url}"
-            print(json.dumps({"url": url, "workflows": names}) if output is Format.JSON else line, flush=True)
+            say(json.dumps({"url": url, "workflows": names}) if output is Format.JSON else line)
             if blame or judge:
                 async with process.background(keep_blaming(url, judge)) as blaming:
                     await process.until_stopped(stop, blaming)

@@ -8,6 +8,7 @@ from typer import BadParameter, Option
 
 from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as, print_json
 from shunter.runtime.errors import FatalError
+from shunter.runtime.text import well_formed
 
 
 def simulate(
@@ -50,7 +51,7 @@ def simulate(
     with errors_as(output):
         world, report = sizing.simulate(Workspace.read(files, namespace), trace, rate_scale, assumed)
         try:
-            plot.write_text(draw(world, sizing.heading(report)), encoding="utf-8", errors="replace")
+            plot.write_text(well_formed(draw(world, sizing.heading(report))), encoding="utf-8")
         except OSError as error:
             raise FatalError(f"cannot save the plot as {plot}: {error.strerror}; see --plot") from None
     report["plot"] = str(plot)

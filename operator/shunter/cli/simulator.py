@@ -7,6 +7,7 @@ from typer import Option
 
 from shunter.cli.common import Format, FormatOption
 from shunter.runtime.errors import FatalError
+from shunter.runtime.printing import say
 
 if TYPE_CHECKING:
     from shunter.simulation.mock.settings import Settings
@@ -76,7 +77,7 @@ async def _serve(settings: "Settings", host: str, port: int, startup_seconds: fl
     async with listening(Simulator(settings).app(), host, port) as bound:
         url = f"http://{f'[{host}]' if ':' in host else host}:{bound}/v1"
         if output is Format.JSON:
-            print(json.dumps({"url": url, "model": settings.model}), flush=True)
+            say(json.dumps({"url": url, "model": settings.model}))
         else:
-            print(f'Simulating "{settings.model}" at {url}. No model runs.', flush=True)
+            say(f'Simulating "{settings.model}" at {url}. No model runs.')
         await stop.wait()

@@ -10,6 +10,7 @@ from shunter.cli.common import (
     errors_as,
     print_json,
 )
+from shunter.runtime.printing import say
 
 
 def validate(
@@ -35,9 +36,9 @@ def validate(
         print_json({"valid": counts, "ignored": manifests.ignored, "notes": notes, "findings": []})
         return
     found = ", ".join(f"{count} {kind}{'' if count == 1 else 's'}" for kind, count in counts.items())
-    print(
+    say(
         f"Valid: {found}."
         + (f" Passed over {manifests.ignored} of other kinds." if manifests.ignored else "")
     )
     for note in notes:
-        print(f"Note: {note}")
+        say(f"Note: {note}")

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from shunter.client import ShunterError
 from shunter.client.connection import Connection, in_full
 from shunter.runtime.errors import FatalError
-from shunter.runtime.terminal import printable
+from shunter.runtime.printing import printable
 from shunter.spec import data
 from shunter.spec.formats.delivery import ROUTER_PORT
 

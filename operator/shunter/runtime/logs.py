@@ -7,6 +7,8 @@ import sys
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
+from shunter.runtime.printing import printable
+
 # Each request has a task of its own, so setting it names the run in all that the request then logs.
 current_run: ContextVar[str | None] = ContextVar("current_run", default=None)
 
@@ -30,10 +32,15 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(entry, default=str)
 
 
+class PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def configure_logs(*, as_json: bool = False) -> None:
     """`SHUNTER_LOG_LEVEL` sets the level of Shunter's own logs; libraries report warnings only."""
     handler = logging.StreamHandler()
-    plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
+    plain = PlainFormatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
     handler.setFormatter(plain if sys.stderr.isatty() and not as_json else JsonFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     level = os.environ.get("SHUNTER_LOG_LEVEL", "info").upper()

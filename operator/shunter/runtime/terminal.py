@@ -1,24 +1,29 @@
 """Text and tables for a terminal. Everything is printed as text: neither markup nor escapes apply."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
 from rich.table import Table
+from rich.text import Text
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from shunter.runtime.printing import printable
+
 _QUIET = ("notDemanded", "skipped")
 
 
-def new_console() -> Console:
-    return Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 120)
+class _Console(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        """Every string goes through here, a table's cells too."""
+        return super().render_str(printable(text), **options)
 
 
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+def new_console(*, stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 120
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
 def number(value: float | None, unit: str = "") -> str:

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from dateutil.parser import parse
+
 DAY = 86400.0
 _EPOCH_FROM = 1e9  # September 2001; smaller numbers are offsets
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_LONGEST_DATE = 80
+# A date that lacks a part takes it from the default, and so comes out differently for each of these.
+_DEFAULTS = datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 2, tzinfo=UTC)
+_DATE_WORD = re.compile(r"(\d+)|([a-z]{3})[a-z]*")
 _NUMBER = re.compile(r"[+-]?(\d+([.,' ]\d+)*\.?|[.,]\d+)([eE][+-]?\d+)?", re.ASCII)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _MOMENT = re.compile(
@@ -134,17 +139,19 @@ def _days(dates: Sequence[str | None]) -> list[float]:
 
 
 def _midnight(date: str, day_first: bool) -> float | None:
-    numbers = re.findall(r"\d+", date)
-    named = [_MONTHS.index(w[:3]) + 1 for w in re.findall(r"[a-z]+", date.lower()) if w[:3] in _MONTHS]
-    if len(numbers) + len(named) != 3 or named[1:]:
+    # Its numbers and the starts of its words, so that 2024年3月1日 and "1 mars 2024" are dates too.
+    words = [number or word for number, word in _DATE_WORD.findall(date.lower())]
+    numbers = [word for word in words if word.isdigit()]
+    if len(date) > _LONGEST_DATE or len(numbers) not in (2, 3):
         return None
-    year = int(numbers.pop(0 if len(numbers[0]) == 4 else -1))
-    rest = [int(number) for number in numbers]
-    if named:
-        month, day = named[0], rest[0]
-    else:
-        month, day = reversed(rest) if day_first and not date[:4].isdigit() else rest
+    year_first = len(numbers[0]) == 4
     try:
-        return datetime(year + 2000 * (year < 100), month, day, tzinfo=UTC).timestamp()
+        one, other = (
+            parse(" ".join(words), default=default, dayfirst=day_first and not year_first, fuzzy=True)
+            for default in _DEFAULTS
+        )
     except (ValueError, OverflowError):
         return None
+    # Where the order asked for gives no date, the parser swaps day and month. A column has one order.
+    swapped = numbers[2:] and not year_first and int(numbers[0]) != (one.day if day_first else one.month)
+    return one.timestamp() if one == other and not swapped else None

@@ -1,18 +1,18 @@
 """Reads an arrival trace: CSV with a row for each request, as logs, scripts and spreadsheets save it.
 
-No row is passed over in silence, except blank ones, comments, and titles above the heading.
+No row is passed over in silence, except blank ones, and titles above the heading.
 """
 
-import codecs
 import re
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from shunter.runtime.errors import FatalError
+from shunter.runtime.text import decode
 from shunter.simulation.timestamps import DAY, Unreadable, is_moment, looks_like_time, read_timestamps
 from shunter.spec.manifests import tables
 from shunter.spec.manifests.tables import DELIMITERS, HEADING_WITHIN
@@ -54,7 +54,7 @@ class _Layout:
     workflow: int | None = None
 
 
-def read_trace(path: str) -> list[Row]:
+def read_trace(path: str, note: Callable[[str], None] = lambda text: None) -> list[Row]:
     """Rows in order of time. Raises FatalError, naming the line and the cause."""
     try:
         data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
@@ -63,7 +63,12 @@ def read_trace(path: str) -> list[Row]:
     text = _decoded(path, data)
     layout = _layout(path, text)
     after, names = layout.heading or (0, [])
-    lines = [line for line in _lines(path, text, layout.delimiter) if line[0] > after and line[1] != names]
+    remarks: list[_Line] = []
+    lines = [
+        line
+        for line in _lines(path, text, layout.delimiter, remarks.append)
+        if line[0] > after and line[1] != names
+    ]
     if not lines:
         raise FatalError(f"{path}:{after}: there are no arrivals under the heading")
     for number, cells in lines:
@@ -86,26 +91,32 @@ def read_trace(path: str) -> list[Row]:
     ]
     rows.sort(key=lambda row: row.at)
     _check_span(path, rows, int(origin), unit_is_assumed=not timestamps.absolute and layout.unit is None)
+    comments = [number for number, cells in remarks if number > after and cells[0].startswith("#")]
+    totals = [number for number, cells in lines[-HEADING_WITHIN:] if tables.is_total(cells)]
+    for text in tables.row_notes(path, comments, totals, "an arrival"):
+        note(text)
     return rows
 
 
 def _decoded(path: str, data: bytes) -> str:
     if kind := tables.binary_kind(data):
         raise FatalError(f"{path}: it is {kind}; save the trace as plain CSV")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    encoding = "utf-16" if wide else "utf-16-le" if data[1:2] == b"\0" else "utf-8"
     # Times and workflows' names are ASCII, so the code page of other text does not matter.
-    return data.decode(encoding, errors="replace").replace("\ufeff", "").rstrip("\x1a")
+    return decode(data).text.rstrip("\x1a")
 
 
-def _lines(path: str, text: str, delimiter: str) -> Iterator[_Line]:
+def _lines(
+    path: str, text: str, delimiter: str, remark: Callable[[_Line], None] = lambda line: None
+) -> Iterator[_Line]:
     for number, end, row in tables.rows(path, text, delimiter):
         if end > number and any(map(looks_like_time, _later_lines(row, delimiter))):
             raise FatalError(f"{path}:{number}: a quote is left open, and swallows the rows below it")
         cells = [unicodedata.normalize("NFKC", cell).strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not _is_remark(cells):
+        if cells and _is_remark(cells):
+            remark((number, cells))
+        elif cells:
             yield number, cells
 
 

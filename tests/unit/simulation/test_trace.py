@@ -36,6 +36,11 @@ def read(tmp_path):
         "timestamp\n2024-03-01T23:59:00Z\n2024-03-02T05:29:01.5+05:30\n2024-03-01T19:00:02-0500\n",
         "date,time\n13/03/2024,11:59:00 PM\n13/03/2024,11:59:01.5 PM\n14/03/2024,12:00:02 AM\n",
         'time\n"Mar 1, 2024 10:00:00"\n01/Mar/2024:10:00:01.500\n1-Mar-24 10:01:02\n',
+        "ms\n0\n1500\n62000\n".encode("utf-16-le"),
+        "time\n12/03/2024 23:59:00\n12/03/2024 23:59:01.5\n13/03/2024 0:00:02\n",
+        "time\n3/12/24 23:59:00\n3/12/24 23:59:01.5\n3/13/24 0:00:02\n",
+        "time\n2024年2月29日 23:59:00\n2024年2月29日 23:59:01.5\n2024年3月1日 0:00:02\n",
+        "time\n31 mars 2024 10:00:00\n31 de marzo de 2024 10:00:01.5\nSun 31st March 2024 10:01:02\n",
         "time\n01/02/2024 10:00:00\n01/02/2024 10:00:01.5\n01/02/2024 10:01:02\n",
     ],
 )
@@ -65,6 +70,9 @@ def test_the_same_arrivals_are_read_however_they_were_saved(read, content):
         ('seconds,note\n1,"open\n2,b\n', ":2: a quote is left open"),
         ("time\n2024-03-01 10:00:00\n5\n", ':3: "5" is not written like the first time'),
         ("time\n2024-03-01 10:00\n", ":2: .* has no seconds"),
+        ("time\nMar 1 10:00:00\n", ":2: .* has no valid date"),
+        ("time\n1 Foo 2024 10:00:00\n", ":2: .* has no valid date"),
+        ("time\n13/03/2024 10:00:00\n03/14/2024 10:00:00\n", ":3: .* has no valid date"),
         ("time\n2024-02-30 10:00:00\n", ":2: .* has no valid date"),
         ("time\n01/02/2024 10:00:00\n02/02/2024 10:00:00\n", ":3: .* may have the day or the month first"),
         ("time\n2024-03-01 10:00:00Z\n2024-03-01 10:00:01\n", ":3: .* must both have a time zone"),
@@ -92,3 +100,13 @@ def test_scaling_changes_the_rate_and_keeps_the_length(factor):
     arrivals = scaled([Arrival(n / 10, "a") for n in range(4000)], factor)
     assert len(arrivals) == pytest.approx(4000 * factor, rel=0.1)
     assert arrivals[-1].at == pytest.approx(400, abs=3)
+
+
+@pytest.mark.parametrize(
+    ("last", "note"),
+    [("# lost", ":3: passed over as a comment"), ("Total,5", ":3: read as an arrival, though it looks like")],
+)
+def test_a_comment_or_a_total_gets_a_note(tmp_path, last, note):
+    (path := tmp_path / "trace.csv").write_text(f"id,seconds\na,1\n{last}\n")
+    read_trace(str(path), (notes := []).append)
+    assert note in " ".join(notes)

@@ -15,7 +15,7 @@ from shunter.load.traffic import Traffic
 from shunter.models.http import new_session
 from shunter.planner.report import report
 from shunter.quality.router import Router
-from shunter.runtime.terminal import printable
+from shunter.runtime.printing import printable
 
 PARCEL = {"message": "Where is my parcel? Shipping is late.", "order_id": "A-1001"}
 CHARGE = {"message": "My billing statement shows the same charge twice."}

@@ -11,7 +11,8 @@ from shunter.quality.attribution.confirm import NotReplayable
 from shunter.quality.attribution.server import Server
 from shunter.quality.attribution.views import describe
 from shunter.runtime.errors import FatalError
-from shunter.runtime.terminal import indented, new_console, number, printable, table
+from shunter.runtime.printing import printable, say
+from shunter.runtime.terminal import indented, new_console, number, table
 from shunter.spec.formats.replay import Replayed, ReplayRequest
 from shunter.spec.formats.trajectory import Content, RunFilter, RunRow, Step, Summary, Trajectory
 
@@ -38,7 +39,7 @@ async def replayed(router: Server, run: str, request: ReplayRequest) -> Replayed
 
 def show_rows(rows: Sequence[RunRow]) -> None:
     if not rows:
-        print("No run matches.")
+        say("No run matches.")
         return
     lines = [("RUN", "WORKFLOW", "OUTCOME", "BLAMED STEP", "TIME", "COST", "STARTED")]
     for row in rows:
@@ -47,7 +48,7 @@ def show_rows(rows: Sequence[RunRow]) -> None:
         lines.append((printable(row.id), printable(row.workflow), _outcome(row), printable(blamed), *figures))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:  # never wrapped or shortened, since ids are for copying
-        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+        say("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
 def show_run(run: Trajectory, *, content: bool) -> None:
@@ -79,9 +80,9 @@ def show_run(run: Trajectory, *, content: bool) -> None:
         _say(console, "feedback", "right" if run.feedback.ok else "wrong")
         _say(console, "expected", run.feedback.expected)
     if run.attribution:
-        print("\n" + describe("Blamed", run.attribution))
+        say("\n" + describe("Blamed", run.attribution))
     elif run.failure and not run.replay_of:
-        print(printable(f"\nNo step has been blamed yet. To ask now: shunter blame {run.id}"))
+        say(printable(f"\nNo step has been blamed yet. To ask now: shunter blame {run.id}"))
 
 
 def show_replay(result: Replayed) -> None:

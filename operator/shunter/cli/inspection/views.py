@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
-from shunter.runtime.terminal import printable, table
+from shunter.runtime.printing import printable
+from shunter.runtime.terminal import table
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 
 

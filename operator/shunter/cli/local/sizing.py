@@ -44,7 +44,7 @@ def simulate(
         capacity = _capacity(loaded, World(loaded, backends, [], assumed))
         played = arrivals.burst(names, capacity * rate_scale)
     else:
-        rows = read_trace(trace)
+        rows = read_trace(trace, notes.append)
         played = arrivals.scaled(arrivals.dealt(rows, names, trace), rate_scale)
         if names[1:] and rows[0].workflow is None:
             notes.append(

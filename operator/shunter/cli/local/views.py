@@ -5,7 +5,8 @@ from typing import Any
 
 from rich.console import Console
 
-from shunter.runtime.terminal import indented, number, printable, table
+from shunter.runtime.printing import printable
+from shunter.runtime.terminal import indented, number, table
 from shunter.spec.formats.plans import NORMAL
 
 

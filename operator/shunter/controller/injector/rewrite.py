@@ -42,7 +42,7 @@ def edited(value: Any, edits: Sequence[Edit]) -> Any:
 
 def rewrite(text: str, documents: Sequence[tuple[Document, Sequence[Edit]]]) -> str:
     """`text` with its edits, and with a `---` before each document so that files can be joined."""
-    text = re.sub(r"(?m)^\ufeff+", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     pieces = []
     first_line = 1
     for index, part in enumerate(_DOCUMENT_START.split(text.removesuffix("\n") + "\n")):

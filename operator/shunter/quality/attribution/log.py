@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+from shunter.runtime.text import well_formed
 from shunter.spec.formats.trajectory import Attribution, Citation
 
 MIN_QUOTE, MAX_QUOTE = 3, 300
@@ -34,7 +35,7 @@ class Log:
     def held_out(self) -> bool:
         """Whether it is kept from training. All runs of one task fall on the same side, for good."""
         task = " ".join(self.task.split()) or self.name
-        return hashlib.sha256(task.encode(errors="replace")).digest()[0] % HELD_OUT_ONE_IN == 0
+        return hashlib.sha256(well_formed(task).encode()).digest()[0] % HELD_OUT_ONE_IN == 0
 
     @cached_property
     def _first_lines(self) -> list[int]:

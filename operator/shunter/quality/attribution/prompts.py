@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shunter.quality.attribution.log import Log
+from shunter.runtime.text import well_formed
 
 REPLY_TOKENS = 200
 MIN_CONTEXT_TOKENS = 768
@@ -68,11 +69,11 @@ class Question:
 
 
 def size_of(text: str) -> int:
-    return len(text.encode(errors="replace"))
+    return len(well_formed(text).encode())
 
 
 def head(text: str, size: int) -> str:
-    return text.encode(errors="replace")[:size].decode(errors="ignore")
+    return well_formed(text[:size]).encode()[:size].decode(errors="ignore")
 
 
 def parts(text: str, size: int) -> Iterator[str]:

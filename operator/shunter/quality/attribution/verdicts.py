@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from shunter.quality.attribution.log import Log
+from shunter.runtime.text import well_formed
 from shunter.spec.formats.trajectory import Attribution, Vote
 
 UNSTATED_CONFIDENCE = 0.5
@@ -102,7 +103,7 @@ def _loose_fields(text: str) -> dict[str, Any] | None:
     if confidence := _CONFIDENCE.search(text):
         fields["confidence"] = confidence[1]
     for name in ("quote", "reason"):
-        if found := re.search(rf"""\b{name}[\w ]*["'*]*:[*\s]*"?([^"\n]+)""", text, re.I):
+        if found := re.search(rf"""\b{name}[\w ]{{0,40}}+["'*]*+:[*\s]*"?([^"\n]+)""", text, re.I):
             fields[name] = found[1]
     return fields
 
@@ -120,4 +121,4 @@ def _share(value: Any) -> float:
 def _text(fields: Mapping[str, Any], name: str) -> str:
     value = fields.get(name)
     text = value.replace("\0", "").strip()[:MAX_REASON] if isinstance(value, str) else ""
-    return text.encode(errors="replace").decode()
+    return well_formed(text)

@@ -9,6 +9,7 @@ from typing import Any
 
 from shunter.quality.evaluation.grading import folded, is_ambiguous, matches, parsed
 from shunter.quality.evaluation.numbers import ascii_digits, number_in, numbers_in, readings
+from shunter.spec.graph.patterns import Matcher, Undecided
 from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import as_text
 from shunter.spec.kinds.problems import suggestion
@@ -116,7 +117,10 @@ def structural(check: Check, answer: Any, language: str | None) -> Mark:
         return Mark(0, violation) if violation else Mark(1)
     if check.kind == "pattern":
         pattern, composed = (unicodedata.normalize("NFC", each) for each in (wanted, text))
-        found = re.search(pattern, composed) or re.search(pattern, ascii_digits(composed))
+        try:
+            found = any(Matcher().search(pattern, form) for form in {composed, ascii_digits(composed)})
+        except Undecided as error:
+            return Mark(0, str(error))
         return Mark(1) if found else Mark(0, f"it does not match {shown(wanted)}")
     if check.kind in ("contains", "excludes"):
         return _mentions(check, answer, language)

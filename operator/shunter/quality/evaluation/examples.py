@@ -25,6 +25,7 @@ from shunter.spec.kinds.base import Language
 from shunter.spec.kinds.language import normalise
 from shunter.spec.kinds.problems import suggestion
 from shunter.spec.manifests.findings import Finding, ManifestError
+from shunter.spec.manifests.scalars import is_rounded, rounded_in
 from shunter.spec.manifests.sources import display_name
 
 _LANGUAGE: TypeAdapter[str] = TypeAdapter(Language)
@@ -33,6 +34,8 @@ _MORE_GROUPS = ("files", "reference")
 _EVERYDAY = ("task", "domain", "checks", "files", "reference", "lang", "locale")  # their likes are no slips
 _KINDS = {"inputs": "input", "files": "input", "given": "step", "prose": "output"}
 _SINGLE = ("language", *(f"{role}Language" for role in ROLES), "task", "domain", "checks")
+_MOST_DIGITS = 1000
+_TOO_FINE = "has more digits than can be kept; shorten it, or make it text"
 
 Place = tuple[str, str]  # a group and a name in it; the name is empty for the whole group
 
@@ -55,6 +58,7 @@ class Reader:
         declared = [item.name for item in graph.spec.inputs]
         self.inputs = list(dict.fromkeys(declared or (name for t in read for name in t.inputs)))
         self.unused: dict[str, None] = {}
+        self.notes: list[str] = []
         self.files: set[str] = set()  # those that examples name
 
         sure = [graph.nodes[name] for name in graph.behind(graph.outputs, sure=True)]
@@ -90,7 +94,8 @@ class Reader:
                 path, mgsm.records(path, text, self.inputs, list(self._graph.outputs)), shared
             )
         hint = f'name a column for each input ({", ".join(self.inputs) or "it has none"}), and one "expected"'
-        return self.examples(path, read_records(path, text, lambda c: bool(self.place(c)), hint), shared)
+        records = read_records(path, text, lambda cell: bool(self.place(cell)), hint, self.notes.append)
+        return self.examples(path, records, shared)
 
     def examples(
         self, path: str, records: Iterable[Record], shared: Example | None = None
@@ -153,7 +158,7 @@ class Reader:
             raise Wrong(f'the file "{as_text(file)[:200]}" is outside the folder of the file that names it')
         self.files.add(os.path.realpath(path))
         try:
-            return str(path), text_of(str(path))
+            return str(path), text_of(str(path), self.notes.append)
         except ManifestError as error:
             raise Wrong(str(error)) from None
 
@@ -174,6 +179,8 @@ class Reader:
                 self._pass_over(key, record)
                 continue
             group, name = place
+            if record.delimiter and not self._keeps_spaces(place, value):
+                value = value.strip()
             if value is None or value == "":
                 if group == "inputs" and name and not record.delimiter:
                     yield place, value
@@ -186,10 +193,17 @@ class Reader:
             else:
                 yield from (((group, self.known(group, inner)), item) for inner, item in value.items())
 
+    def _keeps_spaces(self, place: Place, text: str) -> bool:
+        """What a model is to read does. A label, a tag and a number do not, even in quotes."""
+        group, name = place
+        return (group == "inputs" and not self._is_typed(name)) or (group == "given" and not text.isspace())
+
     def _pass_over(self, key: str, record: Record) -> None:
         """A column of notes does no harm, but a misspelt one would lose its values."""
         if record.fields[key] is None and re.fullmatch(r"\d+(\.\d+)?", key):  # YAML's {expected: 1,234}
             raise Wrong(f'a comma cuts "{key[:60]}" off from the value before it; put quotes round the value')
+        if record.delimiter and key in self.unused:  # every row has the same columns
+            return
         group, dot, name = key.partition(".")
         if dot and group in (*_GROUPS, *_MORE_GROUPS):
             self.known(group, name)
@@ -244,7 +258,11 @@ class Reader:
         if not self._is_typed(name):
             return text
         if (number := number_in(text, language)) is not None:
-            return int(number) if number == number.to_integral_value() else float(number)
+            if number == number.to_integral_value() and number.adjusted() < _MOST_DIGITS:
+                return int(number)
+            if is_rounded(str(number), float(number)):
+                raise Wrong(f'"{text[:60]}" {_TOO_FINE}')
+            return float(number)
         return _json_or_text(text.lower() if text.isalpha() else text)
 
     def _checked(self, example: Example) -> Example:
@@ -270,6 +288,9 @@ def _language(value: Any) -> str | None:
 
 def _json_or_text(text: str) -> Any:
     try:
-        return data.loads(text.encode())
+        value, number = data.loads(text.encode()), rounded_in(text)
     except ValueError:
         return text
+    if number:
+        raise Wrong(f'"{number[:60]}" {_TOO_FINE}')
+    return value

@@ -3,6 +3,7 @@
 The limits stop accidents. They are no sandbox: the test runs as the user, with the user's files and network.
 """
 
+import json
 import os
 import signal
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from shunter.quality.evaluation.checks import Check, Mark
+from shunter.runtime.text import well_formed
 from shunter.spec import data
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -42,7 +44,7 @@ except BaseException as error:
         trace = trace.tb_next
     source = "".join(job["code"].split("\\n")[line - 1 : line]).strip()
     said = f"{type(error).__name__} on line {line}: {str(error) or source}"[:400]
-verdict.write(json.dumps(said.encode(errors="replace").decode()))
+verdict.write(json.dumps(said))
 verdict.close()
 """
 
@@ -74,7 +76,7 @@ def execute(check: Check, names: Mapping[str, Any]) -> Mark:
                 with suppress(ProcessLookupError, PermissionError):  # and whatever it started
                     os.killpg(process.pid, signal.SIGKILL)
         try:
-            said = data.loads(Path(folder, "verdict").read_bytes())
+            said = json.loads(Path(folder, "verdict").read_bytes())
         except (OSError, ValueError):
             return Mark(0, f"its test ended early, with status {process.returncode}")
-    return Mark(0, f"its test raised {said}") if said else Mark(1)
+    return Mark(0, f"its test raised {well_formed(said)}") if said else Mark(1)

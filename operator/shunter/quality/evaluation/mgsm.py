@@ -8,7 +8,7 @@ from shunter.quality.evaluation.records import Record, fault
 
 _NAME = re.compile(r"mgsm_([a-z]{2})\.tsv", re.I)
 # Answers are written as in English, whatever the problem's language. No field is quoted.
-_ROW = re.compile(r"([^\t]*\S[^\t]*)\t\s*(-?(?:\d+|\d{1,3}(?:,\d{3})+))\s*", re.A)
+_ROW = re.compile(r"([^\S\t]*+\S[^\t]*+)\t\s*+(-?(?:\d{1,99}|\d{1,3}(?:,\d{3}){1,32}))\s*", re.A)
 
 
 def is_mgsm(path: str) -> bool:

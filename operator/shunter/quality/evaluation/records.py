@@ -1,9 +1,10 @@
 """A file of records, as people and spreadsheets save it: JSONL, JSON, YAML, CSV or TSV.
 
-No row is passed over, except blank ones, comments, and the titles above a table's heading.
+No row is passed over in silence, except blank ones and the titles above a table's heading.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from shunter.spec.manifests import tables
 from shunter.spec.manifests.documents import Node, read_documents
 from shunter.spec.manifests.findings import Finding, ManifestError
 from shunter.spec.manifests.scalars import Scalar
-from shunter.spec.manifests.sources import display_name, read_text
+from shunter.spec.manifests.sources import display_name, first_doubt, read_file
 
 _STRUCTURED = (".jsonl", ".ndjson", ".json", ".yaml", ".yml")
 _TABULAR = (".csv", ".tsv", ".tab")
@@ -24,6 +25,8 @@ SUFFIXES = (*_STRUCTURED, *_TABULAR)
 _LOOKS_STRUCTURED = re.compile(r"(\s*#.*\n)*\s*([\[{]|---|- |(examples|task|format):)")
 _WORDS: dict[str, Scalar] = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-9]{1,2})?")
+
+Note = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -33,11 +36,14 @@ class Record:
     delimiter: str | None = None  # of a table, whose values are all text
 
 
-def text_of(path: str) -> str:
-    text = read_text(path).lstrip("\ufeff").rstrip("\x1a")
-    if "\0" in text:
-        raise fault(display_name(path), None, "it is not UTF-8 text; save the file as UTF-8")
-    return text
+def text_of(path: str, note: Note = lambda text: None) -> str:
+    name, file = display_name(path), read_file(path)
+    if "\0" in file.text:
+        raise fault(name, None, "it is not UTF-8 text; save the file as UTF-8")
+    if doubt := first_doubt(file):
+        line, letter = doubt
+        note(f'{name}:{line}: read as Windows-1252, which gives "{letter}". If wrong, save it as UTF-8.')
+    return file.text.rstrip("\x1a")
 
 
 def is_structured(path: str, text: str) -> bool:
@@ -45,13 +51,15 @@ def is_structured(path: str, text: str) -> bool:
     return suffix in _STRUCTURED or (suffix not in _TABULAR and bool(_LOOKS_STRUCTURED.match(text)))
 
 
-def read_records(path: str, text: str, is_heading: Callable[[str], bool], hint: str) -> list[Record]:
+def read_records(
+    path: str, text: str, is_heading: Callable[[str], bool], hint: str, note: Note
+) -> list[Record]:
     """A table's heading is the row with the most cells that pass `is_heading`; `hint` says what those are."""
     name = display_name(path)
     if is_structured(path, text):
         records = [Record(line, node.value) for line, node in maps_in(name, text)]
     else:
-        records = list(_tabular(name, text, is_heading, hint)) if text.strip() else []
+        records = list(_tabular(name, text, is_heading, hint, note)) if text.strip() else []
     if not records:
         raise fault(name, None, "it holds no examples")
     return records
@@ -86,34 +94,44 @@ def _items(root: Node) -> list[tuple[int, Node]]:
     return list(root.children.values()) if isinstance(root.value, list) else [(root.line, root)]
 
 
-def _tabular(name: str, text: str, is_heading: Callable[[str], bool], hint: str) -> Iterator[Record]:
+def _tabular(
+    name: str, text: str, is_heading: Callable[[str], bool], hint: str, note: Note
+) -> Iterator[Record]:
     delimiter, first, after, heading = _heading(name, text, is_heading, hint)
     named = [cell for cell in heading if cell]
-    if twice := next((cell for cell in named if named.count(cell) > 1), None):
+    if twice := next((cell for cell, count in Counter(named).items() if count > 1), None):
         raise fault(name, first, f'the column "{twice[:60]}" is there twice')
     width = max(at for at, cell in enumerate(heading) if cell) + 1
     # Titles are blanked, not dropped, so that their quotes do no harm and lines keep their numbers.
     body = "\n" * after + "".join(re.split(r"(?<=\n)|(?<=\r)(?!\n)", text, maxsplit=after)[after:])
-    lines = re.split(r"\r\n|\r|\n", body) if delimiter == "\t" else []
+    lines = re.split(r"\r\n|\r|\n", body)
+    comments, totals = [], []
     for line, last, row in tables.rows(name, body, delimiter, strict=True):
         # Many programs write TSV with no quoting, and then two stray quotes would join whole rows.
         spanned = lines[line - 1 : last]
-        if width > 1 and spanned[1:] and all(text.count("\t") == len(heading) - 1 for text in spanned):
+        joined = spanned[1:] and all(text.count("\t") == len(heading) - 1 for text in spanned)
+        if delimiter == "\t" and width > 1 and joined:
             advice = 'put quotes round text that begins with one, and write that one as ""'
             raise fault(name, line, f"a quote joins this row to line {last}; {advice}")
-        cells = [cell.strip().lstrip("\ufeff") for cell in row]
+        cells = [cell.strip() for cell in row]
         # A spreadsheet pads a comment to a whole row, but "#42 never came," is an example with no label.
         mark = r"#" if len(cells) < width else r"#+(\s|$)"
-        comment = width > 1 and re.match(mark, "".join(cells[:1])) and not any(cells[1:])
-        if not any(cells) or comment or [cell for cell in cells if cell] == named:
+        if width > 1 and re.match(mark, "".join(cells[:1])) and not any(cells[1:]):
+            comments.append(line)
+            continue
+        if not any(cells) or [cell for cell in cells if cell] == named:
             continue
         if len(cells) < width or any(cells[len(heading) :]):
             advice = f"; put quotes round text that holds {delimiter!r}" if len(cells) > width else ""
             raise fault(name, line, f"the row has {len(cells)} fields and the heading has {width}{advice}")
         if any(cells[width:]):
             raise fault(name, line, "the row has a value to the right of the last heading")
-        fields = {key: cell for key, cell in zip(heading, cells, strict=False) if key}
-        yield Record(line, fields, delimiter)
+        if tables.is_total(cells):
+            totals.append(line)
+        values = tables.trimmed(row, "\n".join(spanned))
+        yield Record(line, {key: cell for key, cell in zip(heading, values, strict=False) if key}, delimiter)
+    for text in tables.row_notes(name, comments, totals, "an example"):
+        note(text)
 
 
 def _heading(

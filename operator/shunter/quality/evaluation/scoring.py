@@ -65,7 +65,7 @@ class Grader:
                     score=found.score,
                     why=found.why,
                     ambiguous=list(found.ambiguous),
-                    counted=(check, found) in counted,
+                    counted=check.subject in outputs or not on_outputs,
                 )
                 for check, found in marked
             ],

@@ -25,6 +25,9 @@ from shunter.spec.manifests.sources import STDIN, display_name
 FORMAT = 1
 
 _REPORT = re.compile(r'\{\s*"kind":\s*"shunter eval report"')
+_MENTIONS = re.compile(r"""\b(contains|excludes)["']{0,2}\s*:\s*\[([^][]*)\]""")
+_IN_QUOTES = re.compile(r""""{1,2}[^"]*"{1,2}|'[^']*'""")
+_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(,\d{3})+(?!\d)")
 _SAVED_BY_SPREADSHEETS = (".txt", ".xlsx", ".xls", ".ods", ".numbers")
 _SHARED = ("task", "domain", "inputs", "files", "given", "expected", "reference", "checks")
 _LANGUAGES = ("instructionLanguage", "sourceLanguage", "outputLanguage")
@@ -100,7 +103,7 @@ def read_suite(paths: Sequence[str], workflows: Workflows) -> Suite:
     found: dict[str, list[tuple[str, Example]]] = {}
     for file in suite_files(paths):
         try:
-            found[file] = list(reading.file(file))
+            found[file] = reading.file(file)
         except ManifestError as error:
             faults[file] = error.findings
     named = {file for reader in reading.readers.values() for file in reader.files}
@@ -158,14 +161,37 @@ def _doubts(examples: Sequence[Example]) -> Iterator[str]:
         yield f"{len(empty)} inputs are null ({'; '.join(empty[:3])})."
 
 
+def _split_numbers(path: str, text: str) -> Iterator[str]:
+    """Only the text tells `[1,234]`, which may be meant as one number, from `[1, 234]`."""
+    lists = ((found, _IN_QUOTES.sub("", found[2])) for found in _MENTIONS.finditer(text))
+    if doubts := [(found, split[0]) for found, items in lists if (split := _GROUPED.search(items))]:
+        found, number = doubts[0]
+        line = text.count("\n", 0, found.start()) + 1
+        more = f" {len(doubts) - 1} more lists are like it." if doubts[1:] else ""
+        yield (
+            f"{display_name(path)}:{line}: {found[1]} takes {number[:40]} for several items. If it is one "
+            f"number, write {number.replace(',', '')[:40]}; if not, put a space after each comma.{more}"
+        )
+
+
 class _Reading:
     def __init__(self, workflows: Workflows) -> None:
         self._workflows = workflows
         self.suite, self.readers = Suite(), dict[str, Reader]()
         self.notes: list[tuple[str, str]] = []  # each with the file that was being read
 
-    def file(self, path: str) -> Iterator[tuple[str, Example]]:
-        name, text = display_name(path), text_of(path)
+    def file(self, path: str) -> list[tuple[str, Example]]:
+        """Notes on the files that it names count as notes on it."""
+        notes: list[str] = []
+        for reader in self.readers.values():
+            reader.notes.clear()
+        found = list(self._cases(path, text_of(path, notes.append)))
+        notes += [note for reader in self.readers.values() for note in reader.notes]
+        self.notes += [(path, note) for note in dict.fromkeys(notes)]
+        return found
+
+    def _cases(self, path: str, text: str) -> Iterator[tuple[str, Example]]:
+        name = display_name(path)
         if _REPORT.match(text):
             return
         maps = list(maps_in(name, text)) if is_structured(path, text) and not mgsm.is_mgsm(path) else []
@@ -177,6 +203,7 @@ class _Reading:
             return
         for _, node in maps:
             yield from self._task(path, node)
+        self.notes += [(path, note) for note in _split_numbers(path, text)]
 
     def _reader(self, wanted: str | None, file: str, line: int | None) -> tuple[str, Reader]:
         try:
@@ -191,8 +218,8 @@ class _Reading:
         reader.unused.clear()
         examples = reader.read(path, text, shared)
         if reader.unused:
-            note = f"Not used in {display_name(path)}: {', '.join(reader.unused)}."
-            self.notes.append((shared.file if shared else path, note))
+            reader.notes.append(f"Not used in {display_name(path)}: {', '.join(reader.unused)}.")
+        reader.notes += _split_numbers(path, text)
         return examples
 
     def _task(self, path: str, node: Node) -> Iterator[tuple[str, Example]]:

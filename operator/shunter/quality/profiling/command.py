@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from ruamel.yaml import YAML
 
 from shunter.engine.detector import DetectorMissing, detector
@@ -26,7 +25,8 @@ from shunter.quality.profiling.notes import notes
 from shunter.quality.profiling.profiler import Measurements, Profiler, measure_together, pooled
 from shunter.quality.profiling.skills import trials_of
 from shunter.runtime.errors import FatalError
-from shunter.runtime.terminal import indented, number, printable, table
+from shunter.runtime.printing import printable
+from shunter.runtime.terminal import indented, new_console, number, table
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.graph import Graph
@@ -153,7 +153,7 @@ def show_report(report: Mapping[str, Any], *, in_full: bool) -> None:
     if not in_full:
         print(f"# {spent}.", file=sys.stderr)
         return
-    console = Console(stderr=True, markup=False, highlight=False, width=None if sys.stderr.isatty() else 120)
+    console = new_console(stderr=True)
     specs = [document["spec"] for document in report["profiles"]]
     rows: list[Sequence[str]] = [
         (

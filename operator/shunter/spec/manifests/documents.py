@@ -11,9 +11,10 @@ from typing import Any
 
 from ruamel.yaml import events
 
+from shunter.runtime.text import well_formed
 from shunter.spec.kinds.problems import FieldPath
 from shunter.spec.manifests.findings import Finding, ManifestError
-from shunter.spec.manifests.scalars import Scalar, as_key, resolve
+from shunter.spec.manifests.scalars import Scalar, as_key, is_rounded, resolve
 from shunter.spec.manifests.syntax import ODD_SPACE, QUOTE_TEMPLATE, USE_PLAIN_SPACES, Malformed, parse_events
 
 MAX_DEPTH = 100
@@ -114,10 +115,11 @@ class _Composer:
 
     def _scalar(self, event: events.ScalarEvent, line: int, in_flow: bool) -> Scalar:
         text: str = event.value
-        if not text.isascii() and any("\ud800" <= character <= "\udfff" for character in text):
+        if (whole := well_formed(text)) != text:
             self._fault(line, "a \\u escape here is half of a surrogate pair; write the character itself")
-            return text.encode(errors="replace").decode()
-        if in_flow and not event.style and "?" in text and self._resolve is resolve:
+            return whole
+        for_kubectl = self._resolve is resolve
+        if in_flow and not event.style and "?" in text and for_kubectl:
             self._fault(line, "kubectl cannot read a bare ? between brackets; put the value in quotes")
         tag = event.tag and event.tag.removeprefix(_TAG)
         if tag == "str" or (not tag and event.style):
@@ -130,6 +132,10 @@ class _Composer:
             return text
         if isinstance(value, float) and not math.isfinite(value):
             self._fault(line, "JSON has no infinity or NaN; write a number, or put the text in quotes")
+            return text
+        # kubectl rounds a long fraction such as a third, and nobody means otherwise.
+        if isinstance(value, int | float) and is_rounded(text, value, places=15 if for_kubectl else None):
+            self._fault(line, "this number has more digits than can be kept; shorten it, or put it in quotes")
             return text
         return value
 

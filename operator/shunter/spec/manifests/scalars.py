@@ -1,7 +1,9 @@
 """What an unquoted scalar means to kubectl: YAML 1.1, without timestamps or base-60 numbers."""
 
+import json
 import math
 import re
+from decimal import Decimal, InvalidOperation
 
 Scalar = str | int | float | bool | None
 
@@ -39,6 +41,29 @@ def resolve(text: str) -> Scalar:
         # kubectl sends JSON, in which it writes 3.0 as 3.
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return text
+
+
+def is_rounded(text: str, value: float, places: int | None = None) -> bool:
+    """Whether `value` differs from `text` in a digit that is written. Those past `places` may go."""
+    if not _FLOAT.fullmatch(digits := text.replace("_", "")) or _OCTAL.fullmatch(digits):
+        return False
+    try:
+        written = Decimal(digits)
+    except InvalidOperation:  # an exponent of twenty digits
+        return True
+    if written == Decimal(repr(value)):
+        return False
+    if not value or not math.isfinite(value):
+        return True
+    last = int(written.as_tuple().exponent)
+    return 2 * abs(Decimal(value) - written) > Decimal(10) ** (last if places is None else max(last, -places))
+
+
+def rounded_in(document: str) -> str | None:
+    """The first number in this JSON that a parser would round."""
+    found: list[str] = []
+    json.loads(document, parse_float=found.append, parse_int=str)
+    return next((text for text in found if is_rounded(text, float(text))), None)
 
 
 def as_key(value: Scalar) -> str:

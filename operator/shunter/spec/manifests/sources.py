@@ -1,11 +1,12 @@
 """Paths to text: which files a path stands for, and what their bytes spell."""
 
-import codecs
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from shunter.runtime.text import WINDOWS, Decoded, decode
 from shunter.spec.manifests.findings import Finding, ManifestError
 from shunter.spec.manifests.tables import binary_kind
 
@@ -14,13 +15,7 @@ SUFFIXES = (".yaml", ".yml", ".json")
 # The API server takes 3 MiB for one object, and a file may hold several.
 MAX_FILE_BYTES = 16 * 2**20
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
 def files_of(path: str) -> list[str]:
@@ -51,6 +46,15 @@ def display_name(file: str) -> str:
 
 
 def read_text(file: str, most: int | None = None) -> str:
+    """Of a format that must be Unicode, as manifests and JSON must."""
+    found = read_file(file, most)
+    if doubt := first_doubt(found):
+        message = "this line is not valid UTF-8; save the file as UTF-8"
+        raise ManifestError([Finding(display_name(file), doubt[0], message)])
+    return found.text
+
+
+def read_file(file: str, most: int | None = None) -> Decoded:
     name, most = display_name(file), most or MAX_FILE_BYTES
     try:
         if file == STDIN:
@@ -63,19 +67,15 @@ def read_text(file: str, most: int | None = None) -> str:
     if len(content) > most:
         message = f"the file is larger than the limit of {most // 2**20} MiB; split it"
         raise ManifestError([Finding(name, None, message)])
-    return _decode(content, name)
-
-
-def _decode(content: bytes, name: str) -> str:
     if kind := binary_kind(content):
         raise ManifestError([Finding(name, None, f"it is {kind}; save it as plain text")])
-    encoding = next((encoding for mark, encoding in _MARKS if content.startswith(mark)), "utf-8")
-    try:
-        return content.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = content[: error.start].decode(encoding, "replace").count("\n") + 1
-        message = f"byte 0x{content[error.start]:02x} is not valid {encoding.upper()}; save the file as UTF-8"
-        raise ManifestError([Finding(name, line, message)]) from None
+    return decode(content)
+
+
+def first_doubt(file: Decoded) -> tuple[int, str] | None:
+    """The line and the first character whose meaning rests on a guess at the code page."""
+    found = _BEYOND_ASCII.search(file.text) if file.encoding == WINDOWS else None
+    return (file.text.count("\n", 0, found.start()) + 1, found[0]) if found else None
 
 
 def _cause(error: OSError) -> str:

@@ -36,8 +36,7 @@ class Malformed(Exception):
 
 
 def parse_events(text: str) -> Iterator[events.Event]:
-    # Joining files with `cat` leaves byte order marks at the start of lines.
-    text = re.sub(r"(?m)^\ufeff+", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     json_error = None
     if text.lstrip().startswith(("{", "[")):
         json_error = _json_error(text)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.models.answers import verdict_in
-from shunter.quality.evaluation.checks import parse_check
+from shunter.quality.evaluation.checks import Check, parse_check, structural
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.marking import mark
 from shunter.quality.evaluation.numbers import number_in, numbers_in, readings
@@ -196,3 +196,8 @@ def test_what_a_test_started_ends_with_it():
     while alive():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+@pytest.mark.parametrize("pattern", ["^([A-Za-z]+ ?)+$", "^(?=a)(a|aa)+$"])
+def test_a_pattern_that_would_backtrack_for_ever_is_settled(pattern):
+    assert structural(Check("a", "pattern", pattern), "a" * 200 + "!", None).score == 0

@@ -24,6 +24,8 @@ def read(tmp_path, name, content, workflow=ASK):
     [
         ("a.csv", CSV),
         ("a.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("a.csv", SEMICOLONS.replace("\n", "\r\n").encode("cp1252")),
+        ("a.csv", CSV.encode("utf-16-le")),
         ("a.csv", "sep=;\n" + SEMICOLONS),
         ("a.csv", f'"Message, cases" of May,,\n,,\n{CSV},,\n\n# the end\n'),
         ("a.csv", CSV.replace("message,code,expected", " Message, CODE ,Expected topic,,")),
@@ -53,7 +55,9 @@ def test_every_way_of_saving_gives_the_same_examples(tmp_path, name, content):
         ("a.csv", "message,code,language\na,1,English\n", "is not a tag"),
         ("a.csv", "a,1,x\n", "found no heading; name a column for each input (message, code)"),
         ("a.csv", "message,code\n", "holds no examples"),
-        ("a.csv", "message,code\nOù,1\n".encode("cp1252"), ":2: byte 0xf9"),
+        ("a.jsonl", '{"message": "a", "code": 0.12345678901234567890}', ":1: this number has more digits"),
+        ("a.yaml", "- {message: a, code: 9007199254740993.0}", ":1: this number has more digits"),
+        ("a.csv", "message,code,given.topic\na,1,1e-400\n", ':2: "1e-400" has more digits'),
         ("a.xlsx", b"PK\x03\x04", "a workbook"),
         ("a.jsonl", '{"message": "a", "code": 1}\n{"message": "b", "co', ":2: invalid JSON"),
         ("a.jsonl", '{"message": "a", "code": 1, "code": 2}', "duplicate key"),
@@ -98,3 +102,52 @@ def test_a_bare_expected_needs_a_sole_output(tmp_path):
     shaped = a_workflow(llm("a", "{{ inputs.q }}", outputSchema={"properties": {"n": {}}}))
     (example,) = read(tmp_path, "a.jsonl", '{"q": 1, "expected": {"n": 2}}', shaped)
     assert example.expected == {"a": {"n": 2}}
+
+
+@pytest.mark.parametrize(
+    ("row", "inputs"),
+    [
+        ('"  a\n  b ", 1 ,x', {"message": "  a\n  b ", "code": "1"}),
+        (' a "b" , " ""1"" ",x', {"message": 'a "b"', "code": ' "1" '}),
+        ('"a ""b"", c"," 1",x', {"message": 'a "b", c', "code": " 1"}),
+    ],
+)
+def test_only_quoted_cells_keep_their_spaces(tmp_path, row, inputs):
+    assert read(tmp_path, "a.csv", f"message,code,expected\n{row}\n")[0].inputs == inputs
+
+
+def test_a_quoted_tag_is_still_trimmed(tmp_path):
+    assert read(tmp_path, "a.csv", 'message,code,language\na,1," de "\n')[0].language == "de"
+
+
+def test_a_cell_with_more_digits_than_a_number_keeps_is_refused(tmp_path):
+    workflow = a_workflow(llm("a", "{{ inputs.n }}"), inputs=[{"name": "n", "schema": {"type": "number"}}])
+    with pytest.raises(FatalError, match=r":2: .* has more digits"):
+        read(tmp_path, "a.csv", "n,expected\n12345678901234567.89,x\n", workflow)
+
+
+CHECKED = "- {message: a, code: 1, checks: [{of: topic, contains: %s}]}"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "note"),
+    [
+        ("a.csv", "message,code\na,1\n# 7 never came\n", "a.csv:3: passed over as a comment"),
+        (
+            "a.csv",
+            "message,code\na,1\nTotal:,1\n",
+            "a.csv:3: read as an example, though it looks like a total",
+        ),
+        ("a.csv", "message,code\nOù,1\n".encode("cp1252"), 'a.csv:2: read as Windows-1252, which gives "ù"'),
+        ("a.yaml", CHECKED % "[1,234]", "a.yaml:1: contains takes 1,234 for several items"),
+        ("a.yaml", "task: t\ncases:\n" + CHECKED % "[a, 12,000.5]", "a.yaml:3: contains takes 12,000"),
+    ],
+)
+def test_what_may_be_meant_another_way_gets_a_note(tmp_path, name, content, note):
+    (found,) = suite_of(tmp_path, {name: content}, ASK, name).notes
+    assert note in found
+
+
+@pytest.mark.parametrize("items", ["[1, 234]", '["1,234"]', "[1,2]", "[1234,5678]"])
+def test_a_plain_list_gets_no_note(tmp_path, items):
+    assert suite_of(tmp_path, {"a.yaml": CHECKED % items}, ASK, "a.yaml").notes == []

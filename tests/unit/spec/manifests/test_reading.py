@@ -22,6 +22,7 @@ SAME = {
     "CRLF": WINDOWS,
     "CR": CLEAN.replace("\n", "\r"),
     "UTF-16 LE": codecs.BOM_UTF16_LE + WINDOWS.encode("utf-16-le"),
+    "UTF-16 with no mark": WINDOWS.encode("utf-16-le"),
     "UTF-16 BE": codecs.BOM_UTF16_BE + WINDOWS.encode("utf-16-be"),
     "UTF-32": CLEAN.encode("utf-32"),
     "no final newline": CLEAN.rstrip(),

@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.console import Console
 
 from shunter.cli.inspection.doctor.checks import Check
-from shunter.runtime.terminal import printable
+from shunter.runtime.printing import printable
 
 _STYLES = {"ok": "dim", "warning": "yellow", "failed": "red", "unknown": "cyan"}
 

@@ -10,10 +10,11 @@ from typing import Any
 from shunter.quality.attribution.formats import labelled, messages, otlp
 from shunter.quality.attribution.log import Log
 from shunter.runtime.errors import FatalError
+from shunter.runtime.text import well_formed
 from shunter.spec.manifests.sources import STDIN, display_name, read_text
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_SPACE = re.compile(r"[\s\x1a]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _KNOWN = "a Who&When log, a list of OpenAI messages, OTLP JSON, or what `shunter runs export` writes"
 
@@ -94,7 +95,7 @@ def _values(name: str, text: str) -> Iterator[tuple[str, Any]]:
         try:
             value, at = decoder.raw_decode(text, start)
             if _SURROGATE.search(text, start, at):  # half of a pair, as a cut leaves, cannot be sent on
-                value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+                value = json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
         except json.JSONDecodeError as error:
             raise FatalError(f"{name}:{error.lineno}: it is not JSON: {error.msg}") from None
         except (RecursionError, ValueError):

@@ -25,7 +25,7 @@ from shunter.quality.profiling.calls import BackendFailed, Calls, Limits
 from shunter.quality.profiling.journal import Journal, open_journal
 from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
-from shunter.runtime.terminal import printable
+from shunter.runtime.printing import printable
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.graph import Graph

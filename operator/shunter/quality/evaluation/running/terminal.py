@@ -2,7 +2,8 @@
 
 from shunter.quality.evaluation.layout import summary_lines, tables
 from shunter.quality.evaluation.results import Report
-from shunter.runtime.terminal import indented, new_console, printable, table
+from shunter.runtime.printing import printable
+from shunter.runtime.terminal import indented, new_console, table
 
 MAX_FAILURES = 5
 
