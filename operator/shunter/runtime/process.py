@@ -2,14 +2,18 @@
 
 import asyncio
 import gc
+import resource
 import signal
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import uvloop
 
 T = TypeVar("T")
+
+_OPEN_FILES = (1 << 20, 10_240)  # macOS may refuse the first, whatever its hard limit says
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:
@@ -21,6 +25,17 @@ def collect_rarely() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+
+
+def allow_many_files() -> None:
+    """Raises the soft limit on open files. A stream takes two, and a shell often allows 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    for wanted in _OPEN_FILES:
+        allowed = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        with suppress(ValueError, OSError):
+            if 0 <= soft < allowed:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+            return
 
 
 def stop_signal() -> asyncio.Event:
@@ -41,6 +56,30 @@ async def background(work: Coroutine[Any, Any, None]) -> AsyncIterator[asyncio.T
         task.cancel()
         with suppress(asyncio.CancelledError):
             await task
+
+
+@asynccontextmanager
+async def on_own_loop(manager: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    """Enters `manager` on another thread's loop, so that what it starts does not take turns on this one."""
+    entered, left = Future[T](), Future[None]()
+
+    async def hold() -> None:
+        async with manager as value:
+            entered.set_result(value)
+            await asyncio.wrap_future(left)
+
+    thread = ThreadPoolExecutor(1)
+    ended = asyncio.wrap_future(thread.submit(run, hold()))
+    thread.shutdown(wait=False)
+    try:
+        either: list[asyncio.Future[Any]] = [asyncio.wrap_future(entered), ended]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not entered.done():
+            await ended  # it raises
+        yield entered.result()
+    finally:
+        left.set_result(None)
+        await ended
 
 
 async def until_stopped(stop: asyncio.Event, *vital: asyncio.Future[Any]) -> None:
