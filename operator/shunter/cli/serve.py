@@ -54,6 +54,7 @@ def serve(
                     await process.until_stopped(stop, blaming)
             await stop.wait()
 
+    process.collect_rarely()
     configure_logs()
     with errors_as(output):
         process.run(main())

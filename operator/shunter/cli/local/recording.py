@@ -8,18 +8,20 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shunter.collector.api import Collector
+from shunter.collector.api import Authenticate, Collector
 from shunter.collector.store.database import Database, StoreError
 from shunter.collector.store.retention import Retention
 from shunter.models.secrets import Secrets
 from shunter.router.catalog import Catalog
 from shunter.router.recording.recorder import Recorder, recording
-from shunter.router.recording.spool import Spool
+from shunter.router.recording.spool import Spool, claimed_folder
+from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
-from shunter.runtime.process import background
+from shunter.runtime.process import background, on_own_loop
 from shunter.spec.formats.batch import SPOOL_BYTES
 
 DATABASE_FILE = "runs.sqlite"
+SPOOL_FOLDER = "spool"
 NAMESPACE = "local"
 
 log = logging.getLogger(__name__)
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def recording_here(catalog: Catalog, secrets: Secrets, folder: Path | None) -> AsyncIterator[Recorder]:
+    """Raises FatalError at the end if runs that `folder` should have kept were lost."""
     token = random.token_urlsafe()
 
     async def authenticate(given: str) -> str | None:
@@ -34,18 +37,38 @@ async def recording_here(catalog: Catalog, secrets: Secrets, folder: Path | None
 
     async with AsyncExitStack() as stack:
         try:
-            database = await _open(stack, folder)
+            url = await stack.enter_async_context(on_own_loop(_collecting(folder, authenticate)))
         except StoreError as error:
             log.warning(
                 "cannot use %s (%s), so runs are kept only until this stops; see --data", folder, error
             )
-            database = await _open(stack, None)
-        collector = Collector(database, authenticate)
-        port = await stack.enter_async_context(listening(collector.app(), "127.0.0.1", 0))
-        await stack.enter_async_context(background(collector.keep_tidy(Retention())))
-        url, spool = f"http://127.0.0.1:{port}", Spool(None, SPOOL_BYTES)
+            folder = None  # what waits in its spool must not go to a database that will be deleted
+            url = await stack.enter_async_context(on_own_loop(_collecting(None, authenticate)))
+        spool = Spool(folder and _spool_folder(stack, folder), SPOOL_BYTES)
         async with recording(catalog, secrets, url, lambda: token, spool, content=True) as recorder:
             yield recorder
+    if folder and spool.unsaved:
+        raise FatalError(f"runs were lost: {spool.unsaved} could be neither stored nor spooled in {folder}")
+
+
+def _spool_folder(stack: AsyncExitStack, folder: Path) -> Path | None:
+    try:
+        return stack.enter_context(claimed_folder(folder / SPOOL_FOLDER))
+    except OSError as error:
+        log.warning("cannot use the spool, so runs wait for the database in memory: %s", error)
+        return None
+
+
+@asynccontextmanager
+async def _collecting(folder: Path | None, authenticate: Authenticate) -> AsyncIterator[str]:
+    """Yields the collector's address. It need not drain: what it has not acknowledged stays in the spool."""
+    async with AsyncExitStack() as stack:
+        collector = Collector(await _open(stack, folder), authenticate)
+        async with (
+            listening(collector.app(), "127.0.0.1", 0, drain_seconds=1) as port,
+            background(collector.keep_tidy(Retention())),
+        ):
+            yield f"http://127.0.0.1:{port}"
 
 
 async def _open(stack: AsyncExitStack, folder: Path | None) -> Database:

@@ -41,6 +41,9 @@ class Database:
                 if not self._file.exists():  # closing a file would release this process's locks on it
                     self._file.touch(0o600)
                 await asyncio.to_thread(_use_log, self._file)
+        async with self.reading() as connection:  # another's lock must not stop what has nothing to write
+            if await connection.run_sync(_version) == HEAD:
+                return
         async with self.writing() as connection:
             if not self.is_sqlite:
                 await connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
@@ -130,10 +133,15 @@ def _postgresql(url: str) -> AsyncEngine:
     )
 
 
+def _version(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    found: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    return found
+
+
 def _upgrade(connection: sa.Connection) -> None:
-    found = None
-    if sa.inspect(connection).has_table("alembic_version"):
-        found = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    found = _version(connection)
     if found == HEAD:
         return
     if found and not (found.isdigit() and int(found) < int(HEAD)):

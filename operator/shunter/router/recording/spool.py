@@ -5,12 +5,15 @@ Files are touched only in threads, so a slow disk holds up no request.
 """
 
 import asyncio
+import fcntl
+import itertools
 import logging
 import os
 import re
 import time
 from collections import Counter, deque
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +33,36 @@ class Batch:
     data: bytes | None = None
 
 
+@contextmanager
+def claimed_folder(parent: Path) -> Iterator[Path]:
+    """For processes that share `parent`: a folder that is this one's alone, with what ended ones left.
+
+    Raises OSError. A lock ends with its process, however that ends.
+    """
+    parent.mkdir(mode=0o700, exist_ok=True)
+    for number in itertools.count():
+        (own := parent / str(number)).mkdir(mode=0o700, exist_ok=True)
+        with _locked(own) as claimed:
+            if claimed:
+                for other in parent.glob("[0-9]*"):
+                    with _locked(other) as abandoned:
+                        for path in list(other.glob("*.batch")) if abandoned else ():
+                            path.replace(own / path.name)
+                yield own
+                return
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    with (folder / "lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held = True
+        except BlockingIOError:
+            held = False
+        yield held
+
+
 class Spool:
     def __init__(self, folder: Path | None, limit: int) -> None:
         self.batches: deque[Batch] = deque()
@@ -39,6 +72,11 @@ class Spool:
         self._in_memory = 0
         self._writer = os.urandom(4).hex()
         self._writable = True
+
+    @property
+    def unsaved(self) -> int:
+        """Trajectories that were dropped, or that will be if the process ends now."""
+        return self.dropped.total() + sum(batch.count for batch in self.batches if batch.path is None)
 
     async def recover(self) -> None:
         """Takes over what an earlier process left."""

@@ -3,7 +3,7 @@
 import pytest
 
 from shunter.router.recording import spool as spooling
-from shunter.router.recording.spool import Spool
+from shunter.router.recording.spool import Spool, claimed_folder
 
 
 @pytest.mark.parametrize(("writable", "reason"), [(True, "spool_full"), (False, "disk_error")])
@@ -17,3 +17,23 @@ async def test_the_spool_drops_its_oldest_past_its_limit_and_counts_them(
         await spool.put(b"%d" % n * 10_000, 7)
     assert [(await spool.read(batch))[:1] for batch in list(spool.batches)] == [b"2", b"3", b"4"]
     assert (spool.dropped, len(list(tmp_path.glob("spool/*")))) == ({reason: 14}, 3 * writable)
+
+
+async def recovered(folder):
+    await (spool := Spool(folder, 10**6)).recover()
+    return [await spool.read(batch) for batch in spool.batches]
+
+
+async def test_a_claim_leaves_the_batches_of_a_live_one_alone(tmp_path):
+    with claimed_folder(tmp_path) as first:
+        await Spool(first, 10**6).put(b"a", 1)
+        with claimed_folder(tmp_path) as second:
+            assert (await recovered(first), await recovered(second)) == ([b"a"], [])
+
+
+async def test_a_claim_takes_over_what_all_ended_ones_left_in_order(tmp_path):
+    with claimed_folder(tmp_path) as first, claimed_folder(tmp_path) as second:
+        await Spool(second, 10**6).put(b"a", 1)
+        await Spool(first, 10**6).put(b"b", 1)
+    with claimed_folder(tmp_path) as third:
+        assert await recovered(third) == [b"a", b"b"]
