@@ -9,7 +9,16 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shunter.collector.store import parts
 from shunter.collector.store.database import Database
 from shunter.collector.store.tables import OPEN, bundles, runs
-from shunter.spec.formats.trajectory import Attribution, BundleRow, Feedback, Lease, LeaseRequest, Trajectory
+from shunter.spec.formats.trajectory import (
+    Attribution,
+    BundleRow,
+    Content,
+    Feedback,
+    Lease,
+    LeaseRequest,
+    Step,
+    Trajectory,
+)
 
 DELETED = "deleted"
 ROW_BYTES = 512  # about what a run takes besides its document, indexes included
@@ -17,6 +26,17 @@ ROW_BYTES = 512  # about what a run takes besides its document, indexes included
 _USE_SECONDS = 600  # how stale a bundle's `used_at` may be
 _EMPTIED = "document parts feedback attribution failure finding suspect_step suspect_agent"
 _TOMBSTONE = dict.fromkeys(_EMPTIED.split()) | {"status": DELETED, "size": ROW_BYTES}
+
+
+class _BareStep(Step):
+    content: Content | None = None  # type: ignore[assignment]
+
+
+class _BareRun(Trajectory):
+    """Less the values in its content. Any JSON is right there, and building them would hold the GIL."""
+
+    steps: list[_BareStep]  # type: ignore[assignment]
+    content: Content | None = None  # type: ignore[assignment]
 
 
 class Arrival(NamedTuple):
@@ -29,11 +49,15 @@ class Arrival(NamedTuple):
     @classmethod
     def of(cls, text: bytes) -> "Arrival":
         """Raises ValidationError."""
-        run = Trajectory.model_validate_json(text).judged(None)
-        if run.attribution:  # like feedback, it has a route of its own
-            run = run.model_copy(update={"attribution": None})
-        goes_on = run.by_application or run.sequence > 1
-        return cls(_columns(run, text) | {"id": run.id}, run.retention_seconds, run if goes_on else None)
+        run = _as_arrived(_BareRun, text)
+        going_on = _as_arrived(Trajectory, text) if run.by_application or run.sequence > 1 else None
+        return cls(_columns(run, text) | {"id": run.id}, run.retention_seconds, going_on)
+
+
+def _as_arrived(model: type[Trajectory], text: bytes) -> Trajectory:
+    """Less feedback and attribution, which have routes of their own."""
+    run = model.model_validate_json(text).judged(None)
+    return run.model_copy(update={"attribution": None}) if run.attribution else run
 
 
 class Runs:
