@@ -28,6 +28,7 @@ from shunter.collector.store.database import Database, StoreError
 from shunter.collector.store.queries import Queries
 from shunter.collector.store.retention import Retention, sweep
 from shunter.collector.store.runs import Runs
+from shunter.runtime.text import well_formed
 from shunter.spec.formats import trajectory as paths
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.batch import BATCHES_PATH, MAX_BATCH_BYTES, Receipt
@@ -248,7 +249,7 @@ def _json(body: bytes, status: int = 200) -> web.Response:
 
 def _failure(status: int, code: str, message: str) -> web.Response:
     kind = "invalid_request_error" if status < 500 else "server_error"
-    error = {"message": message.encode(errors="replace").decode(), "type": kind, "code": code}
+    error = {"message": well_formed(message), "type": kind, "code": code}
     return _json(orjson.dumps({"error": error}), status)
 
 
@@ -258,7 +259,7 @@ def _invalid(message: str) -> RefusalError:
 
 def _id(request: web.Request) -> str:
     """PostgreSQL cannot even be asked about text with a NUL."""
-    return request.match_info["id"].replace("\0", "\ufffd").encode(errors="replace").decode()
+    return well_formed(request.match_info["id"].replace("\0", "\ufffd"))
 
 
 def _found(run: Trajectory | None, request: web.Request) -> Trajectory:

@@ -14,6 +14,7 @@ from shunter.collector.store.retention import Retention
 from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
+from shunter.runtime.text import decode, well_formed
 from shunter.spec.formats.delivery import TOKEN_AUDIENCE
 
 MIN_TOKEN_LENGTH = 16
@@ -80,7 +81,7 @@ async def _authentication(settings: Settings) -> AsyncIterator[Authenticate]:
 def _from_files(folder: Path) -> Authenticate:
     try:
         paths = [path for path in sorted(folder.iterdir()) if path.is_file() and path.name[0] != "."]
-        tokens = {path: path.read_text(encoding="utf-8-sig", errors="replace").strip() for path in paths}
+        tokens = {path: decode(path.read_bytes(), "utf-8").text.strip() for path in paths}
     except OSError as error:
         raise FatalError(f"cannot read the tokens in {folder}: {error.strerror}") from None
     for path, token in tokens.items():
@@ -97,4 +98,4 @@ def _from_files(folder: Path) -> Authenticate:
 
 
 def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+    return hashlib.sha256(well_formed(token).encode()).digest()

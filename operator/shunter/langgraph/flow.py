@@ -13,6 +13,8 @@ from typing import Any
 from langgraph.graph import END, START
 from langgraph.graph.state import CompiledStateGraph
 
+from shunter.runtime.text import well_formed
+
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
 
@@ -21,7 +23,7 @@ def step_name(node: str) -> str:
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,62}", node):
         return node
     stem = re.sub(r"[^A-Za-z0-9_]+", "_", node).strip("_").lstrip("0123456789")[:54] or "node"
-    return f"{stem}_{hashlib.sha256(node.encode(errors='replace')).hexdigest()[:6]}"
+    return f"{stem}_{hashlib.sha256(well_formed(node).encode()).hexdigest()[:6]}"
 
 
 @dataclass(frozen=True)

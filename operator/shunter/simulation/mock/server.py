@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
+from shunter.runtime.text import well_formed
 from shunter.simulation.mock.answers import FREE_TEXT, Responder, admit, answer
 from shunter.simulation.mock.delivery import Delivery
 from shunter.simulation.mock.metrics import CONTENT_TYPE, Metrics
@@ -75,7 +76,7 @@ class Simulator:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             if self.settings.api_key and request.path not in _OPEN_PATHS:
-                given = request.headers.get("Authorization", "").encode(errors="replace")
+                given = well_formed(request.headers.get("Authorization", "")).encode()
                 if not hmac.compare_digest(given, f"Bearer {self.settings.api_key}".encode()):
                     raise Refusal(401, "Unauthorized")
             return await handler(request)

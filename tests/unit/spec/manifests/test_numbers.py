@@ -2,6 +2,8 @@ import random
 
 import pytest
 
+from shunter.cli.run import _parse_pairs
+from shunter.runtime.errors import FatalError
 from shunter.spec.manifests.documents import read_documents
 from shunter.spec.manifests.scalars import is_rounded, rounded_in
 
@@ -27,3 +29,8 @@ def test_a_number_that_json_would_round_is_found(number):
 def test_a_manifest_may_lose_only_the_far_end_of_a_fraction(number, refused):
     (document,) = read_documents(f"a: {number}", "a.yaml")
     assert bool(document.faults) is refused
+
+
+def test_an_input_that_would_be_rounded_is_refused():
+    with pytest.raises(FatalError, match="more digits than can be kept"):
+        _parse_pairs("--input", ["n:=12345678901234567.89"], {})
