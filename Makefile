@@ -14,7 +14,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # The demo installs without compiling, and relies on Python to cache what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: help install demo demo-real models test test-unit test-integration test-vllm test-tune lint generate lock image e2e e2e-install e2e-compatibility e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
+.PHONY: help install demo demo-real models test test-unit test-integration test-vllm test-tune fuzz lint generate lock image e2e e2e-install e2e-compatibility e2e-browser e2e-cluster soak e2e-up e2e-test e2e-down
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -48,13 +48,17 @@ test-tune: install ## Tune a judge on SmolLM2 135M and load the adapter in real 
 	$(BIN)/python -m testbed.vllm.install
 	$(BIN)/pytest e2e/tune $(ARGS)
 
+fuzz: install ## Fuzz Shunter's own parsers, each for 30 s; ARGS='trace --seconds 300' chooses
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	$(BIN)/python -m fuzz $(ARGS)
+
 lint: install ## Check style, types, import layers, declared dependencies and the GitHub workflows
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(BIN)/deptry operator testbed benchmarks tests e2e
-	$(BIN)/deptry operator --optional-dependencies-dev-groups dev,testbed
+	$(BIN)/deptry operator testbed benchmarks tests e2e fuzz
+	$(BIN)/deptry operator --optional-dependencies-dev-groups dev,testbed,fuzz
 	"$$($(BIN)/python -m testbed.tools actionlint)" .github/workflows/*.yaml
 
 generate: install ## Regenerate the CRDs, schemas, reference pages and plain manifests

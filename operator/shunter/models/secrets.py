@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.base import SecretKeyRef
@@ -48,14 +49,19 @@ def redact(data: bytes, values: Iterable[str]) -> bytes:
 
 
 @lru_cache(maxsize=64)
-def _spellings(value: str) -> re.Pattern[bytes]:
+def _spellings(value: str) -> Any:
     """The value, with any of its punctuation escaped as in JSON or in a URL, or as in one inside another."""
     backslashes, percent = r"(?:\\|%5[cC]){0,7}", "%(?:25){0,2}"
     parts = (
         c if c.isalnum() else rf"{backslashes}(?:{re.escape(c)}|(?i:(?:u00|{percent}){ord(c):02x}))"
         for c in value
     )
-    return re.compile(r"\x00{0,3}".join(parts).encode())  # NULs are what undeclared UTF-16 leaves
+    source = r"\x00{0,3}".join(parts).encode()  # NULs are what undeclared UTF-16 leaves
+    if value[0].isalnum() and "\\" not in value:
+        return re.compile(source)
+    import re2  # `re` would try each way to share out a run of backslashes, at each byte
+
+    return re2.compile(source)
 
 
 def _usable(ref: SecretKeyRef, value: str) -> str:

@@ -140,8 +140,13 @@ def _layout(path: str, text: str) -> _Layout:
     headed = [layout for mark, lines in heads.items() if (layout := _headed(path, mark, lines))]
     if headed:  # with one column, the last mark leaves a decimal comma whole
         return max(reversed(headed), key=lambda layout: len(layout.heading[1]) if layout.heading else 0)
-    number, cells = heads["|"][0]
-    if len(cells) == 1 and looks_like_time(cells[0]) and not re.fullmatch(r"[\d.]+(,[\d.]+)+", cells[0]):
+    number, cells = (heads["|"] or heads[","])[0]  # left whole, a row may pass for a comment
+    if (
+        heads["|"]
+        and len(cells) == 1
+        and looks_like_time(cells[0])
+        and not re.fullmatch(r"[\d.]+(,[\d.]+)+", cells[0])
+    ):
         return _Layout("|", None, (0,))
     raise FatalError(
         f'{path}:{number}: found no heading for arrival times in "{"|".join(cells)[:80]}"; '

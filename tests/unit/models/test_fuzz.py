@@ -1,19 +1,16 @@
 """Whatever a server streams, the result is an answer or a RunError."""
 
-import asyncio
 import json
-from contextlib import nullcontext, suppress
-from types import MappingProxyType
+from contextlib import suppress
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.models.call import CallRecord, ModelRequest, Output
+from shunter.models.call import Output
 from shunter.models.sse import SseParser
-from shunter.models.transport import HttpTransport
 from shunter.spec.errors import RunError
-from shunter.spec.formats.bundle import Endpoint
 from tests.support.properties import seeded
+from tests.support.streamed import Wire
 
 _FIELDS = (
     "choices delta message content tool_calls function name arguments index id usage prompt_tokens error"
@@ -34,37 +31,6 @@ _PIECES = st.lists(
     | (_CHUNKS | _VALUES).map(lambda value: b"data: " + json.dumps(value).encode() + b"\n\n"),
     max_size=6,
 )
-
-
-class Wire:
-    """Stands for the session, its reply, and the application that reads it."""
-
-    status, headers = 200, MappingProxyType({"Content-Type": "text/event-stream"})
-    content = property(lambda self: self)
-
-    def __init__(self, chunks):
-        self.chunks, self.sent = filter(None, chunks), b""
-
-    def post(self, *_, **__):
-        return nullcontext(self)
-
-    async def read(self, most):
-        return next(self.chunks, b"")
-
-    def is_eof(self):
-        return True
-
-    def pass_headers(self, headers):
-        pass
-
-    async def write(self, events):
-        self.sent += events
-
-    def complete(self, output):
-        call = CallRecord(
-            "m", Endpoint(url="http://unused", model="m"), ModelRequest({"messages": []}), output
-        )
-        return asyncio.run(HttpTransport(self, None).complete(call))
 
 
 @seeded(200)

@@ -52,6 +52,7 @@ def test_the_same_arrivals_are_read_however_they_were_saved(read, content):
     ("content", "message"),
     [
         ("", ": it is empty"),
+        ("# note,1\n", ":1: found no heading"),
         (b"PK\x03\x04", ": it is a workbook"),
         ("seconds\n", ":1: there are no arrivals"),
         ("a,b\n1,2\n", ":1: found no heading"),

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import minijinja
@@ -49,6 +49,8 @@ _PATH = re.compile(r"\{\{\s*(\w+(?:\.[A-Za-z_]\w*)*)\s*\}\}")
 _ORDERS = re.compile(r"[<>]|\b(sort|dictsort|min|max|[lg][te]|lessthan|greaterthan)\b")
 _INT_FILTER = re.compile(r"\|\s*int\b")
 _CLAMPED = str(2**127)[:-1]  # `int` clamps a larger number of either sign to one that begins so
+# A method of a list or a map is Python's, and so are its errors.
+_FAILURES = minijinja.TemplateError, TypeError, ValueError, LookupError, AttributeError, ArithmeticError
 _PLAIN = dict, list, str, int, float, bool, type(None)
 
 Escape = Callable[[Any], str]
@@ -122,6 +124,7 @@ class Template:
         self._sole = _is_one_expression(source)
         self._path = path[1].split(".") if (path := _PATH.fullmatch(source)) else None
         self._local = frozenset(re.findall(r"\w+", code))
+        self._map = map_without(self._use.fields)
         self._all_inputs = any(read.path == ("inputs",) for read in self.reads)
         self._clamps = bool(_INT_FILTER.search(code))
 
@@ -139,7 +142,7 @@ class Template:
             return self.source
         try:
             return self._exact(_environment(escape).render_str(self._for(scope), **self._names(scope)))
-        except minijinja.TemplateError as error:
+        except _FAILURES as error:
             raise _failure(error) from None
 
     def value(self, scope: Scope) -> Any:
@@ -157,7 +160,7 @@ class Template:
             # Even strict mode turns a missing field into none when it is the whole expression.
             if value is None and not evaluate(f"({code}) is defined", **names):
                 raise TemplateError(f"reads {code}, which is not there")
-        except minijinja.TemplateError as error:
+        except _FAILURES as error:
             raise _failure(error) from None
         return self._exact(as_data(value))
 
@@ -168,18 +171,20 @@ class Template:
 
     def _names(self, scope: Scope) -> dict[str, Any]:
         """Only what the template mentions."""
-        methods = self._use.fields
-        ready = partial(scope.prepared, use=self._use)
-        names = {name: ready(name, "", item) for name, item in scope.local.items() if name in self._local}
+        use, ready = self._use, scope.prepared
+        names = {name: ready(name, "", scope.local[name], use) for name in self._local if name in scope.local}
         if self._all_inputs:
-            names["inputs"] = ready("inputs", "", scope.inputs)
+            names["inputs"] = ready("inputs", "", scope.inputs, use)
         elif self.inputs:
-            given = (name for name in self.inputs if name in scope.inputs)
-            names["inputs"] = map_without(methods)({n: ready("inputs", n, scope.inputs[n]) for n in given})
+            inputs = names["inputs"] = self._map()
+            for name in self.inputs:
+                if name in scope.inputs:
+                    inputs[name] = ready("inputs", name, scope.inputs[name], use)
         if self.steps:
-            done = (name for name in self.steps if name in scope.steps)
-            outputs = {name: {"output": ready("steps", name, scope.steps[name]["output"])} for name in done}
-            names["steps"] = map_without(methods)(outputs)
+            steps = names["steps"] = self._map()
+            for name in self.steps:
+                if name in scope.steps:
+                    steps[name] = {"output": ready("steps", name, scope.steps[name]["output"], use)}
         return names
 
     def _for(self, scope: Scope) -> str:
@@ -248,7 +253,9 @@ def _check_read(path: tuple[str, ...]) -> None:
         raise TemplateError(f"reads {'.'.join(path[:3])}; a step's result is steps.{path[1]}.output")
 
 
-def _failure(error: minijinja.TemplateError) -> TemplateError:
+def _failure(error: Exception) -> TemplateError:
+    if not isinstance(error, minijinja.TemplateError):
+        return TemplateError(f"cannot be evaluated: {str(error)[:200]}")
     if error.kind == "OutOfFuel":
         return TemplateError(f"takes more than {FUEL:,} operations to render")
     return TemplateError(f"cannot be evaluated: {error.detail or error.message}")

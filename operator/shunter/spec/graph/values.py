@@ -2,14 +2,14 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, total_ordering
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
 LEAST, MOST = -(2**127), 2**128 - 1  # MiniJinja rounds the whole numbers beyond these
 _SLICE = 1000  # items written at once; the interpreter is held meanwhile
+_FEW = 16  # fields; a map with no more may be the wrapping of something large
 
 
 class TemplateError(Exception):
@@ -50,8 +50,7 @@ def to_json(value: Any, spaces: int | bool | None = None, *, indent: int | bool 
     )
 
 
-@dataclass(frozen=True)
-class Use:
+class Use(NamedTuple):
     """What a template does that its values must be made ready for."""
 
     fields: frozenset[str]  # which it reads, and which Python's maps have as methods
@@ -62,7 +61,7 @@ def prepared(value: Any, use: Use) -> Any:
     """`value` itself, or a copy whose maps lack those methods and whose huge numbers cannot be rounded."""
     if not use.fields and isinstance(value, dict | list):
         with suppress(TypeError):
-            orjson.dumps(value)  # the quickest search for a number of more than 64 bits
+            _refuse_wide_numbers(value, depth=4)
             return value
     return _copied(value, map_without(use.fields), use.orders)
 
@@ -86,6 +85,20 @@ def _json(value: Any, depth: int) -> str:
         pairs = (f"{_dumps(key)}: {_json(item, depth - 1)}" for key, item in value.items())
         return f"{{{', '.join(pairs)}}}"
     return _dumps(value)
+
+
+def _refuse_wide_numbers(value: Any, depth: int) -> None:
+    """Raises TypeError for one of more than 64 bits. Writing JSON is the quickest search."""
+    if type(value) is dict and depth and len(value) <= _FEW:
+        for item in value.values():
+            if not isinstance(item, str):
+                _refuse_wide_numbers(item, depth - 1)
+    elif type(value) in (list, dict) and len(value) > _SLICE:
+        items = value if type(value) is list else list(value.values())
+        for at in range(0, len(items), _SLICE):
+            orjson.dumps(items[at : at + _SLICE])
+    else:
+        orjson.dumps(value)
 
 
 @total_ordering

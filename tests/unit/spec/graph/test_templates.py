@@ -222,3 +222,9 @@ def test_threads_render_one_template_at_once():
     template = Template("{% for n in range(2000) %}{{ [n, inputs.n] }}{% endfor %}")
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(template.text, [scope()] * 8)) == {template.text(scope())}
+
+
+@pytest.mark.parametrize("source", ["{{ inputs.user.items('k') }}", "at {{ inputs.tags.index('z') }}"])
+def test_a_method_that_fails_is_an_error_of_the_template(source):
+    with pytest.raises(TemplateError, match="cannot be evaluated"):
+        Template(source).value(scope())
