@@ -39,7 +39,8 @@ class Record:
 def text_of(path: str, note: Note = lambda text: None) -> str:
     name, file = display_name(path), read_file(path)
     if "\0" in file.text:
-        raise fault(name, None, "it is not UTF-8 text; save the file as UTF-8")
+        line = file.text.count("\n", 0, file.text.index("\0")) + 1
+        raise fault(name, line, "this line holds a NUL character; remove it, or save the file as UTF-8 text")
     if doubt := first_doubt(file):
         line, letter = doubt
         note(f'{name}:{line}: read as Windows-1252, which gives "{letter}". If wrong, save it as UTF-8.')
@@ -119,7 +120,7 @@ def _tabular(
         if width > 1 and re.match(mark, "".join(cells[:1])) and not any(cells[1:]):
             comments.append(line)
             continue
-        if not any(cells) or [cell for cell in cells if cell] == named:
+        if not any(cells) or (width > 1 and cells == ["```"]) or [cell for cell in cells if cell] == named:
             continue
         if len(cells) < width or any(cells[len(heading) :]):
             advice = f"; put quotes round text that holds {delimiter!r}" if len(cells) > width else ""
