@@ -31,7 +31,8 @@ def new_state(
         request_language=language,
     )
     now = time.time()
-    return RunState(record, now, None if loaded.deadline is None else now + loaded.deadline)
+    deadline = None if loaded.deadline is None else now + loaded.deadline
+    return RunState(record, now, deadline, spend_limit=loaded.bundle.workflow.objective.spend_limit)
 
 
 class RunContext:
@@ -69,7 +70,7 @@ class RunContext:
 
     def may_escalate(self) -> bool:
         limit = self.loaded.bundle.workflow.objective.max_cost
-        return not limit or self.state.spent < limit
+        return (not limit or self.state.spent < limit) and not self.state.has_spent_its_limit
 
     def stop_if_over(self) -> None:
         """A step that was left to finish a call goes no further."""

@@ -13,6 +13,7 @@ from shunter.models.call import ModelRequest
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
 from shunter.spec.graph.build import build_graph
+from shunter.spec.graph.matching import Pattern
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.problems import SpecError, suggestion
 
@@ -48,6 +49,11 @@ class LoadedWorkflow:
             for name, pace in bundle.paces.items()
             for to in [bundle.backends[name]]
         }
+        self.patterns = [
+            ((bundle.name, step.name), Pattern(step.llm.match))
+            for step in bundle.workflow.steps
+            if step.llm and step.llm.match
+        ]
         self._lacking = {
             name: lacks
             for name, to in bundle.backends.items()
@@ -111,6 +117,12 @@ class LoadedWorkflow:
     def plan_set(self, outputs: Sequence[str], language: str | None) -> PlanSet:
         return self.request_graphs.get(outputs, language).plan_set
 
+    def usual_backend(self, step: str) -> str:
+        """That of the step in the normal plan, else the workflow's first. Raises RunError if it has none."""
+        if not (backends := self.bundle.workflow.backends):
+            raise RunError(Code.MODEL_NOT_FOUND, f'workflow "{self.bundle.name}" has no backend')
+        return self.bundle.main_plan.steps.get(step, backends[0]).partition("+")[0]
+
     def past_deadline(self) -> RunError:
         return RunError(
             Code.DEADLINE_EXCEEDED,
@@ -123,7 +135,7 @@ class LoadedWorkflow:
             endpoints = self.bundle.backends
             own = endpoints[backend].context_tokens or 0
             return {backend, *(name for name, to in endpoints.items() if 0 < (to.context_tokens or 0) <= own)}
-        return {backend} if error.blamed or error.code is Code.STEP_TIMEOUT else set()
+        return {backend} if error.blamed or error.lacks or error.code is Code.STEP_TIMEOUT else set()
 
     def unable_to(self, request: ModelRequest) -> set[str]:
         """The backends that lack a capability which the request needs."""

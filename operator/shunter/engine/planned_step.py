@@ -15,7 +15,7 @@ from shunter.models.completion import Completion
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.problem import Pick
 from shunter.runtime.fairness import off_loop
-from shunter.spec.errors import RunError
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
@@ -32,15 +32,23 @@ class StepAccount(Observer):
         """`node` is None for a step that an application names and the workflow lacks."""
         self.context, self.node, self.record = context, node, record
 
-    def call_begins(self, call: CallRecord) -> None:
+    def admit(self) -> None:
         self.context.stop_if_over()
+        if (state := self.context.state).has_spent_its_limit and state.mode == "planned":
+            message = f"the run has spent {state.spent:.6g}, and its spendLimit is {state.spend_limit:g}"
+            raise RunError(Code.SPEND_LIMIT_REACHED, message, had_no_effect=True)
+
+    def call_begins(self, call: CallRecord) -> None:
         self.record.attempts += 1
 
     def call_ended(self, call: CallRecord) -> None:
         reply = call.reply
         if call.status == "succeeded" or reply.input_tokens or reply.output_tokens:
-            self.context.state.spent += (cost := call.cost)
-            self.record.charge(call.backend, reply.input_tokens, reply.output_tokens, cost)
+            self.record.charge(call.backend, reply.input_tokens, reply.output_tokens, cost := call.cost)
+            if planned := self.record.would_use:
+                prices = self.context.loaded.bundle.backends[planned.partition("+")[0]].cost
+                cost = prices.of(reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+            self.context.state.spent += cost
         if call.status == "succeeded" and self.node and self.record.verifier == "none":
             self._tally(call, self.node)
 
@@ -123,7 +131,7 @@ class PlannedStep:
         prompt = await off_loop(
             Prompt, node, scope, self._consult, self._run_check, history, request, like=(record.name, Prompt)
         )
-        record.messages, llm = prompt.messages, node.step.llm
+        record.messages, llm = None if request else prompt.messages, node.step.llm
         assert llm is not None
 
         async def verified() -> Answer:

@@ -10,6 +10,8 @@ from shunter.engine.tool_step import accepted, tool_call
 from shunter.models.answers import schema_asked_by
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
+from shunter.models.protocols.chat import CHAT
+from shunter.models.protocols.conversation import ConversationApi
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, as_data, as_text
@@ -32,6 +34,7 @@ class Answer:
     value: Any = None
     fault: RunError | None = None  # why it is no usable output
     truncated: bool = False
+    reply_id: str | None = None
 
 
 def follow_up(said: str, reply: str) -> list[Turn]:
@@ -52,6 +55,8 @@ class Prompt:
         assert node.step.llm is not None
         self._node, self._llm, self._scope = node, node.step.llm, scope
         self._consult, self._call_tool = consult, call_tool
+        self._api = request.api if request and isinstance(request.api, ConversationApi) else CHAT
+        self._headers = request.headers if request else None
         self._request = request.body if request else model_request(node, self._llm, scope)
         self._request = self._with(history) if history else self._request
         self._schema = schema_asked_by(request) if request else node.schema
@@ -64,13 +69,14 @@ class Prompt:
     async def insist(self, backend: str, turns: Sequence[Turn] = ()) -> Answer:
         """A usable answer, or RunError."""
         return await self._consult(
-            backend, ModelRequest(self._with(turns)), lambda reply: self._read(backend, reply)
+            backend, self._hinted(self._with(turns), {}), lambda reply: self._read(backend, reply)
         )
 
     async def attempt(self, backend: str, turns: Sequence[Turn] = (), sample: int = 0) -> Answer:
         """An answer that may have a `fault`. Each `sample` above 0 is a different random draw."""
-        sampling = {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE), "seed": sample}
-        request = _hinted(self._with(turns), sampling if sample else {})
+        sampling = {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE)}
+        sampling |= {"seed": sample} if self._api.has_seed else {}
+        request = self._hinted(self._with(turns), sampling if sample else {})
 
         def read(reply: Completion) -> Answer:
             try:
@@ -82,12 +88,12 @@ class Prompt:
 
     async def remark(self, backend: str, turns: Sequence[Turn], most_tokens: int | None = None) -> str:
         """Free text about an answer, bound by no schema."""
-        request = {key: value for key, value in self._with(turns).items() if key != "response_format"}
+        request = self._api.unconstrained(self._with(turns))
         terse: dict[str, Any] = {}
         if most_tokens:
-            limit = "max_completion_tokens" if "max_completion_tokens" in request else "max_tokens"
+            limit = "max_completion_tokens" if "max_completion_tokens" in request else self._api.limit_field
             terse = {limit: min(most_tokens, self._llm.max_tokens or most_tokens), "temperature": 0}
-        return await self._consult(backend, _hinted(request, terse), lambda reply: reply.text)
+        return await self._consult(backend, self._hinted(request, terse), lambda reply: reply.text)
 
     def gist(self, answer: Answer) -> str | None:
         """The part by which answers are compared, less case and spacing; None for one that is unusable."""
@@ -121,16 +127,15 @@ class Prompt:
         return None
 
     def _with(self, turns: Sequence[Turn]) -> dict[str, Any]:
-        return self._request | {"messages": [*self._request["messages"], *turns]}
+        return self._api.followed_by(self._request, turns) if turns else self._request
 
     def _read(self, backend: str, reply: Completion) -> Answer:
         value = model_output(self._schema, reply, self._demanded_by)
-        return Answer(backend, reply.text, value, truncated=reply.truncated)
+        return Answer(backend, reply.text, value, truncated=reply.truncated, reply_id=reply.reply_id)
 
-
-def _hinted(body: dict[str, Any], own: dict[str, Any]) -> ModelRequest:
-    """A field that the user has set too is one that the server takes."""
-    return ModelRequest(body | own, own.keys() - body.keys())
+    def _hinted(self, body: dict[str, Any], own: dict[str, Any]) -> ModelRequest:
+        """A field that the user has set too is one that the server takes."""
+        return ModelRequest(body | own, own.keys() - body.keys(), self._api, headers=self._headers)
 
 
 def _sorted(value: Any) -> Any:

@@ -42,6 +42,7 @@ class StepRecord:
     tool_calls: int = 0
     cache_hits: int = 0
     would_use: str | None = None  # in shadow: the option that the plan has for it
+    tool: str | None = None  # if it stands for a tool that an application ran
     supplied: bool = False
     fields: tuple[str, ...] | None = None
     effects: int = 0  # calls that are not idempotent, were sent, and may have taken effect
@@ -118,6 +119,7 @@ class RunRecord:
     error: RunError | None = None
     seconds: float = 0.0
     failed_checks: list[str] = field(default_factory=list)  # outputs
+    would_stop: Code | None = None  # in shadow: why its plan would have ended it
     replay_of: str | None = None
     request_language: RequestLanguage = UNSTATED
 

@@ -34,6 +34,7 @@ class RunRequest:
     language: str | None = None
     given: Mapping[str, Any] = field(default_factory=dict)  # steps' outputs, so that they need not run
     tenant: str | None = None  # cached answers serve only the tenant that caused them
+    spend_limit: float | None = None  # it can only lower the workflow's
     dry_run: bool = False
     stream: bool = False
     recall: Recall | None = None
@@ -70,6 +71,7 @@ class Executor:
         request_graph = self._progress.request_graph
         state = new_state(loaded, request_graph, self._progress.records, language)
         state.tenant, self.record = request.tenant, state.record
+        state.lower_spend_limit(request.spend_limit)
         self._context = RunContext(loaded, request_graph, ports, state)
         self._selector = self._context.selector
         self._steps = StepExecutor(self._context)
@@ -106,6 +108,7 @@ class Executor:
         return RunSnapshot(
             self._context.state,
             self._loaded,
+            self._loaded.bundle.workflow.capture,
             progress.demand.nodes,
             self._outputs,
             self._language,

@@ -6,22 +6,24 @@ from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.state import RunState
-from shunter.models.completion import Completion
 from shunter.spec.errors import RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
+from shunter.spec.kinds.workflow import Capture
 
 
 @dataclass(slots=True)
 class RunSnapshot:
     state: RunState
-    loaded: LoadedWorkflow
-    nodes: Mapping[str, Node]  # as they ran: alternatives picked, and steps added
+    loaded: LoadedWorkflow | None  # None for calls that named no workflow
+    capture: Capture
+    nodes: Mapping[str, Node] = field(
+        default_factory=dict
+    )  # as they ran: alternatives picked, and steps added
     demanded: Sequence[str] = ()
     language: str | None = None
     scope: Scope | None = None  # its inputs, and its steps' outputs
-    # For steps that the application calls: the last messages of each, and the reply.
-    exchanges: dict[str, tuple[Any, Completion | None]] = field(default_factory=dict)
+    contents: dict[str, dict[str, Any]] = field(default_factory=dict)  # of steps that the application ran
 
     def drop_content(self) -> None:
         """Lets go of its payloads. The run's own record keeps its outputs, for the reply."""

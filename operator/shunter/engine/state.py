@@ -34,21 +34,25 @@ class RunState:
     deadline: float | None = None
     mode: str = "planned"  # or, if an application calls its steps, shadow or bypass
     tenant: str | None = None
-    spent: float = 0.0
+    spent: float = 0.0  # in shadow, at the prices of the backends that its plan would have used
+    spend_limit: float | None = None
     plan: PlanProgress | None = None  # as of the last checkpoint
     # An application's run is recorded after every call, by each router that serves one.
     part: str | None = None
     sequence: int = 0
 
+    @property
+    def has_spent_its_limit(self) -> bool:
+        return self.spend_limit is not None and self.spent >= self.spend_limit * (1 - 1e-9)
+
+    def lower_spend_limit(self, limit: float | None) -> None:
+        if limit is not None and (self.spend_limit is None or limit < self.spend_limit):
+            self.spend_limit = limit
+
     def dumps(self) -> bytes:
         """Prompts and tool calls, which are kept only to be recorded, are left out."""
         record = _changed(self.record, _OF_RECORD)
-        record["steps"] = [
-            {"name": name}
-            if step.status is Status.NOT_DEMANDED and step.began is None
-            else _changed(step, _OF_STEP)
-            for name, step in self.record.steps.items()
-        ]
+        record["steps"] = [_changed(step, _OF_STEP) for step in self.record.steps.values()]
         if error := self.record.error:
             record["error"] = error.code, str(error)
         record["outputs"] = data.dumps(self.record.outputs).decode() if self.record.outputs else None
@@ -78,6 +82,7 @@ _OF_STEP = _defaults(StepRecord, "messages", "call")
 _TYPES: dict[str, Any] = {
     "status": Status,
     "error_code": Code,
+    "would_stop": Code,
     "error": lambda error: RunError(Code(error[0]), error[1]),
     "fields": tuple,
     "spending": lambda spending: {backend: Spending(**spent) for backend, spent in spending.items()},

@@ -22,6 +22,7 @@ NARROWEST_GUESSED_WINDOW = 16  # where the backend's concurrency is not declared
 SNAPSHOT_SECONDS = 10.0
 ACTIVE_SECONDS = 3.0
 OVERDUE_SECONDS = 0.25  # past twice its usual time, a first token is late
+LACK_SECONDS = 300.0  # then an API that it did not serve is tried again, since it may have been upgraded
 SUSPECT_SECONDS = 5.0  # a call given up after this long in total silence counts as a failure
 
 _NO_NEWS = BackendLoad()
@@ -91,6 +92,7 @@ class BackendState:
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
         self.refusal: str | None = None  # why it turns down our key or model, until a call succeeds
+        self._lacks: dict[str, float] = {}  # until when
         self._rng = rng
         self._hold_seconds = hold_seconds
         self._served = Rate()
@@ -127,6 +129,12 @@ class BackendState:
             refusal=self.refusal,
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
+
+    def found_to_lack(self, api: str, now: float) -> None:
+        self._lacks[api] = now + LACK_SECONDS
+
+    def lacks(self, api: str, now: float) -> bool:
+        return now < self._lacks.get(api, now)
 
     def has_no_replica(self, now: float) -> bool:
         return self._fresh(now).down

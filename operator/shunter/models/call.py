@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from shunter.models.completion import Completion
 from shunter.models.permit import Permit
 from shunter.models.protocols.base import Api
-from shunter.models.protocols.chat import CHAT
+from shunter.models.protocols.chat import CHAT, asks_for_usage
 from shunter.spec.errors import RunError
 from shunter.spec.formats.bundle import Endpoint
 
@@ -21,12 +21,17 @@ class ModelRequest:
     # The rest is for an application's own request.
     raw: bytes | None = None
     headers: Mapping[str, str] | None = None
-    own_key: str | None = None  # "" if it came with none; None where callers' keys never go to backends
+    own_keys: Mapping[str, str] | None = None  # as headers; None where callers' keys never go to backends
 
     @property
     def streams(self) -> bool:
         """Shunter's own always do: a cut answer can then be told from a whole one."""
         return self.raw is None or self.body.get("stream") is True
+
+    @property
+    def lacks_usage(self) -> bool:
+        """Whether Shunter must ask for the token counts itself, and so keep them from an application."""
+        return self.api.counts_on_request and self.streams and not asks_for_usage(self.body)
 
 
 class ResponseSink(Protocol):

@@ -67,8 +67,11 @@ class Named(Selector):
 class Observer:
     __slots__ = ()
 
+    def admit(self) -> None:
+        """May raise, and then nothing is sent. It is asked again after any wait in a queue."""
+
     def call_begins(self, call: CallRecord) -> None:
-        """May raise, and then nothing is sent."""
+        pass
 
     def call_ended(self, call: CallRecord) -> None:
         """However it ended."""
@@ -128,6 +131,7 @@ class ModelCaller:
     ) -> T:
         endpoint, flow = self.selector.target(backend)
         call, clock = CallRecord(backend, endpoint, request, output), asyncio.get_running_loop().time
+        self.observer.admit()
         self.observer.call_begins(call)
         answered = False
         try:
@@ -135,6 +139,7 @@ class ModelCaller:
                 call.permit = Permit(flow, timed=request.streams and not output.verbatim)
                 if not call.permit.try_acquire(clock()):
                     await call.permit.wait()
+                    self.observer.admit()
             call.reply = reply = await self.transport.complete(call)
             call.error, answered = reply.fault, reply.fault is None
             value = await off_loop(read, reply) if len(reply.text) > LARGE_BYTES else read(reply)

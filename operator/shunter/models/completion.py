@@ -26,6 +26,7 @@ class Completion:
     tool_uses: Sequence[ToolUse] = ()
     cached_tokens: int = 0  # of the input tokens
     finish: str | None = None  # in the server's word
+    reply_id: str | None = None  # if the server may have stored it for a later request to refer to
     declined: bool = False
     unanswered: bool = False  # it has only reasoning, or announces a tool call and makes none
     echo: Mapping[str, Any] | None = None  # fields of the message that the server wants back with its calls

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from yarl import URL
 
+from shunter.models.protocols.base import Api
+from shunter.models.protocols.chat import CHAT
 from shunter.models.secrets import Secrets
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
@@ -18,12 +20,12 @@ class Credentials:
     trust: ssl.SSLContext | bool = True
 
 
-def credentials_for(endpoint: Endpoint, secrets: Secrets) -> Credentials:
+def credentials_for(endpoint: Endpoint, secrets: Secrets, api: Api = CHAT) -> Credentials:
     """Raises RunError if a Secret cannot be had."""
     found = Credentials(endpoint.headers.copy(), [])
     if endpoint.api_key_secret_ref:
         found.secrets.append(key := secrets(endpoint.api_key_secret_ref))
-        found.headers["Authorization"] = f"Bearer {key}"
+        found.headers |= api.key_as_headers(key, hosted=endpoint.engine == "other")
     for header in endpoint.secret_headers:
         found.secrets.append(value := secrets(header.secret_key_ref))
         found.headers[header.name] = header.prefix + value

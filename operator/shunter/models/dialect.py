@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from shunter.models.call import ModelRequest
-from shunter.models.errors import ServerError
+from shunter.models.protocols.chat import CHAT
 from shunter.spec import data
 from shunter.spec.formats.bundle import Endpoint
 
 QUICKLY_PARSED_BYTES = 256 * 1024  # an application's request up to this size is read with no care for digits
 
-_STREAMING = {"stream": True, "stream_options": {"include_usage": True}}
 # A caller must not jump the backend's queue, and `shunter` is addressed to us.
 _STRIPPED = ("priority", "shunter")
 _RENAMED = {"max_tokens": "max_completion_tokens"}
@@ -30,10 +29,10 @@ def encode(request: ModelRequest, endpoint: Endpoint, refused: Set[str]) -> byte
     """An application's bytes go on as they are where nothing in them must change."""
     body, raw = request.body, request.raw
     if raw is None:
-        body = {"model": endpoint.model, **body, **_STREAMING}
+        body = {"model": endpoint.model, **body, "stream": True}
     elif (
         body.get("model") == endpoint.model
-        and not (refused or endpoint.extra_body)
+        and not (refused or endpoint.extra_body or request.lacks_usage)
         and body.keys().isdisjoint(_STRIPPED)
     ):
         return raw
@@ -42,24 +41,23 @@ def encode(request: ModelRequest, endpoint: Endpoint, refused: Set[str]) -> byte
         body = (json.loads(raw) if rounded else body) | {"model": endpoint.model}
         for name in _STRIPPED:
             body.pop(name, None)
+    if request.lacks_usage and isinstance(options := body.get("stream_options") or {}, dict):
+        body["stream_options"] = options | {"include_usage": True}
     if endpoint.engine == "other":  # nothing is known of what it takes
         for name in request.hints:
             body.pop(name, None)
-    for name in refused & _optional(request) if refused else ():
+    for name in refused:
         if name in _RENAMED:
             body.setdefault(_RENAMED[name], body.get(name))
         body.pop(name, None)
     return data.dumps(_merged(endpoint.extra_body, body) if endpoint.extra_body else body)
 
 
-def newly_refused(error: ServerError, request: ModelRequest, known: Set[str]) -> set[str]:
-    """The fields without which the request is worth sending again."""
-    return {name for name in _optional(request) - known if error.rejects(name)}
-
-
-def _optional(request: ModelRequest) -> set[str]:
-    added = ("stream_options",) if request.raw is None else ()
-    return {*request.hints, *added, *(_RENAMED.keys() & request.body.keys())}
+def spareable(request: ModelRequest, *, verbatim: bool) -> set[str]:
+    """The fields that may be dropped or renamed for a server that refuses them."""
+    added = {"stream_options"} if request.lacks_usage and "stream_options" not in request.body else set()
+    renamable = request.api is CHAT and not verbatim
+    return {*request.hints, *added, *(_RENAMED.keys() & request.body.keys() if renamable else ())}
 
 
 def _merged(defaults: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:

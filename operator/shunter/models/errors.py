@@ -31,6 +31,8 @@ _STATUS_OF_TYPE = {
     "overloaded_error": 529,
 }
 _THROTTLED = re.compile(r"please wait|per min|rate limit|try(ing)? again", re.I)
+_BLIND = re.compile(r"image|multi.?modal|vision|mmproj", re.I)
+_FORGOTTEN = re.compile(r"previous.response|response.{0,200}not found", re.I)
 _MODEL = re.compile(r"model|deployment", re.I)
 _MISSING = re.compile(r"not.?found|not exist|no such|unknown", re.I)
 _WRONG_ROUTE = re.compile(r"not support", re.I)
@@ -45,6 +47,15 @@ class ServerError(RunError):
 
     status = 502
     body = b""
+
+    def lacks_route(self) -> bool:
+        return self.status in (405, 501) or (self.status == 404 and not self.refusal)
+
+    def lacks_vision(self) -> bool:
+        return self.status in (400, 404, 415, 422, 500, 501, 502) and bool(_BLIND.search(str(self)))
+
+    def lacks_state(self) -> bool:
+        return self.status in (400, 404) and bool(_FORGOTTEN.search(str(self)))
 
     def rejects(self, field: str) -> bool:
         """Whether it says that the server does not take this field of a request."""

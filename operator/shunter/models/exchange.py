@@ -93,8 +93,8 @@ class Exchange:
                     raise http.too_large(Code.BACKEND_FAILED)
                 reader.keeps_text = False
             events = parser.whole_events(chunk)
-            if events and not (reader.started and not reader.keeps_text and reader.can_skip(events)):
-                await self._read_events(events, held)
+            if events and not (reader.started and reader.can_skip(events)):
+                events = await self._read_events(events, held)
                 if reader.started and call.first_token_at is None:
                     call.first_token()
                     self.limit = call.endpoint.timeouts.idle
@@ -131,8 +131,9 @@ class Exchange:
             self.borrow(needed - self._covered)
             self._covered = needed
 
-    async def _read_events(self, events: bytes, held: bytearray) -> None:
-        call, reader, at = self.call, self.reader, 0
+    async def _read_events(self, events: bytes, held: bytearray) -> bytes:
+        """Returns those to relay."""
+        call, reader, at, unasked = self.call, self.reader, 0, None
         for one in events.split(END):
             if (data := data_of(one) if one else None) is not None and not reader.done:
                 try:
@@ -140,18 +141,29 @@ class Exchange:
                 except ErrorInReply as error:
                     if call.output.verbatim and error.ends_reply:
                         reader.reply.fault, reader.done = self._error(200, data), True
-                        return
+                        break
                     if call.output.sink and (call.spoken or call.output.verbatim) and b"data:" in events[:at]:
                         call.spoken = True
                         await call.output.sink.write(bytes(held) + events[:at])
                     raise self._error(200, data) from None
                 if reader.reply.fault and not call.output.verbatim and not reader.reply.finish:
                     raise reader.reply.fault  # after a finish reason, it reads on for the usage
+                if call.output.sink and reader.is_only_usage(data) and call.request.lacks_usage:
+                    unasked = one + END
             at += len(one) + len(END)
+        return events.replace(unasked, b"") if unasked else events
 
     def _error(self, status: int, body: bytes, retry_after: float | None = None) -> ServerError:
         body = redact(body, self.secrets)
         error = server_error(self.reader.server, status, body, our_key=self.our_key, retry_after=retry_after)
-        if status == 501 and self.call.request.api is not CHAT:  # it lacks that route, and may chat well
-            error.transient = error.blamed = False
+        api, body_sent = self.call.request.api, self.call.request.body
+        if error.code is Code.BACKEND_FAILED:
+            if body_sent.get("previous_response_id") and error.lacks_state():
+                error.lacks = "state"
+            elif error.lacks_vision() and api.has_image(body_sent):
+                error.lacks = "vision"
+            elif api is not CHAT and error.lacks_route():
+                error.lacks = api.capability or "route"
+        if error.lacks:  # it may serve other calls well
+            error.transient, error.blamed, error.refusal = False, False, None
         return error

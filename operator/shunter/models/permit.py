@@ -35,6 +35,8 @@ class Permit:
     def release(self, now: float, *, answered: bool, error: RunError | None) -> None:
         if error and error.refusal:
             self._state.refusal = error.refusal[:512]
+        if error and error.lacks in ("responses", "messages"):
+            self._state.found_to_lack(error.lacks, now)
         ending = Ending.FAILED if error and error.blamed else Ending.ANSWERED if answered else Ending.OTHER
         self._state.leave(self._call, ending, now)
 

@@ -9,7 +9,7 @@ from shunter.models import http
 from shunter.models.call import CallRecord
 from shunter.models.completion import Completion
 from shunter.models.connection import credentials_for, url_for
-from shunter.models.dialect import Dialect, encode, newly_refused
+from shunter.models.dialect import Dialect, encode, spareable
 from shunter.models.errors import ServerError, fault, server_error
 from shunter.models.exchange import Exchange
 from shunter.models.secrets import Secrets, redact
@@ -39,16 +39,16 @@ class HttpTransport:
             if len(self._dialects) >= MAX_DIALECTS:
                 self._dialects.clear()
             dialect = self._dialects[key] = Dialect()
-        refused: Set[str] = frozenset() if call.output.verbatim else dialect.refused
+        request, verbatim = call.request, call.output.verbatim
+        refused = dialect.refused and dialect.refused & spareable(request, verbatim=verbatim)
         while True:
             try:
                 reply = await self._exchange(call, dialect, refused)
             except ServerError as error:
-                if (
-                    call.output.verbatim
-                    or call.spoken
-                    or not (more := newly_refused(error, call.request, refused))
-                ):
+                more = {
+                    name for name in spareable(request, verbatim=verbatim) - refused if error.rejects(name)
+                }
+                if call.spoken or not more:
                     raise
                 refused |= more
             else:
@@ -82,16 +82,15 @@ class HttpTransport:
         endpoint, request, output = call.endpoint, call.request, call.output
         server = http.server_of(endpoint.url)
         try:
-            credentials = credentials_for(endpoint, self._secrets)
+            credentials = credentials_for(endpoint, self._secrets, request.api)
         except RunError as error:
             error.blamed, error.refusal = True, str(error)
             raise
         headers, our_key = {**(request.headers or {}), "Content-Type": "application/json"}, True
         # The caller's own key goes only to the backend that it named, and only if that has none.
-        if request.own_key is not None and request.body.get("model") in (call.backend, endpoint.model):
+        if request.own_keys is not None and request.body.get("model") in (call.backend, endpoint.model):
             our_key = bool(credentials.secrets) or "authorization" in map(str.lower, credentials.headers)
-            if request.own_key and not our_key:
-                headers["Authorization"] = request.own_key
+            headers |= {} if our_key else request.own_keys
 
         reader = request.api.reader(server, request.body)
         call.reply, reader.keeps_text = reader.reply, output.needs_text

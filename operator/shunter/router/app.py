@@ -12,7 +12,7 @@ from shunter.engine.ports import Ports
 from shunter.router.admission import PAYLOAD_MEGABYTES, Admission, interruption
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
-from shunter.router.openai import APIS, OpenAi
+from shunter.router.model_routes import APIS, ModelRoutes
 from shunter.router.recording.archive import Archive, add_routes
 from shunter.router.recording.collected import Collected
 from shunter.router.recording.history import History
@@ -22,6 +22,7 @@ from shunter.router.replies import (
     cross_site_reply,
     error_body,
     failure_reply,
+    in_shape,
     is_rebound,
     json_reply,
     unexpected_reply,
@@ -31,6 +32,7 @@ from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
 from shunter.router.sink import send_whole
 from shunter.router.status import overview
+from shunter.router.untagged import Recording
 from shunter.spec.errors import RunError
 from shunter.spec.formats.replay import REPLAYS_PATH
 from shunter.spec.formats.status import STATUS_PATH
@@ -46,6 +48,7 @@ class Router:
         *,
         pass_keys: bool = True,
         recorder: Recorder | None = None,
+        recording: Recording | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         drain_seconds: float = 25,
     ) -> None:
@@ -58,7 +61,9 @@ class Router:
             self.archive = Collected(recorder, catalog, self.metrics, shared=not pass_keys)
         self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
-        self._openai = OpenAi(catalog, ports, self.metrics, self._runs, pass_keys=pass_keys)
+        self._models = ModelRoutes(
+            catalog, ports, self.metrics, self._runs, pass_keys=pass_keys, recording=recording
+        )
         self._spans = ports.spans
 
     def probe_app(self) -> web.Application:
@@ -76,10 +81,10 @@ class Router:
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         add_routes(app, self.archive)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
-        app.router.add_get("/v1/models", self._openai.models)
-        app.router.add_get("/v1/models/{model:.+}", self._openai.models)
+        app.router.add_get("/v1/models", self._models.models)
+        app.router.add_get("/v1/models/{model:.+}", self._models.models)
         for api in APIS:
-            app.router.add_post(f"/v1{api.path}", partial(self._openai.call, api))
+            app.router.add_post(f"/v1{api.path}", partial(self._models.call, api))
         app.router.add_get(STATUS_PATH, self._status)
         app.router.add_get("/openapi.json", self._description)
         return app
@@ -96,13 +101,14 @@ class Router:
                     response = await handler(request)
             except asyncio.CancelledError as cancelled:
                 raise interruption() or cancelled from None
+            response = in_shape(request, response)
             # A large reply is memory too, until its caller has read it.
             return await send_whole(request, response) if allowance.heavy else response
         except RunError as error:
             self.metrics.rejected.labels(error.code).inc()
-            return failure_reply(error)
+            return in_shape(request, failure_reply(error))
         except Exception as error:  # noqa: BLE001 (it is logged)
-            return unexpected_reply(request, error)
+            return in_shape(request, unexpected_reply(request, error))
         finally:
             self.admission.leave(task, allowance)
 

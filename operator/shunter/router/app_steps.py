@@ -1,6 +1,7 @@
 """One call of a step that the application runs: to the planned option, or, in shadow, only noted as such."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
@@ -10,39 +11,41 @@ from shunter.engine.record import Status, StepRecord
 from shunter.models.answers import conforming, json_text, schema_asked_by
 from shunter.models.call import ModelRequest, Output
 from shunter.models.completion import Completion
+from shunter.models.protocols.chat import CHAT
 from shunter.planner.problem import Pick
 from shunter.router.admission import interruption
+from shunter.router.app_call import AppCall
 from shunter.router.catalog import Catalog
-from shunter.router.completions import Completions
+from shunter.router.own_answers import OwnAnswer
 from shunter.router.passing import pass_through
-from shunter.router.sink import HttpSink
 from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.graph.templates import Scope
 
+_NO_VERIFIER_WITH = ("tools", "logprobs", "top_logprobs", "previous_response_id")
 _NOT_FOR_A_VERIFIER = ("model", "stream", "stream_options", "priority", "shunter")
 
 
 class AppStep:
-    def __init__(
-        self, context: RunContext, name: str, request: ModelRequest, sink: HttpSink, *, captured: bool
-    ) -> None:
-        self._context, self._request, self._sink, self._captured = context, request, sink, captured
+    def __init__(self, context: RunContext, name: str, call: AppCall, *, captured: bool) -> None:
+        self._context, self._call, self._request, self._sink = context, call, call.request, call.sink
+        self._needs_text = captured or call.opening is not None
         self.node = (
             context.request_graph.graph.nodes[name] if name in context.request_graph.plan_set.tasks else None
         )
         # Of this call alone: a fan-out has several calls of one step under way at once.
-        self.record = sink.step = StepRecord(name, Status.CANCELLED, iterations=1, began=context.elapsed())
+        self.record = call.sink.step = StepRecord(
+            name, Status.CANCELLED, iterations=1, began=context.elapsed()
+        )
         self.reply: Completion | None = None
 
-    async def answer(self, catalog: Catalog, asked_for: str) -> web.StreamResponse:
-        """`asked_for` is the backend that serves the call if the plan does not."""
+    async def answer(self, catalog: Catalog, asked_for: str | None, holder: str | None) -> web.StreamResponse:
+        """`asked_for` is the backend that the call names, and `holder` one with the state it needs."""
         context, record = self._context, self.record
         try:
-            planned = self.node and context.state.mode == "planned"
             try:
-                response = await (self._as_planned() if planned else self._as_asked(catalog, asked_for))
+                response = await self._placed(catalog, asked_for, holder)
             except asyncio.CancelledError as cancelled:
                 raise interruption() or cancelled from None
             if self.reply and self.reply.fault:
@@ -55,11 +58,66 @@ class AppStep:
             raise
         finally:
             record.seconds = context.elapsed() - (record.began or 0)
+            if context.state.mode == "shadow":
+                self._note_any_stop(starting=False)
+
+    async def _placed(
+        self, catalog: Catalog, asked_for: str | None, holder: str | None
+    ) -> web.StreamResponse:
+        """A tag must not break an application, so a call that no planned backend can take goes as asked."""
+        context, body, warn = self._context, self._request.body, self._sink.warn
+        unplanned = holder or asked_for or context.loaded.bundle.workflow.backends[0]
+        if self.node is None:
+            warn("unknown_step", f"the workflow has no model step {self.record.name[:64]!a}")
+        elif context.state.mode == "planned":
+            if body.get("conversation") or body.get("background"):
+                warn(
+                    "server_state", "a call with conversation or background goes to the backend that it names"
+                )
+            elif holder:  # it cannot move, and is still bound by the run's limits
+                return await self._in_time(lambda: self._as_asked(catalog, holder))
+            else:
+                try:
+                    return await self._in_time(self._as_planned)
+                except RunError as error:
+                    if (
+                        not (error.lacks and asked_for and self._request.api is not CHAT)
+                        or error.backend == asked_for
+                        or self._sink.stream
+                    ):
+                        raise
+                    warn(
+                        "not_plannable",
+                        f"no backend in the step's plan has what the call needs ({error.lacks})",
+                    )
+        return await self._as_asked(catalog, unplanned)
+
+    async def _in_time(self, work: Callable[[], Awaitable[web.StreamResponse]]) -> web.StreamResponse:
+        context = self._context
+        try:
+            if context.deadline is not None and context.clock() >= context.deadline:
+                raise TimeoutError
+            with Timeout(context.deadline):
+                return await work()
+        except TimeoutError:
+            raise context.loaded.past_deadline() from None
+
+    def _note_any_stop(self, *, starting: bool) -> None:
+        """In shadow, so that a rollout brings no surprise."""
+        context, run = self._context, self._context.state.record
+        if starting and context.state.has_spent_its_limit:
+            run.would_stop = run.would_stop or Code.SPEND_LIMIT_REACHED
+        if context.deadline is not None and context.clock() >= context.deadline:
+            run.would_stop = run.would_stop or Code.DEADLINE_EXCEEDED
+        if run.would_stop:
+            self._sink.own_headers["Shunter-Would-Stop"] = run.would_stop
 
     async def _as_asked(self, catalog: Catalog, backend: str) -> web.StreamResponse:
         context, record = self._context, self.record
-        if self.node and context.state.mode == "shadow":
-            self._note_the_plans_choice()
+        if context.state.mode == "shadow":
+            self._note_any_stop(starting=True)
+            if self.node:
+                self._note_the_plans_choice()
         record.backend, record.verifier = backend, "none"
         self.reply = await pass_through(
             catalog,
@@ -69,7 +127,7 @@ class AppStep:
             self._sink,
             StepAccount(context, self.node, record),
             loaded=context.loaded,
-            needs_text=self._captured,
+            needs_text=self._needs_text,
         )
         return await self._sink.relay(self.reply)
 
@@ -86,44 +144,56 @@ class AppStep:
 
     async def _as_planned(self) -> web.StreamResponse:
         context, body = self._context, self._request.body
-        selector, unable = context.selector, context.loaded.unable_to(self._request)
+        selector = context.selector
         assert self.node is not None
         try:
-            if context.deadline is not None and context.clock() >= context.deadline:
-                raise TimeoutError
-            with Timeout(context.deadline):
-                step = PlannedStep(context, self.node, self.record, pick := self._pick(unable), unable)
-                plain = not (body.get("tools") or body.get("logprobs")) and body.get("n") in (None, 1)
-                return await (
-                    self._verified(step) if plain and pick.verifier != "none" else self._relayed(step)
-                )
-        except TimeoutError:
-            raise context.loaded.past_deadline() from None
+            pick, unable = self._pick()
+            step = PlannedStep(context, self.node, self.record, pick, unable)
+            if (
+                pick.verifier == "none"
+                or any(map(body.get, _NO_VERIFIER_WITH))
+                or body.get("n") not in (None, 1)
+            ):
+                return await self._relayed(step)
+            return await self._verified(step)
         finally:
             selector.settled(self.record.name, context.clock())
             context.state.record.tier, context.state.record.tier_reason = selector.tier, selector.reason
 
-    def _pick(self, unable: set[str]) -> Pick:
-        """A step that is called again keeps its model."""
+    def _pick(self) -> tuple[Pick, set[str]]:
+        """And the backends that cannot serve the call. A step that is called again keeps its model."""
         selector, name, now = self._context.selector, self.record.name, self._context.clock()
         pick = selector.chosen.get(name)
         if pick is None or selector.is_down(pick.backend, now):
             pick = selector.choose(name, now)
+        unable = self._context.loaded.unable_to(self._request)
+        if api := self._request.api.capability:
+            found = unable | {
+                backend for backend, flow in selector.flows.items() if flow.state.lacks(api, now)
+            }
+            unable = found if found != unable and selector.has_detour(name, found, now) else unable
         if unable and (lacking := [use.backend for use in pick.uses if use.backend in unable]):
             pick = selector.reroute(name, unable, f"{lacking[0]} lacks what {name} asked for", now)
         if pick is None:
-            raise RunError(
-                Code.INVALID_REQUEST, "no backend of this step has the capabilities that the request needs"
+            needs = ", ".join(sorted(self._request.api.needs(self._request.body)))
+            error = RunError(
+                Code.INVALID_REQUEST,
+                f"no backend of this step has the capabilities that the request needs ({needs})",
             )
-        return pick
+            error.lacks = needs
+            raise error
+        return pick, unable
 
     async def _verified(self, step: PlannedStep) -> web.StreamResponse:
-        own = ModelRequest({k: v for k, v in self._request.body.items() if k not in _NOT_FOR_A_VERIFIER})
-        answer = await step.answer(Scope({}), request=own)
-        self.record.answered_by, self.record.messages = answer.backend, None
-        self.reply = Completion(json_text(answer.text) if schema_asked_by(own) else answer.text)
-        completions = Completions(self._request.body, self._sink, self._context.state.record.id)
-        return await completions.finish(self.reply.text, self.record.tokens, truncated=answer.truncated)
+        request = self._request
+        body = {k: v for k, v in request.body.items() if k not in _NOT_FOR_A_VERIFIER}
+        answer = await step.answer(
+            Scope({}), request=ModelRequest(body, api=request.api, headers=request.headers)
+        )
+        self.record.answered_by = answer.backend
+        text = json_text(answer.text) if schema_asked_by(request) else answer.text
+        self.reply = Completion(text, *self.record.tokens, answer.truncated, reply_id=answer.reply_id)
+        return await OwnAnswer(self._call, self._context.state.record.id, answer.reply_id).finish(self.reply)
 
     async def _relayed(self, step: PlannedStep) -> web.StreamResponse:
         """The application did not choose a planned backend, and must not suffer if that ignores schemas."""
@@ -135,6 +205,6 @@ class AppStep:
             return reply
 
         self.reply = await step.relay(
-            self._request, checked, Output(self._sink, needs_text=self._captured or bool(schema))
+            self._request, checked, Output(self._sink, needs_text=self._needs_text or bool(schema))
         )
         return await self._sink.relay(self.reply)

@@ -11,7 +11,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from shunter.router.metrics import Metrics
-from shunter.router.replies import error_body, json_reply
+from shunter.router.replies import error_body, in_shape, json_reply
 from shunter.runtime.text import decode
 
 RELOAD_SECONDS = 1.0
@@ -83,10 +83,12 @@ class Callers:
         if request.path in _OPEN_PATHS:
             return await handler(request)
         scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        given = scheme.lower() == "bearer"
+        key = key if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
+        given = bool(key)
         if given and (name := self._names.get(_digest(key.strip().encode(errors="surrogateescape")))):
             self._metrics.admitted.labels(name).inc()
             return await handler(request)
         self._metrics.rejected.labels("invalid_api_key").inc()
         message = "the key is not one of this router's" if given else 'send "Authorization: Bearer KEY"'
-        return json_reply(error_body(401, "invalid_api_key", message), 401, {"WWW-Authenticate": "Bearer"})
+        refusal = json_reply(error_body(401, "invalid_api_key", message), 401, {"WWW-Authenticate": "Bearer"})
+        return in_shape(request, refusal)

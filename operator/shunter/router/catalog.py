@@ -11,6 +11,7 @@ from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Endpoint, read_release
 from shunter.spec.formats.plans import QUEUEING, Level, Pace
 from shunter.spec.formats.status import Notice
+from shunter.spec.graph.matching import Matcher
 from shunter.spec.kinds.problems import suggestion
 from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
@@ -30,6 +31,7 @@ class Catalog:
         self.endpoints: dict[str, Endpoint] = {}  # those, and those of the bundles
         self._passing: dict[str, FlowSpec] = {}
         self._by_model: dict[str, str] = {}
+        self.matcher = Matcher[tuple[str, str]](())  # gives a workflow and a step
         self.refused: dict[str, str] = {}  # why the latest bundle from each source was not taken
         self.existing: Collection[str] = ()  # by the controller's last word, with a plan or without
         self.notices: list[Notice] = []  # about Profiles, where there is no cluster to hold their status
@@ -126,6 +128,7 @@ class Catalog:
         self.endpoints = dict(self.declared)
         for loaded in sorted(self.workflows.values(), key=lambda loaded: loaded.release.published_at):
             self.endpoints |= loaded.bundle.backends
+        self.matcher = Matcher(pair for loaded in self.workflows.values() for pair in loaded.patterns)
         self._by_model = {to.model: name for name, to in sorted(self.endpoints.items(), reverse=True)}
         self._passing = {name: _passing_spec(name, endpoint) for name, endpoint in self.endpoints.items()}
         planned = (spec for loaded in self.workflows.values() for spec in loaded.flow_specs.values())

@@ -1,6 +1,8 @@
 """The router's Prometheus metrics. Label values come from bundles, never from callers."""
 
 import asyncio
+import logging
+import time
 from collections.abc import Iterator
 from functools import cache
 
@@ -15,6 +17,10 @@ from shunter.router.catalog import Catalog
 from shunter.runtime.memory import MemoryBudget
 
 UNKNOWN_STEP = "(unknown)"
+
+REMINDER_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 _SECONDS = (0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320)
 
@@ -43,6 +49,19 @@ class Metrics(Observer):
         self.feedback = Counter(
             "shunter_feedback", "Callers' verdicts on runs.", ["workflow", "ok"], registry=registry
         )
+        self.would_stop = Counter(
+            "shunter_shadow_stops",
+            "Runs in shadow that their plan would have ended.",
+            ["workflow", "code"],
+            registry=registry,
+        )
+        self._warnings = Counter(
+            "shunter_call_warnings",
+            "Calls whose tags or match could not be honoured.",
+            ["reason"],
+            registry=registry,
+        )
+        self._logged_at: dict[str, float] = {}
         self._shadow = Counter(
             "shunter_shadow_calls",
             "What plans would have chosen.",
@@ -97,6 +116,14 @@ class Metrics(Observer):
         self._series(self._tokens, workflow, backend, "input").inc(input_tokens)
         self._series(self._tokens, workflow, backend, "output").inc(output_tokens)
         self._series(self._cost, workflow, backend).inc(cost)
+
+    def warn(self, reason: str, message: str) -> None:
+        self._series(self._warnings, reason).inc()
+        if (now := time.monotonic()) >= self._logged_at.get(
+            reason, now - REMINDER_SECONDS
+        ) + REMINDER_SECONDS:
+            self._logged_at[reason] = now
+            log.warning("a call was not served as it asked (%s): %s", reason, message)
 
     def call_ended(self, call: CallRecord) -> None:
         """One that only passed through."""

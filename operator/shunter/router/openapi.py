@@ -11,7 +11,7 @@ from pydantic.json_schema import models_json_schema
 
 from shunter import __version__
 from shunter.models.protocols.chat import CHAT
-from shunter.router.openai import APIS
+from shunter.router.model_routes import APIS, CONVERSATIONS
 from shunter.spec.formats import replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
@@ -20,7 +20,8 @@ Model = type[BaseModel]
 _SCHEMAS = "#/components/schemas/"
 _OBJECT = {"type": "object"}
 _MODEL_CALL = {"type": "object", "required": ["model"], "properties": {"model": {"type": "string"}}}
-_TAGS = ("Shunter-Workflow", "Shunter-Step", "Shunter-Run", "Shunter-Language")
+_FULL, _PASSED = "A workflow, a step or a backend", "Passed to the backend that `model` names"
+_TAGS = ("Shunter-Workflow", "Shunter-Step", "Shunter-Run", "Shunter-Language", "Shunter-Spend-Limit")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,12 @@ def _routes() -> list[_Route]:
             "post", f"/v1{CHAT.path}", "chat", "OpenAI's chat completions: a workflow, a step or a backend"
         ),
         *(
-            _Route("post", f"/v1{api.path}", api.path[1:], "Passed to the backend that `model` names")
+            _Route(
+                "post",
+                f"/v1{api.path}",
+                api.path[1:].replace("/count_t", "CountT"),
+                _FULL if api in CONVERSATIONS else _PASSED,
+            )
             for api in APIS
             if api is not CHAT
         ),
@@ -101,7 +107,11 @@ def _operation(route: _Route) -> dict[str, Any]:
     ]
     fields = route.query.model_json_schema()["properties"] if route.query else {}
     parameters += [{"name": name, "in": "query", "schema": schema} for name, schema in fields.items()]
-    parameters += [{"name": name, "in": "header", **text} for name in _TAGS if route.path.endswith(CHAT.path)]
+    parameters += [
+        {"name": name, "in": "header", **text}
+        for name in _TAGS
+        if route.path in [f"/v1{api.path}" for api in CONVERSATIONS]
+    ]
     content = {"text/plain": text} if route.path == "/metrics" else _json(*route.replies)
     if calls_a_model or route.body is runs.RunRequest:
         content["text/event-stream"] = text

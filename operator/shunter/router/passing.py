@@ -30,6 +30,13 @@ def pass_through(
 ) -> Awaitable[Completion]:
     """A run that outlives its backend still has it in `loaded`."""
     endpoint, flow = catalog.way_to(backend, loaded)
+    declared = endpoint.capabilities
+    if not (declared.vision and declared.responses and declared.messages):
+        for lacking in request.api.needs(request.body) & {"vision", "responses", "messages"}:
+            if not getattr(declared, lacking):
+                raise RunError(
+                    Code.INVALID_REQUEST, f"the call needs capabilities.{lacking}, which {backend} lacks"
+                )
     if flow.state.has_no_replica(now := asyncio.get_running_loop().time()):
         flow.state.diverted.add(flow.spec.pace.service_seconds, now)
         raise RunError(

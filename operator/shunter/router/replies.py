@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler
 
 from shunter.engine.record import RunRecord
 from shunter.models.errors import ServerError
+from shunter.models.protocols.messages import MESSAGES
 from shunter.spec.data import dumps, loads
 from shunter.spec.errors import Code, RunError
 
@@ -20,6 +21,7 @@ STATUSES = {
     Code.MISSING_INPUT: 400,
     Code.UNKNOWN_OUTPUT: 400,
     Code.CONTEXT_LENGTH_EXCEEDED: 400,
+    Code.SPEND_LIMIT_REACHED: 402,
     Code.WORKFLOW_NOT_FOUND: 404,
     Code.MODEL_NOT_FOUND: 404,
     Code.RUN_NOT_FOUND: 404,
@@ -83,7 +85,7 @@ def failure_reply(error: RunError, run: RunRecord | None = None) -> web.Response
     return json_reply(failure_body(error, run), STATUSES[error.code], headers)
 
 
-def openai_error(error: RunError) -> dict[str, Any]:
+def model_error(error: RunError) -> dict[str, Any]:
     """A server's own error as it sent it, if that has the usual shape and is not one that we recognise."""
     if isinstance(error, ServerError) and error.code is not Code.CONTEXT_LENGTH_EXCEEDED:
         ours = error_body(error.status, error.code, str(error))
@@ -95,7 +97,7 @@ def openai_error(error: RunError) -> dict[str, Any]:
     return failure_body(error)
 
 
-def openai_failure(error: RunError, headers: dict[str, str]) -> web.Response:
+def model_failure(error: RunError, headers: dict[str, str]) -> web.Response:
     reply = failure_reply(error)
     reply.headers.update(headers)
     if (
@@ -104,9 +106,21 @@ def openai_failure(error: RunError, headers: dict[str, str]) -> web.Response:
         and error.code is not Code.CONTEXT_LENGTH_EXCEEDED
     ):
         reply.set_status(error.status)
-        reply.body = dumps(openai_error(error))
+        reply.body = dumps(model_error(error))
     if error.code is Code.DEADLINE_EXCEEDED:  # the run's time is gone, for a retry too
         reply.headers["x-should-retry"] = "false"
+    return reply
+
+
+def in_shape(request: web.Request, reply: web.StreamResponse) -> web.StreamResponse:
+    """Errors are made in OpenAI's shape, wherever they arise. Anthropic's routes give them in its own."""
+    if (
+        reply.status >= 400
+        and request.path.startswith(f"/v1{MESSAGES.path}")
+        and isinstance(reply, web.Response)
+    ):
+        assert isinstance(reply.body, bytes)
+        reply.body = dumps(MESSAGES.failure(reply.status, loads(reply.body)))
     return reply
 
 

@@ -20,7 +20,7 @@ from shunter.spec.kinds.problems import suggestion
 MAX_BODY_BYTES = 16 * 1024 * 1024
 BODY_SECONDS = 30
 
-_FIELDS = ("inputs", "outputs", "language", "given", "tenant", "dryRun", "stream")
+_FIELDS = ("inputs", "outputs", "language", "given", "tenant", "spendLimit", "dryRun", "stream")
 LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 
 
@@ -82,7 +82,7 @@ def parse_run_request(body: Any) -> RunRequest:
         if name not in _FIELDS:
             hint = suggestion(name[:100], _FIELDS) or '; a workflow\'s inputs go inside "inputs"'
             raise _invalid(f'the body has an unknown field "{name[:100]}"{hint}')
-    inputs, outputs, language, given, tenant, dry_run, stream = (body.get(name) for name in _FIELDS)
+    inputs, outputs, language, given, tenant, limit, dry_run, stream = (body.get(name) for name in _FIELDS)
     if not isinstance(inputs, dict | None):
         raise _invalid('"inputs" must be an object')
     if not isinstance(outputs, list | None) or not all(isinstance(name, str) for name in outputs or ()):
@@ -95,7 +95,22 @@ def parse_run_request(body: Any) -> RunRequest:
         raise _invalid('"tenant" must be text')
     if not isinstance(dry_run, bool | None) or not isinstance(stream, bool | None):
         raise _invalid('"dryRun" and "stream" must be true or false')
-    return RunRequest(inputs or {}, outputs or (), language, given or {}, tenant, bool(dry_run), bool(stream))
+    return RunRequest(
+        inputs or {},
+        outputs or (),
+        language,
+        given or {},
+        tenant,
+        parse_spend_limit(limit, '"spendLimit"'),
+        bool(dry_run),
+        bool(stream),
+    )
+
+
+def parse_spend_limit(given: Any, name: str) -> float | None:
+    if given is not None and (type(given) not in (int, float) or not 0 <= given <= 1e9):
+        raise _invalid(f"{name} must be a number from 0 to 1e9")
+    return None if given is None else float(given)
 
 
 def _invalid(message: str) -> RunError:

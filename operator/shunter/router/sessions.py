@@ -6,6 +6,7 @@ far less memory.
 
 import hashlib
 import os
+import time
 from collections import OrderedDict
 from dataclasses import dataclass, replace
 from itertools import count
@@ -22,67 +23,82 @@ MAX_SESSIONS = 5000
 IDLE_SECONDS = 900.0
 MAX_UNKNOWN_STEPS = 64
 
-Key = tuple[str, str]  # a workflow, and what a run is known by
-
 
 @dataclass(slots=True)
 class Session:
     """It keeps the bundle, and so the rollout, that it began with. Only Bypass overrules that."""
 
-    loaded: LoadedWorkflow
-    request_graph: RequestGraph
-    run: RunContext | bytes
+    state: RunState | bytes
     used_at: float
+    kept: bool  # a later call may join it
+    loaded: LoadedWorkflow | None = None  # None for calls that name no workflow
+    request_graph: RequestGraph | None = None
     calls: int = 0  # under way
-    kept: bool = False  # a later call may join it
+    _context: RunContext | None = None
 
-    def enter(self, ports: Ports) -> RunContext:
+    def enter(self) -> RunState:
         """Each is followed by a `leave`."""
-        if isinstance(self.run, bytes):
-            self.run = RunContext(self.loaded, self.request_graph, ports, RunState.loads(self.run))
+        if isinstance(self.state, bytes):
+            self.state = RunState.loads(self.state)
         self.calls += 1
-        return self.run
+        return self.state
+
+    def context(self, ports: Ports) -> RunContext:
+        if self._context is None:
+            assert self.loaded and self.request_graph and isinstance(self.state, RunState)  # noqa: PT018
+            self._context = RunContext(self.loaded, self.request_graph, ports, self.state)
+        return self._context
 
     def leave(self, call: StepRecord) -> None:
         """Counts a call that has ended towards its step."""
-        context = self.run
-        assert isinstance(context, RunContext)
-        record, steps = context.state.record, context.state.record.steps
-        if call.name in steps or len(steps) < len(self.loaded.graph.nodes) + MAX_UNKNOWN_STEPS:
+        state = self.state
+        assert isinstance(state, RunState)
+        record, steps, declared = (
+            state.record,
+            state.record.steps,
+            self.loaded.graph.nodes if self.loaded else {},
+        )
+        if (
+            call.name in steps
+            or call.name in declared
+            or len(steps.keys() - declared.keys()) < MAX_UNKNOWN_STEPS
+        ):
             steps[call.name] = _joined(steps.get(call.name), call)
         failed = any(step.status is Status.FAILED for step in steps.values())
-        record.status, record.seconds = Status.FAILED if failed else Status.SUCCEEDED, context.elapsed()
-        context.state.sequence += 1
+        record.status = Status.FAILED if failed else Status.SUCCEEDED
+        record.seconds = max(record.seconds, (call.began or 0) + call.seconds)
+        state.sequence += 1
         self.calls -= 1
         if self.kept and not self.calls:
-            self.run = bytes(memoryview(context.checkpoint().dumps()))  # orjson's own keeps 4 KiB spare
+            stored = (self._context.checkpoint() if self._context else state).dumps()
+            self.state, self._context = bytes(memoryview(stored)), None  # orjson's own keeps 4 KiB spare
 
 
 class Sessions:
-    def __init__(self, ports: Ports) -> None:
-        self._ports = ports
+    def __init__(self) -> None:
         self._parts = map(f"{os.urandom(6).hex()}{{:x}}".format, count())
-        self._open: OrderedDict[Key, Session] = OrderedDict()
+        self._open: OrderedDict[tuple[str, str], Session] = OrderedDict()
 
-    def get(self, key: Key, now: float) -> Session | None:
-        session = self._open.get(key)
+    def get(self, workflow: str, run: str) -> Session | None:
+        session, now = self._open.get((workflow, run)), time.monotonic()
         if session is None or now - session.used_at > IDLE_SECONDS:
             return None
         session.used_at = now
-        self._open.move_to_end(key)
+        self._open.move_to_end((workflow, run))
         return session
 
-    def begin(
-        self, loaded: LoadedWorkflow, run: str | None, key: Key | None, language: RequestLanguage, now: float
-    ) -> Session:
-        """With no `key`, nothing will join it."""
+    def begin(self, loaded: LoadedWorkflow, run: str, language: RequestLanguage, *, kept: bool) -> Session:
         request_graph = loaded.request_graphs.get(list(loaded.graph.outputs), language.tag)
-        steps = {name: StepRecord(name) for name in request_graph.plan_set.tasks}
-        state = new_state(loaded, request_graph, steps, language, run)
-        state.mode, state.part = _mode(loaded, state.record.id), next(self._parts)
-        session = Session(loaded, request_graph, RunContext(loaded, request_graph, self._ports, state), now)
-        if key:
-            session.kept = True
+        state = new_state(loaded, request_graph, {}, language, run)
+        state.mode = _mode(loaded, run)
+        session = self.add(state, kept=kept)
+        session.loaded, session.request_graph = loaded, request_graph
+        return session
+
+    def add(self, state: RunState, *, kept: bool) -> Session:
+        state.part, now, key = next(self._parts), time.monotonic(), (state.record.workflow, state.record.id)
+        session = Session(state, now, kept)
+        if kept:
             self._open.pop(key, None)
             self._open[key] = session
             while (

@@ -14,7 +14,14 @@ _SSE = {
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
 }
-_PASSED = ("x-request-id", "x-should-retry", "retry-after-ms", "x-ratelimit-")
+_PASSED = (
+    "x-request-id",
+    "x-should-retry",
+    "retry-after-ms",
+    "x-ratelimit-",
+    "request-id",
+    "anthropic-ratelimit-",
+)
 STALL_SECONDS = 60  # a caller that reads nothing for this long is taken to have left
 PIECE_BYTES = 256 * 1024
 
@@ -42,12 +49,13 @@ async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) 
 
 
 class HttpSink:
-    __slots__ = ("_passed", "_request", "own_headers", "step", "stream")
+    __slots__ = ("_passed", "_request", "own_headers", "step", "stream", "warnings")
 
     def __init__(self, request: web.Request) -> None:
         self.own_headers: dict[str, str] = {}
         self.step: StepRecord | None = None  # the headers say where its call went in the end
         self.stream: web.StreamResponse | None = None
+        self.warnings: tuple[tuple[str, str], ...] = ()  # each with its reason
         self._request = request
         self._passed: dict[str, str] = {}
 
@@ -61,6 +69,11 @@ class HttpSink:
             if step.would_use:
                 headers["Shunter-Would-Use"] = step.would_use
         return headers
+
+    def warn(self, reason: str, message: str) -> None:
+        """Of something that was asked for and not done. The message must be ASCII."""
+        self.warnings += ((reason, message),)
+        self.own_headers["Shunter-Warning"] = "; ".join(": ".join(warning) for warning in self.warnings)
 
     def pass_headers(self, headers: Mapping[str, str]) -> None:
         self._passed = {k: v for k, v in headers.items() if k.lower().startswith(_PASSED) and v.isascii()}

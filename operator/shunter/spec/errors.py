@@ -14,6 +14,7 @@ class Code(StrEnum):
     RUN_NOT_FOUND = "run_not_found"
     NOT_REPLAYABLE = "not_replayable"
     REPLAY_STOPPED = "replay_stopped"
+    SPEND_LIMIT_REACHED = "spend_limit_reached"
     TEMPLATE_FAILED = "template_failed"
     LIMIT_EXCEEDED = "limit_exceeded"
     BACKEND_FAILED = "backend_failed"
@@ -57,6 +58,7 @@ class RunError(Exception):
         self.blamed = blamed or (transient and code is Code.BACKEND_FAILED)
         self.refusal = refusal  # a fault of that kind which only an edit can mend, in words for its status
         self.retry_after = retry_after
+        self.lacks: str | None = None  # what the backend has turned out not to have, and another may
         self.backend: str | None = None  # whose call it was, if a model's
 
     def within(self, owner: str) -> "RunError":

@@ -103,7 +103,12 @@ spec:
                     maxLength: 20
                     pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
                   maxCost:
-                    description: Limit on a plan's expected cost per run.
+                    description: Limit on a plan's expected cost per run. A run may spend more; see `spendLimit`.
+                    type: number
+                    minimum: 0
+                    maximum: 1000000000
+                  spendLimit:
+                    description: Once a run has spent this much, no further call to a model starts.
                     type: number
                     minimum: 0
                     maximum: 1000000000
@@ -299,6 +304,43 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 262144
+                        match:
+                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
+                          type: object
+                          properties:
+                            model:
+                              description: The model that the call names.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            system:
+                              description: Text that the system prompt has, whatever its white space. `{{ anything }}` stands for a part that varies, such as a date.
+                              type: string
+                              minLength: 1
+                              maxLength: 16384
+                            tools:
+                              description: Tools that the call offers, perhaps among others.
+                              type: array
+                              maxItems: 128
+                              x-kubernetes-list-type: set
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 256
+                            responseSchema:
+                              description: The name or the title of the schema that it asks for.
+                              type: string
+                              minLength: 1
+                              maxLength: 256
+                            responseFields:
+                              description: Properties that this schema has.
+                              type: array
+                              maxItems: 128
+                              x-kubernetes-list-type: set
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 256
                         system:
                           description: Template of the system message.
                           type: string
@@ -1080,6 +1122,43 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 262144
+                        match:
+                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
+                          type: object
+                          properties:
+                            model:
+                              description: The model that the call names.
+                              type: string
+                              minLength: 1
+                              maxLength: 512
+                            system:
+                              description: Text that the system prompt has, whatever its white space. `{{ anything }}` stands for a part that varies, such as a date.
+                              type: string
+                              minLength: 1
+                              maxLength: 16384
+                            tools:
+                              description: Tools that the call offers, perhaps among others.
+                              type: array
+                              maxItems: 128
+                              x-kubernetes-list-type: set
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 256
+                            responseSchema:
+                              description: The name or the title of the schema that it asks for.
+                              type: string
+                              minLength: 1
+                              maxLength: 256
+                            responseFields:
+                              description: Properties that this schema has.
+                              type: array
+                              maxItems: 128
+                              x-kubernetes-list-type: set
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 256
                         system:
                           description: Template of the system message.
                           type: string

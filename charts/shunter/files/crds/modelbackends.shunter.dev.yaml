@@ -234,6 +234,12 @@ spec:
                   vision:
                     description: Whether it can read images, which calls that hold one need.
                     type: boolean
+                  responses:
+                    description: Whether it serves `/responses`. A router also finds out by trying.
+                    type: boolean
+                  messages:
+                    description: Whether it serves `/messages`. A router also finds out by trying.
+                    type: boolean
               concurrencyPerReplica:
                 description: 'Requests that one replica serves at once before others queue. Absent: learnt from its metrics when it first queues.'
                 type: integer

@@ -1,13 +1,13 @@
 """What every API shares. As it stands, it serves those that give no text: embeddings, scores and the like."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import orjson
 
 from shunter.models.completion import Completion
 from shunter.models.errors import fault, is_error
+from shunter.models.sse import event
 from shunter.spec.data import LARGE_BYTES, loads
 from shunter.spec.errors import RunError
 from shunter.spec.kinds.backend import Reasoning
@@ -62,6 +62,10 @@ class Reader:
                     )
             self.done |= whole
 
+    def is_only_usage(self, data: bytes) -> bool:
+        """Whether the event just read holds nothing but token counts."""
+        return False
+
     def can_skip(self, events: bytes) -> bool:
         """Whether these events surely hold nothing but more of the answer."""
         return False
@@ -100,15 +104,34 @@ class Reader:
         return fault(self.server, what)
 
 
-@dataclass(frozen=True)
 class Api:
-    path: str  # below a backend's URL
-    reader: type[Reader] = Reader
+    capability: str | None = None  # that a backend must have to serve it
+    key_headers: tuple[str, ...] = ("Authorization",)
+    passed_headers: tuple[str, ...] = ("traceparent", "tracestate", "X-Request-Id", "OpenAI-Beta")
+    counts_on_request = False  # a stream has its usage only if `stream_options` asks for it
+
+    def __init__(self, path: str, reader: type[Reader] = Reader) -> None:
+        """`path` is below a backend's URL."""
+        self.path, self.reader = path, reader
 
     def needs(self, body: Mapping[str, Any]) -> set[str]:
         """The capabilities that a backend must have to serve this request."""
-        return set()
+        return {self.capability} if self.capability else set()
 
     def schema_of(self, body: Mapping[str, Any]) -> dict[str, Any] | None:
         """What the request says that its answer must meet."""
         return None
+
+    def has_image(self, body: Mapping[str, Any]) -> bool:
+        return False
+
+    def key_as_headers(self, key: str, *, hosted: bool) -> dict[str, str]:
+        return {"Authorization": f"Bearer {key}"}
+
+    def failure(self, status: int, failure: dict[str, Any]) -> dict[str, Any]:
+        """An error's body in this API's shape, from OpenAI's."""
+        return failure
+
+    def error_event(self, failure: dict[str, Any]) -> bytes:
+        """Ends a stream so that the API's clients raise."""
+        return event(failure)

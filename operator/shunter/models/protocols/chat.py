@@ -8,8 +8,9 @@ import orjson
 
 from shunter.models.completion import Completion, ToolUse
 from shunter.models.protocols.base import Api, Reader
+from shunter.models.protocols.conversation import ConversationApi, Json, Writer, maps_in
 from shunter.models.reasoning import AnswerStream, answer_in, is_unopened
-from shunter.models.sse import END
+from shunter.models.sse import END, event
 from shunter.spec.graph.templates import as_text
 
 DONE = b"data: [DONE]" + END
@@ -45,16 +46,20 @@ class ChatReader(Reader):
         self._latest: dict[Any, _Call] = {}  # by id and by index
         self._beside: dict[str, list[Any]] = {}  # the pieces of each field that goes back with tool calls
         self._ended: set[Any] = set()
-        self._has_choices = False
+        self._has_choices = self._choiceless = False
         self._stream: AnswerStream | None = None
 
     def can_skip(self, events: bytes) -> bool:
         """Quotes inside text are escaped, so no answer can look like these."""
         return (
-            events.count(b'"finish_reason":null') == events.count(END)
+            not self.keeps_text
+            and events.count(b'"finish_reason":null') == events.count(END)
             and b'"usage":{' not in events
             and b'"error"' not in events
         )
+
+    def is_only_usage(self, data: bytes) -> bool:
+        return self._choiceless and b'"usage"' in data and self._has_choices
 
     def finish(self) -> Completion:
         reply = self.reply
@@ -92,7 +97,9 @@ class ChatReader(Reader):
         return reply
 
     def _read(self, document: Any, whole: bool) -> None:
+        self._choiceless = True
         for choice in document.get("choices") or ():
+            self._choiceless = False
             self._has_choices = True
             index = choice.get("index") or 0
             if said := choice.get("delta") or choice.get("message"):
@@ -204,25 +211,70 @@ def _joined(pieces: list[Any]) -> Any:
     return pieces[-1]
 
 
-class _Chat(Api):
-    def needs(self, body: Mapping[str, Any]) -> set[str]:
-        contents = (message.get("content") for message in body["messages"] if isinstance(message, dict))
-        parts = (part for content in contents if isinstance(content, list) for part in content)
-        wanted = {
-            "tools": body.get("tools"),
-            "structured_output": self.schema_of(body),
-            "vision": any(isinstance(part, dict) and part.get("type") == "image_url" for part in parts),
-        }
-        return {capability for capability, asked in wanted.items() if asked}
+class _Writer(Writer):
+    _begun = False
 
-    def schema_of(self, body: Mapping[str, Any]) -> dict[str, Any] | None:
-        match body.get("response_format"):
-            case {"type": "json_schema", "json_schema": {"schema": dict(schema)}}:
-                return schema or {"$comment": "any JSON"}
-            case {"type": "json_object"}:
-                return {"type": "object"}
-        return None
+    def whole(self, reply: Completion) -> Json:
+        choice = {
+            "index": 0,
+            "message": {"role": "assistant", "content": reply.text},
+            "finish_reason": _reason(reply),
+        }
+        return self._document("chat.completion", [choice], usage=_usage(reply))
+
+    def token(self, text: str) -> bytes:
+        delta = {"content": text} if self._begun else {"role": "assistant", "content": text}
+        self._begun = True
+        return self._chunk([{"index": 0, "delta": delta, "finish_reason": None}])
+
+    def closing(self, reply: Completion) -> bytes:
+        last = self._chunk([{"index": 0, "delta": {}, "finish_reason": _reason(reply)}])
+        return last + (self._chunk([], usage=_usage(reply)) if asks_for_usage(self.request) else b"") + DONE
+
+    def _chunk(self, choices: list[Any], **more: Any) -> bytes:
+        return event(self._document("chat.completion.chunk", choices, **more))
+
+    def _document(self, kind: str, choices: list[Any], **more: Any) -> Json:
+        own = {"id": f"chatcmpl-{self.run}", "object": kind, "created": self.created}
+        return own | {"model": self.request["model"], "choices": choices} | more
+
+
+def asks_for_usage(body: Mapping[str, Any]) -> bool:
+    return isinstance(options := body.get("stream_options"), dict) and bool(options.get("include_usage"))
+
+
+def _reason(reply: Completion) -> str:
+    return "length" if reply.truncated else "stop"
+
+
+def _usage(reply: Completion) -> Json:
+    read, written = reply.input_tokens, reply.output_tokens
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+
+
+class _Completions(Api):
+    counts_on_request = True
+
+
+class _Chat(_Completions, ConversationApi):
+    name = "chat"
+    writer = _Writer
+    has_seed = True
+
+    def messages(self, body: Mapping[str, Any]) -> list[Json]:
+        if not isinstance(body.get("messages"), list):
+            raise ValueError('"messages" must be a list')
+        return list(maps_in(body["messages"]))
+
+    def format_of(self, body: Mapping[str, Any]) -> Any:
+        match asked := body.get("response_format"):
+            case {"type": "json_schema", "json_schema": dict(described)}:
+                return described | {"type": "json_schema"}
+        return asked
+
+    def unconstrained(self, body: Json) -> Json:
+        return {name: value for name, value in body.items() if name != "response_format"}
 
 
 CHAT = _Chat("/chat/completions", ChatReader)
-COMPLETIONS = Api("/completions", ChatReader)
+COMPLETIONS = _Completions("/completions", ChatReader)

@@ -253,7 +253,7 @@ class Calls:
 class _Timer(Observer):
     """Of the last try."""
 
-    admit: Callable[[], None]
+    count: Callable[[], None]
     clock: Callable[[], float]
     began: float = 0.0
     seconds: float = 0.0
@@ -261,7 +261,7 @@ class _Timer(Observer):
     wasted: float = 0.0  # the cost of all the tries that failed
 
     def call_begins(self, call: CallRecord) -> None:
-        self.admit()
+        self.count()
         self.began, call.clock = self.clock(), self.clock
 
     def call_ended(self, call: CallRecord) -> None:

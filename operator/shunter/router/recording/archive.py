@@ -5,9 +5,9 @@ from typing import Protocol
 
 from aiohttp import web
 
-from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.snapshot import RunSnapshot
 from shunter.spec.formats import trajectory
+from shunter.spec.kinds.workflow import Capture
 
 _ROUTES = (
     ("GET", trajectory.RUNS_PATH),
@@ -24,8 +24,8 @@ _ROUTES = (
 
 
 class Archive(Protocol):
-    def captures(self, loaded: LoadedWorkflow) -> bool:
-        """Whether the content of this workflow's runs is kept."""
+    def captures(self, capture: Capture) -> bool:
+        """Whether the content of runs with these settings is kept."""
 
     def add(self, snapshot: RunSnapshot) -> None:
         """Never waits and never fails."""

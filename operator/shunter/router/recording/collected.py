@@ -6,7 +6,6 @@ from typing import Any
 import orjson
 from aiohttp import web
 
-from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.snapshot import RunSnapshot
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
@@ -18,6 +17,7 @@ from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.trajectory import FEEDBACK_PATH, RUN_PATH, path_of
 from shunter.spec.graph.redaction import rewritten
+from shunter.spec.kinds.workflow import Capture
 
 
 class Collected:
@@ -25,8 +25,8 @@ class Collected:
         self._recorder, self._catalog, self._metrics, self._shared = recorder, catalog, metrics, shared
         self._link = recorder.outbox.link
 
-    def captures(self, loaded: LoadedWorkflow) -> bool:
-        return self._recorder.captures(loaded)
+    def captures(self, capture: Capture) -> bool:
+        return self._recorder.captures(capture)
 
     def add(self, snapshot: RunSnapshot) -> None:
         self._recorder.add(snapshot)

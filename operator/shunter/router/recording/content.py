@@ -10,7 +10,9 @@ from urllib.parse import quote, quote_plus, unquote
 
 from shunter.engine.ports import McpCall, ToolCall
 from shunter.engine.snapshot import RunSnapshot
+from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
+from shunter.models.protocols.chat import CHAT
 from shunter.models.secrets import redact
 from shunter.router.recording.outline import Json
 from shunter.runtime.text import well_formed
@@ -27,23 +29,22 @@ def with_content(
     run: Json, snapshot: RunSnapshot, secrets: Collection[str], *, heavy: bool
 ) -> Callable[[], bytes]:
     """`run` is the snapshot's outline. The result does the work that grows with a payload, in any thread."""
-    capture, record, scope = snapshot.loaded.bundle.workflow.capture, snapshot.state.record, snapshot.scope
+    capture, record, scope = snapshot.capture, snapshot.state.record, snapshot.scope
     whole: Json = {"inputs": scope.inputs, "outputs": record.outputs} if scope else {}
     if record.error:
         whole["error"] = str(record.error)
     run["content"] = whole
     contents = [whole]
-    for entry, (name, step) in zip(run["steps"], record.steps.items(), strict=True):
-        content: Json = {}
+    for entry in run["steps"]:
+        if (step := record.steps.get(name := entry["name"])) is None:
+            continue
+        content = dict(snapshot.contents.get(name, ()))
         if step.messages is not None:
             content["prompt"] = step.messages
         if step.call is not None:
             content["call"] = step.call
         if scope and name in scope.steps:
             content["output"] = scope.steps[name]["output"]
-        elif name in snapshot.exchanges:
-            content["prompt"], reply = snapshot.exchanges[name]
-            content["output"] = _said(reply)
         if "errorCode" in entry and record.error and f'step "{name}"' in whole["error"]:
             content["error"] = whole["error"]
         if content:
@@ -52,7 +53,7 @@ def with_content(
 
     def pack() -> bytes:
         for content in contents:
-            if "call" in content:
+            if isinstance(content.get("call"), ToolCall | McpCall):
                 content["call"] = _call(content["call"])
         if not (heavy or capture.redact_patterns or capture.redact_inputs):
             line = dumps(run)
@@ -134,6 +135,8 @@ def _make_storable(contents: list[Json], capture: Capture, scrub: Callable[[str]
     room = MAX_RUN_BYTES
     for content in contents:
         for field, value in list(content.items()):
+            if field == "api":
+                continue
             limit = min(capture.max_bytes, max(room, 64))
             hidden = value.keys() & capture.redact_inputs if field == "inputs" else ()
             start = _Start(scrub, limit)
@@ -156,6 +159,18 @@ def _call(call: ToolCall | McpCall) -> Json:
     except ValueError:
         body = (call.body or b"").decode(errors="replace")
     return {"method": call.method, "url": call.url, "body": body}
+
+
+def exchange_of(request: ModelRequest, messages: list[Json], reply: Completion | None) -> Json:
+    """The content of an application's call, with all that is needed to make it again."""
+    left_out = ("model", "stream", "stream_options", "shunter", "messages" if request.api is CHAT else "")
+    rest = {name: value for name, value in request.body.items() if name not in left_out}
+    return {
+        "prompt": messages,
+        "api": getattr(request.api, "name", None),
+        "request": rest,
+        "output": _said(reply),
+    }
 
 
 def _said(reply: Completion | None) -> Any:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.snapshot import RunSnapshot
 from shunter.router.metrics import Metrics
 from shunter.router.recording.outline import outline
 from shunter.router.requests import parse_feedback, read_json
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.trajectory import BUNDLE_PATH, FEEDBACK_PATH, RUN_PATH, Feedback, Trajectory
+from shunter.spec.kinds.workflow import Capture
 
 MAX_RUNS = 2000
 MAX_STEPS = 20_000
@@ -30,7 +30,7 @@ class History:
         self._entries: OrderedDict[str, _Entry] = OrderedDict()
         self._steps = 0
 
-    def captures(self, loaded: LoadedWorkflow) -> bool:
+    def captures(self, capture: Capture) -> bool:
         return False
 
     def add(self, snapshot: RunSnapshot) -> None:
@@ -46,6 +46,8 @@ class History:
     async def fetch(self, route: str, run: str) -> bytes:
         entry = self._find(run)
         if route == BUNDLE_PATH:
+            if entry.snapshot.loaded is None:
+                raise RunError(Code.RUN_NOT_FOUND, "the run's calls named no workflow, so it has no bundle")
             return entry.snapshot.loaded.release.text.encode()
         feedback = None if entry.ok is None else Feedback(ok=entry.ok)
         trajectory = Trajectory.model_validate(outline(entry.snapshot)).judged(feedback)

@@ -11,18 +11,25 @@ from shunter.spec.kinds.duration import seconds
 
 Json = dict[str, Any]
 
+MAX_LISTED = 32  # steps; an application's run of a larger workflow lists only those that it called
+
+_NOT_CALLED = StepRecord("")
 _DECLARED: WeakKeyDictionary[LoadedWorkflow, dict[str, Json]] = WeakKeyDictionary()
 
 
 def outline(snapshot: RunSnapshot) -> Json:
     record, loaded = snapshot.state.record, snapshot.loaded
-    if (declared := _DECLARED.get(loaded)) is None:
-        declared = _DECLARED[loaded] = {
-            name: _declared(name, node) for name, node in loaded.graph.nodes.items()
-        }
-    steps, cost, code = [], 0.0, record.error.code if record.error else None
-    for name, step in record.steps.items():
+    steps, cost, code = list[Json](), 0.0, record.error.code if record.error else None
+    declared, records = _declared_by(loaded) if loaded else {}, record.steps
+    if loaded and snapshot.state.part and len(declared) <= MAX_LISTED:
+        planned = (name for name, entry in declared.items() if entry["kind"] == "llm")
+        records = dict.fromkeys(planned, _NOT_CALLED) | records
+    for name, step in records.items():
         entry = declared[name].copy() if name in declared else _added(name, snapshot.nodes.get(name))
+        if loaded is None:  # each follows the one before
+            entry |= {"reads": [before["name"] for before in steps[-1:]]} | (
+                {"kind": "tool", "agent": step.tool} if step.tool else {}
+            )
         if "oneOf" in entry:
             del entry["oneOf"]
             if name in snapshot.nodes:
@@ -47,13 +54,14 @@ def outline(snapshot: RunSnapshot) -> Json:
         "demanded": snapshot.demanded,
         "steps": steps,
     }
-    retention = loaded.bundle.workflow.capture.retention
+    retention = snapshot.capture.retention
     for key, value in (
         ("errorCode", code),
         ("tierReason", record.tier_reason),
         ("language", snapshot.language),
         ("planLanguage", record.language),
         ("failedChecks", record.failed_checks),
+        ("wouldStop", record.would_stop),
         ("repairs", record.repairs),
         ("replayOf", record.replay_of),
         ("retentionSeconds", retention and seconds(retention)),
@@ -69,6 +77,14 @@ def outline(snapshot: RunSnapshot) -> Json:
             "sequence": max(1, snapshot.state.sequence),
         }
     return run
+
+
+def _declared_by(loaded: LoadedWorkflow) -> dict[str, Json]:
+    if (declared := _DECLARED.get(loaded)) is None:
+        declared = _DECLARED[loaded] = {
+            name: _declared(name, node) for name, node in loaded.graph.nodes.items()
+        }
+    return declared
 
 
 def _declared(name: str, node: Node) -> Json:

@@ -23,6 +23,7 @@ from shunter.spec.errors import RunError
 from shunter.spec.formats.batch import HEADER, MAX_BATCH_BYTES
 from shunter.spec.formats.bundle import Release
 from shunter.spec.kinds.secrets import secret_refs
+from shunter.spec.kinds.workflow import Capture
 
 BATCH_SECONDS = 0.5
 BATCH_RUNS = 250
@@ -47,9 +48,8 @@ class Recorder:
         self._due = asyncio.Event()
         self._packing = asyncio.Lock()
 
-    def captures(self, loaded: LoadedWorkflow) -> bool:
-        wanted = loaded.bundle.workflow.capture.content
-        return self._content if wanted is None else wanted
+    def captures(self, capture: Capture) -> bool:
+        return self._content if capture.content is None else capture.content
 
     def add(self, snapshot: RunSnapshot) -> None:
         if len(self._waiting) >= MAX_WAITING:
@@ -57,9 +57,9 @@ class Recorder:
             return
         key, allowance = (snapshot.state.record.id, snapshot.state.part), memory.current.get()
         if earlier := self._waiting.get(key):
-            snapshot.exchanges = earlier.exchanges | snapshot.exchanges
+            snapshot.contents = earlier.contents | snapshot.contents
         self._waiting[key] = snapshot
-        if not self.captures(snapshot.loaded):
+        if not self.captures(snapshot.capture):
             snapshot.drop_content()
         elif allowance:  # its payloads are memory until they have been packed
             self._held.setdefault(key, []).append(allowance.hold())
@@ -68,13 +68,19 @@ class Recorder:
         if len(self._waiting) == BATCH_RUNS:
             self._due.set()
 
-    def secrets_of(self, loaded: LoadedWorkflow) -> list[str]:
-        """The values of the Secrets that the workflow names, and of all others read before."""
-        bundle, seen = loaded.bundle, self._seen_secrets
-        trusted = {to.tls.ca_secret_ref for to in bundle.backends.values()}
-        for ref in (
-            ref for ref in secret_refs(bundle.workflow, bundle.backends.values()) if ref not in trusted
-        ):
+    def secrets_of(self, loaded: LoadedWorkflow | None) -> list[str]:
+        """The values of the Secrets that the workflow names, or else any backend, and of all read before."""
+        backends, seen = (
+            (loaded.bundle.backends if loaded else self._catalog.endpoints).values(),
+            self._seen_secrets,
+        )
+        refs = (
+            secret_refs(loaded.bundle.workflow, backends)
+            if loaded
+            else [ref for to in backends for ref in to.secret_refs]
+        )
+        trusted = {to.tls.ca_secret_ref for to in backends}
+        for ref in (ref for ref in refs if ref not in trusted):
             with suppress(RunError):
                 seen.add(self._secrets(ref))
         return list(seen)
@@ -119,17 +125,17 @@ class Recorder:
             self._announced.pop(self.outbox.missing.pop(), None)
         if len(self._announced) > MAX_RELEASES:
             self._announced.clear()
-        for loaded in list(self._catalog.workflows.values()):
-            if line := self._announcement(loaded.release):
+        for served in list(self._catalog.workflows.values()):
+            if line := self._announcement(served.release):
                 yield line, 0
-        secrets: dict[LoadedWorkflow, list[str]] = {}
+        secrets: dict[LoadedWorkflow | None, list[str]] = {}
         for _ in range(len(self._waiting)):
             key, snapshot = self._waiting.popitem(last=False)
             loaded, held = snapshot.loaded, self._held.pop(key, ())
-            if line := self._announcement(loaded.release):
+            if loaded and (line := self._announcement(loaded.release)):
                 yield line, 0
             try:
-                if not self.captures(loaded):
+                if not self.captures(snapshot.capture):
                     line = dumps(outline(snapshot))
                 else:
                     if loaded not in secrets:

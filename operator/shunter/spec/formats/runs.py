@@ -18,6 +18,7 @@ class RunRequest(Record):
     language: str | None = Field(None, description="A language tag, such as ja or pt-BR.")
     given: dict[str, JsonValue] | None = Field(None, description="Outputs of steps, which then do not run.")
     tenant: str | None = Field(None, description="Keeps cached answers apart.")
+    spend_limit: float | None = Field(None, ge=0, description="Lowers the workflow's `objective.spendLimit`.")
     dry_run: bool | None = Field(None, description="Only say what would run.")
     stream: bool | None = Field(None, description="Answer with server-sent events.")
 

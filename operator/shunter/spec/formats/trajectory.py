@@ -37,6 +37,8 @@ BUNDLES_PATH = "/v1/bundles"
 REVISION_PATH = "/v1/bundles/{id}"
 
 MAX_PAGE = 500
+# The workflow and the revision of a run whose calls named no workflow. It has no bundle.
+UNTAGGED, NO_REVISION = "(untagged)", "none"
 
 Name = Annotated[str, Field(min_length=1, max_length=253, pattern=r"^[^\x00]*$")]
 StepName = Annotated[str, Field(min_length=1, max_length=2048, pattern=r"^[^\x00]*$")]
@@ -73,7 +75,11 @@ class RunContent(Content):
 class StepContent(Content):
     """Of a step that looped or ran again, `prompt` and `call` are the last."""
 
-    prompt: JsonValue = None  # the messages sent to the model
+    prompt: JsonValue = None  # the messages sent to the model, as chat messages whatever the API
+    # Of an application's call: its API, and its request less `model` and `stream`. A chat request's messages
+    # are only in `prompt`.
+    api: str | None = None  # chat, responses or messages
+    request: JsonValue = None
     call: JsonValue = None  # {"method", "url", "body"}, or {"url", "tool", "arguments"}; never a header
     output: JsonValue = None
 
@@ -82,7 +88,7 @@ class Step(Record):
     name: StepName
     status: StepStatus
     agent: StepName
-    kind: str = "llm"  # llm, http, mcp or value
+    kind: str = "llm"  # llm, http, mcp or value; or tool, for one that an application ran
     reads: list[str] = Field(
         default_factory=list
     )  # the steps that it waited for, those of its condition included
@@ -194,6 +200,7 @@ class Trajectory(Summary):
     tier_reason: str = ""
     demanded: list[str] = Field(default_factory=list)  # the outputs asked for
     failed_checks: list[str] = Field(default_factory=list)  # the outputs whose `check` did not hold
+    would_stop: str | None = None  # in shadow: the code of the error with which its plan would have ended it
     avoided: Avoided = Avoided()
     repairs: list[Repair] = Field(default_factory=list)
     steps: list[Step]  # in the workflow's order; steps that were added come last

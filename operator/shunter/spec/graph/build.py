@@ -6,6 +6,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from shunter.spec.graph.graph import APPLICATION, Graph, Node, OutputNode, Reads, ToolNode
 from shunter.spec.graph.growth import instructed, templates_within_reach
+from shunter.spec.graph.matching import Pattern, overlaps
 from shunter.spec.graph.nodes import step_node, tool_node
 from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.redaction import pattern
@@ -21,6 +22,7 @@ def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
     reader = Reader(spec)
     reader.positive(spec.objective.deadline, ("spec", "objective", "deadline"), "the deadline")
     _check_capture(reader)
+    _check_matches(reader)
     schemas = _input_schemas(reader)
     tools = {tool.name: tool_node(reader, tool, ("spec", "tools", at)) for at, tool in enumerate(spec.tools)}
     templates = _templates(reader, tools)
@@ -55,6 +57,27 @@ def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
             )
     reader.stop_on_problems()
     return graph
+
+
+def _check_matches(reader: Reader) -> None:
+    patterns = []
+    for field in ("steps", "templates"):
+        for at, step in enumerate(getattr(reader.spec, field)):
+            if step.llm and step.llm.match:
+                path, pattern = ("spec", field, at, "llm", "match"), Pattern(step.llm.match)
+                if not step.is_applications:
+                    reader.report(path, f'step "{step.name}" has a prompt, so no application calls it')
+                elif not (pattern.fragments or any(pattern.clues())):
+                    reader.report(
+                        path, f'the match of step "{step.name}" would claim every call; set one of its fields'
+                    )
+                else:
+                    patterns.append(((step.name, path), pattern))
+    for (wider, _), (name, path) in overlaps(patterns):
+        reader.report(
+            path,
+            f'every call that step "{name}" matches is matched by "{wider}" too; narrow that one',
+        )
 
 
 def _check_detection(reader: Reader, graph: Graph) -> None:

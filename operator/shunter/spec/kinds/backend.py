@@ -72,6 +72,16 @@ class Capabilities(ApiModel):
         description="Whether it can read images, which calls that hold one need.",
         json_schema_extra=ADDED,
     )
+    responses: bool = Field(
+        True,
+        description="Whether it serves `/responses`. A router also finds out by trying.",
+        json_schema_extra=ADDED,
+    )
+    messages: bool = Field(
+        True,
+        description="Whether it serves `/messages`. A router also finds out by trying.",
+        json_schema_extra=ADDED,
+    )
 
 
 class Tls(ApiModel):

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar
 from pydantic import Field, JsonValue
 
 from shunter.spec.kinds.base import (
+    ADDED,
     WHOLE,
     ApiModel,
     Expression,
@@ -40,6 +41,36 @@ class Check(ApiModel):
         return Effect.IDEMPOTENT_WRITE if self.http and self.http.declares_a_write else Effect.READ
 
 
+Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=128), Unique()]
+
+
+class Match(ApiModel):
+    """How to know the step's calls when they carry no tag. All that is set must hold."""
+
+    model: str | None = Field(
+        None, min_length=1, max_length=512, description="The model that the call names."
+    )
+    system: str | None = Field(
+        None,
+        min_length=1,
+        max_length=16_384,
+        description="Text that the system prompt has, whatever its white space. "
+        "`{{ anything }}` stands for a part that varies, such as a date.",
+    )
+    tools: Names = Field(
+        [], description="Tools that the call offers, perhaps among others.", json_schema_extra=ADDED
+    )
+    response_schema: str | None = Field(
+        None,
+        min_length=1,
+        max_length=256,
+        description="The name or the title of the schema that it asks for.",
+    )
+    response_fields: Names = Field(
+        [], description="Properties that this schema has.", json_schema_extra=ADDED
+    )
+
+
 class Llm(ApiModel):
     """A call to a model."""
 
@@ -50,6 +81,11 @@ class Llm(ApiModel):
     )
     prompt: Prompt | None = Field(
         None, description="Template of the user message. Absent: the application makes this call itself."
+    )
+    match: Match | None = Field(
+        None,
+        description="Claims an application's calls that carry no tag. Only for a step with no `prompt`.",
+        json_schema_extra=ADDED,
     )
     system: Prompt | None = Field(None, description="Template of the system message.")
     backend: ObjectName | None = Field(None, description="Pins the step to one of the workflow's backends.")

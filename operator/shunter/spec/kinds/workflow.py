@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field, JsonValue
 
 from shunter.spec.kinds.base import (
+    ADDED,
     WHOLE,
     ApiModel,
     Column,
@@ -35,7 +36,19 @@ class Objective(ApiModel):
     deadline: Duration | None = Field(
         None, description="Limit on a plan's predicted latency. A run that passes it is cancelled."
     )
-    max_cost: float | None = Field(None, ge=0, le=1e9, description="Limit on a plan's expected cost per run.")
+    max_cost: float | None = Field(
+        None,
+        ge=0,
+        le=1e9,
+        description="Limit on a plan's expected cost per run. A run may spend more; see `spendLimit`.",
+    )
+    spend_limit: float | None = Field(
+        None,
+        ge=0,
+        le=1e9,
+        description="Once a run has spent this much, no further call to a model starts.",
+        json_schema_extra=ADDED,
+    )
     min_quality: Fraction | None = Field(None, description="Floor under a plan's predicted quality.")
 
 

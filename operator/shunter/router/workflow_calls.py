@@ -1,0 +1,91 @@
+"""A call whose model is `workflow:NAME`: the conversation is the run's input, and one output its answer."""
+
+from typing import Any
+
+from aiohttp import web
+
+from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.ports import Ports
+from shunter.engine.run import Executor, checked
+from shunter.models.completion import Completion
+from shunter.models.protocols.conversation import maps_in, text_of
+from shunter.router.app_call import AppCall
+from shunter.router.own_answers import OwnAnswer
+from shunter.router.replies import failure_reply
+from shunter.router.requests import parse_run_request
+from shunter.router.runs import Runs
+from shunter.runtime.fairness import off_loop
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.templates import as_text, templates_in
+
+
+async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs: Runs) -> web.StreamResponse:
+    tags = {"language": call.language, "spendLimit": call.spend_limit}
+    asked = await checked(loaded, parse_run_request(tags | _run_body(call, loaded)))
+    _lose_nothing(call, loaded, list(asked.outputs))
+    run = Executor(loaded, asked, ports)
+    call.sink.own_headers["Shunter-Run"] = run.record.id
+    answer = OwnAnswer(call, run.record.id)
+
+    async def send(kind: str, data: dict[str, Any]) -> None:
+        if kind == "token":
+            await answer.token(data["text"])
+
+    record = await runs.execute(run, send if call.request.streams else None)
+    if record.error:
+        if call.sink.stream is None:
+            return failure_reply(record.error, record)
+        raise record.error
+    call.sink.own_headers["Shunter-Tier"] = record.tier
+    read, written = map(sum, zip((0, 0), *(step.tokens for step in record.steps.values()), strict=True))
+    (output,) = record.outputs.values()
+    truncated = any(record.steps[step].truncated for step in loaded.graph.roots(asked.outputs))
+    return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
+
+
+def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
+    """The answer is the workflow's last output, unless the field `shunter` says otherwise."""
+    extra = call.request.body.get("shunter") or {}
+    if not isinstance(extra, dict) or not isinstance(extra.get("inputs") or {}, dict):
+        raise _invalid('"shunter" and its "inputs" must be objects')
+    outputs = extra.get("outputs")
+    if extra.keys() & {"dryRun", "stream"} or (isinstance(outputs, list) and outputs[1:]):
+        raise _invalid('"shunter" may name one output, and cannot have dryRun or stream')
+    if call.previous_response or call.request.body.get("conversation"):
+        raise _invalid('a workflow keeps no conversation; send all of it as "input"')
+    said = call.last_said
+    inputs = {"messages": call.messages} | ({"message": text_of(said.get("content"))} if said else {})
+    if declared := {item.name for item in loaded.bundle.workflow.inputs}:
+        inputs = {name: value for name, value in inputs.items() if name in declared}
+    return extra | {"inputs": inputs | (extra.get("inputs") or {}), "outputs": outputs or loaded.outputs[-1:]}
+
+
+def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> None:
+    """A prompt is text, so only a tool or a value that reads `inputs.messages` can make use of an image."""
+    holding = [
+        (message, str(part.get("type"))[:40])
+        for message in call.messages
+        for part in maps_in(message.get("content"))
+        if message.get("role") == "user" and "text" not in part
+    ]
+    if not holding:
+        return
+    graph = loaded.graph
+    trees = [graph.nodes[name].parts for name in graph.behind(outputs) if not graph.nodes[name].step.llm]
+    if any(
+        "messages" in one.inputs for one in templates_in([*trees, *(graph.outputs[o].value for o in outputs)])
+    ):
+        return
+    message, kind = holding[-1]
+    if message is call.last_said:
+        raise _invalid(
+            f'the last message has a part of type "{kind}", and this workflow would see only its text; '
+            "call a step as workflow:NAME/STEP, or pass inputs.messages to a tool"
+        )
+    call.sink.warn(
+        "image_dropped", "an earlier message has parts that are not text, which this workflow does not see"
+    )
+
+
+def _invalid(message: str) -> RunError:
+    return RunError(Code.INVALID_REQUEST, message)

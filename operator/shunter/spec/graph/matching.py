@@ -1,0 +1,100 @@
+"""Which step claims a call that carries no tag."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+from shunter.spec.kinds.step import Match
+
+T = TypeVar("T")
+
+_VARIABLE = re.compile(r"\{\{[^{}]*\}\}")
+
+
+@dataclass(slots=True)
+class Traits:
+    """What a call shows of the step that made it."""
+
+    model: str
+    words: Sequence[str]  # of its system prompt
+    tools: Set[str]
+    schema_names: Set[str]  # its name and its title
+    fields: Set[str]
+
+
+class Pattern:
+    def __init__(self, match: Match) -> None:
+        self.match = match
+        self.fragments = [
+            " ".join(part.split()) for part in _VARIABLE.split(match.system or "") if part.strip()
+        ]
+
+    def claims(self, call: Traits) -> bool:
+        match = self.match
+        return (
+            match.model in (None, call.model)
+            and (match.response_schema is None or match.response_schema in call.schema_names)
+            and call.tools >= set(match.tools)
+            and call.fields >= set(match.response_fields)
+            and self._is_in(" ".join(call.words))
+        )
+
+    @cached_property
+    def least(self) -> Traits:
+        """The barest call that it claims. A pattern that claims this one claims all its calls."""
+        match, words = self.match, " \0 ".join(self.fragments).split()
+        names = {match.response_schema or ""}
+        return Traits(match.model or "", words, set(match.tools), names, set(match.response_fields))
+
+    def clues(self) -> Iterator[str]:
+        """Words and names that all its calls have. A fragment may begin or end inside a word."""
+        for fragment in self.fragments:
+            yield from fragment.split()[1:-1]
+        yield from (*self.match.tools, *self.match.response_fields)
+        yield from filter(None, (self.match.response_schema, self.match.model))
+
+    def _is_in(self, text: str) -> bool:
+        at = 0
+        for fragment in self.fragments:
+            if (at := text.find(fragment, at)) < 0:
+                return False
+            at += len(fragment)
+        return True
+
+
+class Matcher(Generic[T]):
+    """Each pattern is filed under its rarest clue, so that a call is tried against few."""
+
+    def __init__(self, patterns: Iterable[tuple[T, Pattern]]) -> None:
+        listed = list(patterns)
+        counts = Counter(clue for _, pattern in listed for clue in set(pattern.clues()))
+        self._filed = defaultdict[str, list[tuple[T, Pattern]]](list)
+        for owner, pattern in listed:
+            clue = min(pattern.clues(), key=lambda clue: (counts[clue], -len(clue)), default="")
+            self._filed[clue].append((owner, pattern))
+
+    def __bool__(self) -> bool:
+        return bool(self._filed)
+
+    def claimants(self, call: Traits) -> list[T]:
+        clues = self._filed.keys() & {
+            "",
+            call.model,
+            *call.words,
+            *call.tools,
+            *call.schema_names,
+            *call.fields,
+        }
+        return [owner for clue in clues for owner, pattern in self._filed[clue] if pattern.claims(call)]
+
+
+def overlaps(patterns: Sequence[tuple[T, Pattern]]) -> Iterator[tuple[T, T]]:
+    """Each pair of which the first claims all the calls of the second."""
+    matcher = Matcher(enumerate(pattern for _, pattern in patterns))
+    for at, (owner, pattern) in enumerate(patterns):
+        for other in matcher.claimants(pattern.least):
+            if other != at and not (other > at and pattern.claims(patterns[other][1].least)):
+                yield patterns[other][0], owner
