@@ -34,6 +34,12 @@ Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", help="Use only this namespace; objects that name none are in it."),
 ]
+PayloadMegabytes = Annotated[
+    int,
+    typer.Option(
+        min=1, envvar="SHUNTER_PAYLOAD_MEGABYTES", help="The memory that requests may hold at once, in MiB."
+    ),
+]
 SidecarEnv = Annotated[
     list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="A variable for the sidecar. Repeats.")
 ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from shunter.cli.common import Format, FormatOption
+from shunter.cli.common import Format, FormatOption, PayloadMegabytes
 from shunter.spec.formats import delivery
 from shunter.spec.formats.batch import SPOOL_BYTES
 
@@ -32,7 +32,10 @@ def router(
     linger_seconds: Annotated[
         float, Option(min=0, help="With --keys, how long new calls are still taken after SIGTERM.")
     ] = 5,
-    drain_seconds: Annotated[float, Option(min=1, help="How long open calls then have to finish.")] = 25,
+    drain_seconds: Annotated[
+        float, Option(min=1, help="How long open calls then have to finish.")
+    ] = delivery.DRAIN_SECONDS,
+    payload_megabytes: PayloadMegabytes = delivery.PAYLOAD_MEGABYTES,
     collector: Annotated[
         str | None,
         Option(
@@ -71,6 +74,7 @@ def router(
         controller_url=controller_url,
         workflows=(workflows or "").replace(",", " ").split() or None,
         drain_seconds=drain_seconds,
+        payload_megabytes=payload_megabytes,
         sharing=Sharing(keys, host, linger_seconds) if keys else None,
         collector_url=collector,
         spool=spool,
@@ -80,6 +84,6 @@ def router(
     async def main() -> None:
         await serve_sidecar(settings, process.stop_signal())
 
-    process.collect_rarely()
+    process.tune_for_serving()
     configure_logs(as_json=output is Format.JSON)
     process.run(main())

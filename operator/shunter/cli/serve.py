@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Option
 
 from shunter.cli import prometheus
-from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as
+from shunter.cli.common import Files, Format, FormatOption, Namespace, PayloadMegabytes, errors_as
 from shunter.runtime.printing import say
-from shunter.spec.formats.delivery import ROUTER_PORT
+from shunter.spec.formats.delivery import PAYLOAD_MEGABYTES, ROUTER_PORT
 
 
 def serve(
@@ -23,6 +23,7 @@ def serve(
     judge: Annotated[
         str | None, Option(metavar="BACKEND", help="The judge for that. Implies --blame.")
     ] = None,
+    payload_megabytes: PayloadMegabytes = PAYLOAD_MEGABYTES,
     prometheus_url: prometheus.Url = None,
     prometheus_token_file: prometheus.TokenFile = None,
     prometheus_ca_file: prometheus.CaFile = None,
@@ -44,7 +45,7 @@ def serve(
             prometheus_tenant,
             prometheus_tenant_header,
         )
-        stop, server = process.stop_signal(), LocalServer(files, namespace, source, data)
+        stop, server = process.stop_signal(), LocalServer(files, namespace, source, data, payload_megabytes)
         async with server.serving(port) as url:
             names = sorted(server.catalog.workflows)
             line = f"Serving {', '.join(names or sorted(server.catalog.endpoints))} at {url}"
@@ -54,7 +55,7 @@ def serve(
                     await process.until_stopped(stop, blaming)
             await stop.wait()
 
-    process.collect_rarely()
+    process.tune_for_serving()
     configure_logs()
     with errors_as(output):
         process.run(main())

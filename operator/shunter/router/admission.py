@@ -9,7 +9,6 @@ from aiohttp import web
 from shunter.runtime import memory
 from shunter.spec.errors import Code, RunError
 
-PAYLOAD_MEGABYTES = 288
 LAST_WORDS_SECONDS = 1.0  # of the drain, kept for sending errors
 
 _current: ContextVar["Admission | None"] = ContextVar("admission", default=None)

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shunter.engine.ports import Ports
-from shunter.router.admission import PAYLOAD_MEGABYTES, Admission, interruption
+from shunter.router.admission import Admission, interruption
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.model_routes import APIS, ModelRoutes
@@ -34,6 +34,7 @@ from shunter.router.sink import send_whole
 from shunter.router.status import overview
 from shunter.router.untagged import Recording
 from shunter.spec.errors import RunError
+from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
 from shunter.spec.formats.replay import REPLAYS_PATH
 from shunter.spec.formats.status import STATUS_PATH
 
@@ -50,7 +51,7 @@ class Router:
         recorder: Recorder | None = None,
         recording: Recording | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
-        drain_seconds: float = 25,
+        drain_seconds: float = DRAIN_SECONDS,
     ) -> None:
         self.catalog, self._shared = catalog, not pass_keys
         self.admission = Admission(payload_megabytes, drain_seconds)

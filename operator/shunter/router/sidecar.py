@@ -34,6 +34,7 @@ class Settings:
     controller_url: str | None
     workflows: list[str] | None
     drain_seconds: float
+    payload_megabytes: int
     sharing: Sharing | None
     collector_url: str | None = None
     spool: Path | None = None  # else under `state`
@@ -66,7 +67,14 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             catalog, settings.bundles, settings.state / "bundles", link, may_start_empty=not sharing
         )
         await delivery.boot()
-        router = Router(catalog, ports, pass_keys=not sharing, recorder=recorder)
+        router = Router(
+            catalog,
+            ports,
+            pass_keys=not sharing,
+            recorder=recorder,
+            payload_megabytes=settings.payload_megabytes,
+            drain_seconds=drain,
+        )
         serving = (
             listening_shared(router, sharing, settings.port, drain)
             if sharing

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import resource
 import signal
+import sys
 from collections.abc import AsyncIterator, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
@@ -20,8 +21,11 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(main)
 
 
-def collect_rarely() -> None:
-    """For a server, after its imports. At its defaults, collection is much of a busy router's work."""
+def tune_for_serving() -> None:
+    """For a router, after its imports. At Python's defaults, collection is much of its work when it is busy,
+    and a worker thread keeps the loop waiting 5 ms after each of the loop's system calls.
+    """
+    sys.setswitchinterval(0.001)
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)

@@ -14,17 +14,20 @@ from shunter.collector.pages import add_page
 from shunter.controller.monitoring.monitor import Monitor
 from shunter.controller.monitoring.readers import Readers
 from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.ports import Ports
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
+from shunter.router.recording.recorder import Recorder
 from shunter.router.tracing.switch import router_ports
 from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background
 from shunter.runtime.prometheus import Prometheus, PrometheusSettings
 from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.profile import Profile
 from shunter.spec.manifests.sources import STDIN, files_of
@@ -37,11 +40,6 @@ _HERE = "local"  # the one namespace that is served, whatever the files call it
 log = logging.getLogger(__name__)
 
 
-def _with_page(router: Router) -> web.Application:
-    add_page(app := router.app())
-    return app
-
-
 class LocalServer:
     def __init__(
         self,
@@ -49,9 +47,11 @@ class LocalServer:
         namespace: str | None = None,
         prometheus: PrometheusSettings | None = None,
         data: Path | None = None,
+        payload_megabytes: int = PAYLOAD_MEGABYTES,
     ) -> None:
         """With no `data` folder, runs are kept only while it serves."""
         self._data = data
+        self._payload_megabytes = payload_megabytes
         self.catalog = Catalog()
         self._paths = paths
         self._namespace = namespace
@@ -70,11 +70,22 @@ class LocalServer:
         async with (
             router_ports(secrets, self.catalog.traffic) as ports,
             recording_here(self.catalog, secrets, self._data) as recorder,
-            listening(_with_page(Router(self.catalog, ports, recorder=recorder)), "127.0.0.1", port) as bound,
+            listening(self._app(ports, recorder), "127.0.0.1", port, drain_seconds=DRAIN_SECONDS) as bound,
             background(self._follow_files()),
             background(self._follow_load()),
         ):
             yield f"http://127.0.0.1:{bound}"
+
+    def _app(self, ports: Ports, recorder: Recorder) -> web.Application:
+        router = Router(
+            self.catalog,
+            ports,
+            recorder=recorder,
+            payload_megabytes=self._payload_megabytes,
+            drain_seconds=DRAIN_SECONDS,
+        )
+        add_page(app := router.app())
+        return app
 
     async def reload(self) -> None:
         self._stamp = self._stamp_files()

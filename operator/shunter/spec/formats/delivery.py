@@ -11,6 +11,8 @@ TOKEN_AUDIENCE = "shunter"
 
 ROUTER_PORT = 8700
 PROBE_PORT = 8701
+PAYLOAD_MEGABYTES = 288  # what a sidecar's memory limit leaves for requests
+DRAIN_SECONDS = 25  # within a pod's usual grace period
 
 ROOT = PurePosixPath("/var/run/shunter")
 BUNDLES_DIR = ROOT / "bundles"  # one `*.json` file for each workflow
