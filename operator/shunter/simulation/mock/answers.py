@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any, Literal
 
@@ -12,7 +13,16 @@ from shunter.simulation.mock.sampling import Unsatisfied, sample
 from shunter.simulation.mock.settings import Settings
 from shunter.simulation.mock.wire import Json, Refusal, Reply
 
-Responder = Callable[[dict[str, Any]], str | None]
+
+@dataclass(frozen=True)
+class Call:
+    """A responder's answer that calls a tool. With no `arguments`, they are made to fit the tool's schema."""
+
+    tool: str
+    arguments: Json | None = None
+
+
+Responder = Callable[[dict[str, Any]], str | Call | None]
 
 FREE_TEXT = "Certainly! Here is a simulated answer in prose."
 
@@ -78,6 +88,12 @@ class ChatRequest(BaseModel):
 
 def admit(body: Json, settings: Settings) -> ChatRequest:
     """Raises the `Refusal` that vLLM would give before it queued the request."""
+    chat = parse(body, settings)
+    _check_length(chat.prompt_tokens, chat.limit, settings.context_tokens)
+    return chat
+
+
+def parse(body: Json, settings: Settings) -> ChatRequest:
     try:
         chat = ChatRequest.model_validate(body)
     except ValidationError as error:
@@ -89,7 +105,6 @@ def admit(body: Json, settings: Settings) -> ChatRequest:
         raise Refusal(404, message, "model")
     if chat.stream_options and not chat.stream:
         raise Refusal(400, "Stream options can only be defined when `stream=True`.", "stream_options")
-    _check_length(chat.prompt_tokens, chat.limit, settings.context_tokens)
     return chat
 
 
@@ -109,9 +124,15 @@ def _check_length(prompt: int, limit: int | None, context: int) -> None:
     )
 
 
-def answer(chat: ChatRequest, text: str | None, settings: Settings) -> Reply:
-    """The reply that says `text`, or by default something of the form that the request asks for."""
+def answer(chat: ChatRequest, said: str | Call | None, settings: Settings) -> Reply:
+    """The reply that holds `said`, or by default something of the form that the request asks for."""
     tool = _forced_tool(chat)
+    if isinstance(said, Call):
+        offered = (one.function for one in chat.tools or () if one.function.name == said.tool)
+        tool = next(offered, _Function(name=said.tool))
+        text = None if said.arguments is None else json.dumps(said.arguments, ensure_ascii=False)
+    else:
+        text = said
     if text is None and (schema := _schema(chat, tool)) is not None:
         try:
             text = json.dumps(sample(schema), ensure_ascii=False)
@@ -121,7 +142,7 @@ def answer(chat: ChatRequest, text: str | None, settings: Settings) -> Reply:
 
     limit = chat.limit or settings.context_tokens - chat.prompt_tokens
     # A tool forced by name ends in "stop".
-    finish_reason = "tool_calls" if chat.tool_choice == "required" else "stop"
+    finish_reason = "tool_calls" if tool and not isinstance(chat.tool_choice, _Tool) else "stop"
     if len(tokens) > limit:
         finish_reason = "length"
     return Reply(

@@ -9,22 +9,30 @@ from time import monotonic
 import orjson
 from aiohttp import web
 
-from shunter.simulation.mock import wire
 from shunter.simulation.mock.answers import ChatRequest
+from shunter.simulation.mock.apis import Frames
 from shunter.simulation.mock.metrics import Metrics
 from shunter.simulation.mock.settings import Fault, Settings
 from shunter.simulation.mock.slots import Slots
+from shunter.simulation.mock.wire import Reply
 
 _NOT_JSON = b'{"id": "chatcmpl-simulated", "choices": [{'
 
 
 class Delivery:
     def __init__(
-        self, request: web.Request, chat: ChatRequest, reply: wire.Reply, settings: Settings, metrics: Metrics
+        self,
+        request: web.Request,
+        chat: ChatRequest,
+        reply: Reply,
+        frames: Frames,
+        settings: Settings,
+        metrics: Metrics,
     ) -> None:
         self._request = request
         self._chat = chat
         self._reply = reply
+        self._frames = frames
         self._settings = settings
         self._metrics = metrics
         self._stream = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
@@ -73,24 +81,24 @@ class Delivery:
                 self._metrics.later_token(now - self._last_token)
             self._last_token = now
             if self._chat.stream:
-                opening = wire.opening_frames(self._reply) if index == 0 else b""
-                await self._stream.write(opening + wire.token_frame(self._reply, self._reply.tokens[index]))
+                opening = self._frames.opening(self._reply) if index == 0 else b""
+                await self._stream.write(opening + self._frames.token(self._reply, self._reply.tokens[index]))
 
     async def _finish(self, malformed: bool) -> web.StreamResponse:
         if not self._chat.stream:
-            body = _NOT_JSON if malformed else orjson.dumps(wire.completion(self._reply))
+            body = _NOT_JSON if malformed else orjson.dumps(self._frames.whole(self._reply))
             return web.Response(body=body, content_type="application/json")
-        frames = b"" if self._reply.tokens else wire.opening_frames(self._reply)
+        frames = b"" if self._reply.tokens else self._frames.opening(self._reply)
         if malformed:
             frames += b"data: %b\n\n" % _NOT_JSON
-        await self._stream.write_eof(frames + wire.closing_frames(self._reply, self._chat.include_usage))
+        await self._stream.write_eof(frames + self._frames.closing(self._reply))
         return self._stream
 
     async def _truncate(self) -> web.StreamResponse:
         """A stream ends cleanly but early. A plain body stops short of its declared length."""
         if self._chat.stream:
             return self._stream
-        body = orjson.dumps(wire.completion(self._reply))
+        body = orjson.dumps(self._frames.whole(self._reply))
         response = web.StreamResponse(headers={"Content-Type": "application/json"})
         response.content_length = len(body)
         response.force_close()

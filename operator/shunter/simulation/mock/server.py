@@ -3,19 +3,25 @@
 import asyncio
 import hmac
 from collections import deque
+from functools import partial
 
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
+from shunter.models.protocols.chat import CHAT
+from shunter.models.protocols.conversation import ConversationApi
+from shunter.models.protocols.messages import COUNT_TOKENS, MESSAGES
+from shunter.models.protocols.responses import RESPONSES
 from shunter.runtime.text import well_formed
-from shunter.simulation.mock.answers import FREE_TEXT, Responder, admit, answer
+from shunter.simulation.mock.answers import FREE_TEXT, Responder, admit, answer, parse
+from shunter.simulation.mock.apis import as_chat, frames_of
 from shunter.simulation.mock.delivery import Delivery
 from shunter.simulation.mock.metrics import CONTENT_TYPE, Metrics
 from shunter.simulation.mock.settings import Fault, Settings
 from shunter.simulation.mock.slots import Slots
-from shunter.simulation.mock.wire import Json, Refusal, model_list
+from shunter.simulation.mock.wire import Json, Refusal, Reply, completion, model_list
 
 MAX_BODY_BYTES = 32 * 2**20
 REMEMBERED_REQUESTS = 1000
@@ -25,9 +31,9 @@ _OPEN_PATHS = ("/health", "/metrics")
 
 
 class Simulator:
-    """`responder` is given each chat request's body and returns the reply's text, or None for the default.
+    """`responder` gets each request as a chat request. It returns text, a `Call`, or None for the default.
 
-    `received` counts chat requests that were JSON objects, refused ones too, and `requests` has the latest.
+    `received` counts model requests that were JSON objects, refused ones too, and `requests` has the latest.
     `cancelled` counts those whose client left while they were queued or running.
     """
 
@@ -41,6 +47,7 @@ class Simulator:
         self._metrics = Metrics(settings, self._slots)
         self._faults: deque[Fault] = deque()
         self._thaw = asyncio.Event()
+        self._stored: dict[str, list[Json]] = {}  # the conversation up to each response, by its id
 
     @property
     def running(self) -> int:
@@ -62,7 +69,9 @@ class Simulator:
 
     def app(self) -> web.Application:
         app = web.Application(middlewares=[self._guard], client_max_size=MAX_BODY_BYTES)
-        app.router.add_post("/v1/chat/completions", self._chat)
+        for api in (CHAT, RESPONSES, MESSAGES):
+            app.router.add_post(f"/v1{api.path}", partial(self._converse, api))
+        app.router.add_post(f"/v1{COUNT_TOKENS.path}", self._count_tokens)
         app.router.add_get("/v1/models", self._models)
         app.router.add_get("/health", self._health)
         app.router.add_get("/metrics", self._exposition)
@@ -81,21 +90,28 @@ class Simulator:
                     raise Refusal(401, "Unauthorized")
             return await handler(request)
         except Refusal as refusal:
-            return _json(refusal.body, refusal.status, refusal.headers)
+            body = refusal.body
+            if request.path.startswith(f"/v1{MESSAGES.path}") and refusal.status != 401:
+                body = MESSAGES.failure(refusal.status, {"error": {"message": str(refusal)}})
+            return _json(body, refusal.status, refusal.headers)
 
-    async def _chat(self, request: web.Request) -> web.StreamResponse:
+    async def _converse(self, api: ConversationApi, request: web.Request) -> web.StreamResponse:
         body = await _read_object(request)
         self.received += 1
         self.requests.append(body)
-        chat = admit(body, self.settings)
+        asked = as_chat(api, body, self._earlier(body) if api is RESPONSES else [])
+        chat = admit(asked, self.settings)
         if self._slots.full:
             raise Refusal(503, "The server is overloaded: its request queue is full.")
         fault = self._next_fault()
         if fault and fault.kind == "status":
             raise Refusal(fault.status, "Simulated fault.", retry_after=fault.retry_after)
-        text = self.responder(body) if self.responder else None
-        reply = answer(chat, FREE_TEXT if fault and fault.kind == "free_text" else text, self.settings)
-        delivery = Delivery(request, chat, reply, self.settings, self._metrics)
+        said = self.responder(asked) if self.responder else None
+        reply = answer(chat, FREE_TEXT if fault and fault.kind == "free_text" else said, self.settings)
+        if api is RESPONSES and body.get("store") is not False:
+            self._store(asked["messages"][bool(body.get("instructions")) :], reply)
+        frames = frames_of(api, reply, chat.include_usage)
+        delivery = Delivery(request, chat, reply, frames, self.settings, self._metrics)
         try:
             return await delivery.run(self._slots, fault, self._thaw)
         except asyncio.CancelledError:
@@ -105,6 +121,22 @@ class Simulator:
             # A write can find the client gone before aiohttp has cancelled the handler.
             self.cancelled += 1
             return web.Response(status=499)
+
+    async def _count_tokens(self, request: web.Request) -> web.Response:
+        chat = parse(as_chat(MESSAGES, await _read_object(request), []), self.settings)
+        return _json({"input_tokens": chat.prompt_tokens})
+
+    def _earlier(self, body: Json) -> list[Json]:
+        if (previous := body.get("previous_response_id")) is None:
+            return []
+        if (earlier := self._stored.get(str(previous))) is None:
+            raise Refusal(404, f"Response with id '{previous}' not found.", "response_id")
+        return earlier
+
+    def _store(self, messages: list[Json], reply: Reply) -> None:
+        self._stored[f"resp_{reply.id}"] = [*messages, completion(reply)["choices"][0]["message"]]
+        if len(self._stored) > REMEMBERED_REQUESTS:
+            del self._stored[next(iter(self._stored))]
 
     def _next_fault(self) -> Fault | None:
         if not self._faults:

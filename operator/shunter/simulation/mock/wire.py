@@ -48,6 +48,10 @@ class Reply:
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     created: int = field(default_factory=lambda: int(time.time()))
 
+    @property
+    def call_id(self) -> str:
+        return f"chatcmpl-tool-{self.id}"
+
 
 def completion(reply: Reply) -> Json:
     text = "".join(reply.tokens)
@@ -115,7 +119,7 @@ def _head(reply: Reply, kind: str) -> Json:
 
 
 def _call(reply: Reply, function: Json) -> Json:
-    return {"id": f"chatcmpl-tool-{reply.id}", "type": "function", "function": function}
+    return {"id": reply.call_id, "type": "function", "function": function}
 
 
 def _usage(reply: Reply) -> Json:
