@@ -98,24 +98,38 @@ async def tool_loop(stage):
     return await _run(stage, {"tools": ["archive"]}, tools=[tool])
 
 
-async def _call(stage, model, **spec):
+async def _call(stage, model, path="chat/completions", **spec):
     if not stage.rig.catalog.workflows:
         stage.apply({"name": "a", "llm": {}, "retry": QUICK}, outputs={"none": "1"}, **spec)
-    body = {"model": model, "messages": [{"role": "user", "content": "x"}], "stream": stage.streamed}
+    said = {"input" if path == "responses" else "messages": [{"role": "user", "content": "x"}]}
     before = await stage.metric("shunter_cost_total")
-    async with stage.rig.http.post("/v1/chat/completions", json=body) as reply:
+    async with stage.rig.http.post(
+        f"/v1/{path}", json={"model": model, "stream": stage.streamed} | said
+    ) as reply:
         text = await reply.text()
     seen = Seen("", status=reply.status, cost=(await stage.metric("shunter_cost_total") - before) * 1e6)
     lines = [line[6:] for line in text.splitlines() if line.startswith("data: ")] or [text]
     for line in (line for line in lines if line != "[DONE]"):
-        document = json.loads(line) if line.startswith("{") else {}
-        if "choices" not in document:
+        document = json.loads(line) if line.startswith("{") else {"error": line}
+        if document.get("error"):
             seen.answer, seen.error = None, line
             break
-        for choice in document["choices"]:
-            content = (choice.get("delta") or choice.get("message") or {}).get("content") or ""
-            seen.answer += content if isinstance(content, str) else json.dumps(content)
+        seen.answer += "".join(_texts_in(document))
     return seen
+
+
+def _texts_in(document):
+    match document:
+        case {"choices": choices}:
+            contents = [
+                (one.get("delta") or one.get("message") or {}).get("content") or "" for one in choices
+            ]
+            return [content if isinstance(content, str) else json.dumps(content) for content in contents]
+        case {"delta": str(text) | {"text": text}}:
+            return [text]
+        case {"output": [{"content": parts}]} | {"content": parts}:
+            return [part["text"] for part in parts]
+    return []
 
 
 async def planned(stage):
@@ -128,6 +142,22 @@ async def shadow(stage):
 
 async def passed(stage):
     return await _call(stage, "first")
+
+
+async def planned_response(stage):
+    return await _call(stage, "workflow:support/a", "responses")
+
+
+async def passed_response(stage):
+    return await _call(stage, "first", "responses")
+
+
+async def planned_message(stage):
+    return await _call(stage, "workflow:support/a", "messages")
+
+
+async def passed_message(stage):
+    return await _call(stage, "first", "messages")
 
 
 async def profiler(stage):
@@ -180,7 +210,8 @@ async def attribution_judge(stage):
 
 
 RUNS = [step, verifier, tool_loop]
-MOVABLE = [*RUNS, planned]  # may move to another backend
-PASSED = [shadow, passed]  # have nowhere to move to, and keep the server's reply
+PLANNED = [planned, planned_response, planned_message]
+MOVABLE = [*RUNS, *PLANNED]  # may move to another backend
+PASSED = [shadow, passed, passed_response, passed_message]  # cannot move, and keep the server's reply
 JUDGES = [evaluation_judge, attribution_judge]
 PINNED = [profiler, evaluation, *JUDGES]  # measure or consult one backend, and so never move

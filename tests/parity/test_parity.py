@@ -210,7 +210,7 @@ async def test_a_tool_call_cut_by_the_token_limit_runs_nothing_and_names_the_lim
     assert stage.rig.tool.calls == []
 
 
-@on([paths.planned], PASSED)
+@on(paths.PLANNED, PASSED)
 @given(NO_ANSWER, {"a cut call": CUT_CALL})
 async def test_an_application_is_left_to_judge_an_answer_itself(path, reply, stage):
     await stage.set(reply)

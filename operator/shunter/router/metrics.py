@@ -119,9 +119,7 @@ class Metrics(Observer):
 
     def warn(self, reason: str, message: str) -> None:
         self._series(self._warnings, reason).inc()
-        if (now := time.monotonic()) >= self._logged_at.get(
-            reason, now - REMINDER_SECONDS
-        ) + REMINDER_SECONDS:
+        if (now := time.monotonic()) - self._logged_at.get(reason, -REMINDER_SECONDS) >= REMINDER_SECONDS:
             self._logged_at[reason] = now
             log.warning("a call was not served as it asked (%s): %s", reason, message)
 
