@@ -1,7 +1,7 @@
 """Manifests, grouped as a cluster would hold them, with every fault traced to its line."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from shunter.planner.staleness import staleness
 from shunter.runtime.errors import FatalError
 from shunter.spec.formats.bundle import BundleError
 from shunter.spec.graph.build import build_graph
+from shunter.spec.graph.matching import Pattern, overlaps
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import Resource
 from shunter.spec.kinds.hosts import AllowedHosts
@@ -157,9 +158,27 @@ class Workspace:
                 findings += self._findings(
                     profile, [Problem(("spec", "backend"), message + suggestion(wanted, names))]
                 )
-        if findings:
+        if findings := findings or list(self._shared_claims()):
             raise ManifestError(findings)
         return [*self.stale_notes(), *warnings]
+
+    def _shared_claims(self) -> Iterator[Finding]:
+        """One router serves a namespace's workflows, so their steps compete for its calls."""
+        patterns = [
+            ((workflow, at), Pattern(step.llm.match))
+            for workflow in self.among(self.manifests.workflows, self.only)
+            for at, step in enumerate(workflow.spec.steps)
+            if step.llm and step.llm.match
+        ]
+        for (wider, its), (workflow, at) in overlaps(patterns):
+            if self.namespace_of(wider) == self.namespace_of(workflow):
+                message = (
+                    f'every call that step "{workflow.spec.steps[at].name}" matches is matched by '
+                    f'"{wider.name}/{wider.spec.steps[its].name}" too; narrow that one'
+                )
+                yield self.manifests.finding(
+                    workflow, Problem(("spec", "steps", at, "llm", "match"), message)
+                )
 
     def _findings(self, resource: Resource, problems: Iterable[Problem]) -> list[Finding]:
         return [self.manifests.finding(resource, problem) for problem in problems]
