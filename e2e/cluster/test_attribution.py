@@ -66,7 +66,7 @@ def test_the_cron_job_blames_the_step_that_gave_a_wrong_answer(
         conditions = tenant.get("job", "now")["status"].get("conditions", [])
         return {condition["type"] for condition in conditions} & {"Complete", "Failed"}
 
-    assert wait_until(outcome, "the Job to end") == {"Complete"}
+    assert wait_until(outcome, "the Job to end", timeout=240) == {"Complete"}
     found = app.call(f"/v1/runs/{run['id']}")["attribution"]
     assert (found["agent"], found["step"], found["confirmed"]) == ("writer", "draft", True)
     shown = tenant.kubectl("exec", app.name, "--container=app", "--", "shunter", "runs", "show", run["id"])
