@@ -8,7 +8,11 @@ from shunter.models.secrets import redact
 from shunter.spec.graph.templates import Template
 
 
-@pytest.mark.parametrize("said", ["." * 10**6, "no" + " " * 10**6 + "x", "no x " * 10**5], ids=len)
+@pytest.mark.parametrize(
+    "said",
+    ["." * 10**6, "no" + " " * 10**6 + "x", "no x " * 10**5, ":" * 10**5, "yes or no " * 10**4],
+    ids=len,
+)
 def test_a_verdict_is_looked_for_in_one_pass(said):
     assert verdict_in(said) is None
 

@@ -12,8 +12,21 @@ from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.schemas import Schema
 
 _FENCE = "```"
-# The first word, or one that ends a clause. The "no" of "it has no errors" is no verdict.
-_VERDICT = re.compile(r"\A\W*(yes\b|no(?= *(?:[^\w ]|$)))|\b(yes|no)(?= *(?:[^\w ]|$))", re.I)
+_JOIN = r"[-\u2010\u2011'\u2019]"  # inside a word
+_YES, _NO = (rf"\b(?<!\w{_JOIN}){word}\b(?!{_JOIN}\w)" for word in ("yes", "no"))
+_OR = r"[ *`\"'\u2018-\u201d]{0,5}(?:\bor\b|[/|])[ *`\"'\u2018-\u201d]{0,5}"
+_ECHO = re.compile(rf"\b(?:yes{_OR}no|no{_OR}yes)\b", re.I)
+_CLAUSE_END = r"(?= *+(?:[^\w ]|$))"
+# The "no" of "no errors" is no verdict, and that of "no it does not" is.
+_OPENING = rf"({_YES}|{_NO}(?:{_CLAUSE_END}|(?= ++(?:it|they|this|that|there|the|because|since)\b)))"
+_VERDICTS = [  # the surest first
+    re.compile(pattern, re.I)
+    for pattern in (
+        rf"\A\W*+{_OPENING}",
+        rf"\bverdict\W{{0,4}}:\W{{0,8}}{_OPENING}",
+        rf"[:?]\W{{0,8}}{_OPENING}|({_YES}|{_NO}){_CLAUSE_END}",
+    )
+]
 
 
 def usable(reply: Completion) -> Completion:
@@ -67,10 +80,12 @@ def _compiled(document: bytes) -> Schema | None:
 
 
 def verdict_in(said: str) -> bool | None:
-    """A judge's yes or no: the one that it begins with, or else its last."""
-    found = _VERDICT.findall(answer_in(said, "Tagged") or "")
-    word = found and (found[0][0] or found[-1][1])
-    return word.lower() == "yes" if word else None
+    """A judge's yes or no: the one that it begins with, or calls its verdict, or else its last."""
+    text = _ECHO.sub("which", answer_in(said, "Tagged") or "")
+    for pattern in _VERDICTS:
+        if found := pattern.findall(text):
+            return "".join(found[-1]).lower() == "yes"
+    return None
 
 
 def _invalid(message: str) -> RunError:
