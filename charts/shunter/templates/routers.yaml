@@ -6,6 +6,9 @@
 {{- if and $.Values.watchNamespace (ne $router.namespace $.Values.watchNamespace) }}
 {{- fail (printf "routers: %s is not the watchNamespace, so its router would get no plans" $router.namespace) }}
 {{- end }}
+{{- if and $router.record (not (include "shunter.collectorUrl" $)) }}
+{{- fail (printf "routers: the router of %s has record, which needs collector.enabled" $router.namespace) }}
+{{- end }}
 {{- $bundles := list }}
 {{- range $workflows }}
 {{- $name := printf "shunter-plan-%s" . }}
@@ -73,6 +76,22 @@ spec:
             {{- end }}
             {{- with $workflows }}
             - --workflows={{ join "," . }}
+            {{- end }}
+            {{- with $router.record }}
+            - --record={{ .mode }}
+            {{- with .sample }}
+            - --record-sample={{ . }}
+            {{- end }}
+            {{- with .retention }}
+            - --record-retention={{ . }}
+            {{- end }}
+            {{- with .maxBytes }}
+            - --record-max-bytes={{ int . }}
+            {{- end }}
+            {{- /* The kubelet expands $(NAME) in an argument, and reads $$ as $. */}}
+            {{- range .redactPatterns }}
+            - {{ printf "--record-redact=%s" . | replace "$" "$$" | toJson }}
+            {{- end }}
             {{- end }}
           env:
             - {name: SHUNTER_LOG_LEVEL, value: {{ $.Values.logLevel }}}

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
+from shunter.cli import record
 from shunter.cli.common import Format, FormatOption, PayloadMegabytes
 from shunter.spec.formats import delivery
 from shunter.spec.formats.batch import SPOOL_BYTES
@@ -50,6 +51,11 @@ def router(
     ] = None,
     spool_megabytes: Annotated[int, Option(min=1, help="Past this, the oldest are dropped.")] = SPOOL_BYTES
     >> 20,
+    record_mode: record.Mode = None,
+    record_sample: record.Sample = None,
+    record_redact: record.Redact = None,
+    record_retention: record.Retention = None,
+    record_max_bytes: record.MaxBytes = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the router, as an application's sidecar on 127.0.0.1, or shared by callers with keys."""
@@ -57,6 +63,9 @@ def router(
         raise BadParameter("a router with no --keys listens only on 127.0.0.1", param_hint="--host")
     if collector and not collector.startswith(("http://", "https://")):
         raise BadParameter("it must begin with http:// or https://", param_hint="--collector")
+    recording = record.settings(record_mode, record_sample, record_redact, record_retention, record_max_bytes)
+    if recording and not collector:
+        raise BadParameter("it needs --collector, which stores the runs", param_hint="--record")
 
     from shunter.router.shared import Sharing
     from shunter.router.sidecar import Settings, serve_sidecar
@@ -77,6 +86,7 @@ def router(
         payload_megabytes=payload_megabytes,
         sharing=Sharing(keys, host, linger_seconds) if keys else None,
         collector_url=collector,
+        recording=recording,
         spool=spool,
         spool_bytes=spool_megabytes << 20,
     )

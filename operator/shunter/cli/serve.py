@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from shunter.cli import prometheus
+from shunter.cli import prometheus, record
 from shunter.cli.common import Files, Format, FormatOption, Namespace, PayloadMegabytes, errors_as
 from shunter.runtime.printing import say
 from shunter.spec.formats.delivery import PAYLOAD_MEGABYTES, ROUTER_PORT
@@ -24,6 +24,11 @@ def serve(
         str | None, Option(metavar="BACKEND", help="The judge for that. Implies --blame.")
     ] = None,
     payload_megabytes: PayloadMegabytes = PAYLOAD_MEGABYTES,
+    record_mode: record.Mode = None,
+    record_sample: record.Sample = None,
+    record_redact: record.Redact = None,
+    record_retention: record.Retention = None,
+    record_max_bytes: record.MaxBytes = None,
     prometheus_url: prometheus.Url = None,
     prometheus_token_file: prometheus.TokenFile = None,
     prometheus_ca_file: prometheus.CaFile = None,
@@ -32,6 +37,8 @@ def serve(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Plan and serve workflows from files, with no cluster. Edits to the files apply as they are saved."""
+    recording = record.settings(record_mode, record_sample, record_redact, record_retention, record_max_bytes)
+
     from shunter.cli.local.blaming import keep_blaming
     from shunter.cli.local.server import LocalServer
     from shunter.runtime import process
@@ -45,7 +52,10 @@ def serve(
             prometheus_tenant,
             prometheus_tenant_header,
         )
-        stop, server = process.stop_signal(), LocalServer(files, namespace, source, data, payload_megabytes)
+        stop, server = (
+            process.stop_signal(),
+            LocalServer(files, namespace, source, data, payload_megabytes, recording),
+        )
         async with server.serving(port) as url:
             names = sorted(server.catalog.workflows)
             line = f"Serving {', '.join(names or sorted(server.catalog.endpoints))} at {url}"

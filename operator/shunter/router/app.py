@@ -32,9 +32,9 @@ from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
 from shunter.router.sink import send_whole
 from shunter.router.status import overview
-from shunter.router.untagged import Recording
 from shunter.spec.errors import RunError
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
+from shunter.spec.formats.recording import Recording
 from shunter.spec.formats.replay import REPLAYS_PATH
 from shunter.spec.formats.status import STATUS_PATH
 

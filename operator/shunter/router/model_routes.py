@@ -27,11 +27,12 @@ from shunter.router.requests import read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
 from shunter.router.sink import HttpSink
-from shunter.router.untagged import Recording, UntaggedCall
+from shunter.router.untagged import UntaggedCall
 from shunter.router.workflow_calls import run_workflow
 from shunter.runtime.logs import current_run
 from shunter.runtime.text import well_formed
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.recording import Recording
 
 CONVERSATIONS = (CHAT, RESPONSES, MESSAGES)
 APIS = (

@@ -18,6 +18,7 @@ from shunter.router.tracing.switch import router_ports
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
 from shunter.spec.formats.batch import SPOOL_BYTES
+from shunter.spec.formats.recording import Recording
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +38,7 @@ class Settings:
     payload_megabytes: int
     sharing: Sharing | None
     collector_url: str | None = None
+    recording: Recording | None = None  # of calls that name no workflow
     spool: Path | None = None  # else under `state`
     spool_bytes: int = SPOOL_BYTES
 
@@ -72,6 +74,7 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             ports,
             pass_keys=not sharing,
             recorder=recorder,
+            recording=settings.recording,
             payload_megabytes=settings.payload_megabytes,
             drain_seconds=drain,
         )

@@ -1,8 +1,6 @@
 """Records calls that name no workflow. Each is a step of its run, and so is each tool's result."""
 
-import hashlib
 import time
-from dataclasses import dataclass
 
 from shunter.engine.record import RunRecord, Status, StepRecord
 from shunter.engine.snapshot import RunSnapshot
@@ -19,19 +17,6 @@ from shunter.spec.formats.trajectory import NO_REVISION, UNTAGGED
 from shunter.spec.kinds.workflow import Capture
 
 MAX_STEPS = 256  # of one run; later calls count towards the last
-
-
-@dataclass(frozen=True)
-class Recording:
-    capture: Capture
-    sample: float = 1.0  # the share of runs
-
-    def takes(self, run: str) -> bool:
-        """By a hash, so that every router takes all of a run's calls or none."""
-        return (
-            self.sample >= 1
-            or int.from_bytes(hashlib.sha256(run.encode()).digest()[:4]) < self.sample * 2**32
-        )
 
 
 class UntaggedCall(Observer):

@@ -146,3 +146,32 @@ def test_a_mistaken_value_is_refused(helm, setting):
     result = run(helm, "template", CHART, f"--set={setting}", check=False)
     assert result.returncode != 0
     assert "schema" in result.stderr
+
+
+def recording_router(record, **values):
+    return {"routers": [{"namespace": "shop", "keysSecret": "keys", "record": record}]} | values
+
+
+def test_a_shared_router_is_told_what_to_record(render):
+    record = {"mode": "content", "sample": 0.25, "retention": "72h", "maxBytes": 1048576}
+    objects = render(values=recording_router(record | {"redactPatterns": [r'a: "\$(b)" #']}))
+    assert [arg for arg in pod_of(objects, "shunter-router")["containers"][0]["args"] if "record" in arg] == [
+        "--record=content",
+        "--record-sample=0.25",
+        "--record-retention=72h",
+        "--record-max-bytes=1048576",
+        r'--record-redact=a: "\$$(b)" #',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        (recording_router({"mode": "content"}, collector={"enabled": False}), "needs collector.enabled"),
+        (recording_router({"mode": "metadata", "redactPatterns": ["a"]}), "mode"),
+        (recording_router({"mode": "content", "sample": 0}), "sample"),
+    ],
+)
+def test_recording_that_cannot_take_effect_is_refused(helm, values, cause):
+    result = run(helm, "template", "shunter", CHART, "--values=-", input=json.dumps(values), check=False)
+    assert cause in result.stderr

@@ -28,6 +28,7 @@ from shunter.runtime.process import background
 from shunter.runtime.prometheus import Prometheus, PrometheusSettings
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
+from shunter.spec.formats.recording import Recording
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.profile import Profile
 from shunter.spec.manifests.sources import STDIN, files_of
@@ -48,9 +49,11 @@ class LocalServer:
         prometheus: PrometheusSettings | None = None,
         data: Path | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
+        recording: Recording | None = None,
     ) -> None:
         """With no `data` folder, runs are kept only while it serves."""
         self._data = data
+        self._recording = recording
         self._payload_megabytes = payload_megabytes
         self.catalog = Catalog()
         self._paths = paths
@@ -81,6 +84,7 @@ class LocalServer:
             self.catalog,
             ports,
             recorder=recorder,
+            recording=self._recording,
             payload_megabytes=self._payload_megabytes,
             drain_seconds=DRAIN_SECONDS,
         )

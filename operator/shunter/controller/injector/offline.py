@@ -7,7 +7,7 @@ from typing import Any
 
 from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_workflows
 from shunter.controller.injector.rewrite import Edit, edited, rewrite
-from shunter.controller.injector.sidecar import Object, Settings, build_sidecar
+from shunter.controller.injector.sidecar import Object, Settings, build_sidecar, with_recording
 from shunter.spec.formats.delivery import INJECT_LABEL
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import Resource
@@ -152,7 +152,9 @@ def _edit(
     backends = {item.name: item.spec for item in near if isinstance(item, ModelBackend)}
     where = (*template, "metadata", "annotations")
     try:
-        mounts = choose_mounts(named_workflows(_at(found.data, where) or {}), workflows, backends)
+        annotations = _at(found.data, where) or {}
+        mounts = choose_mounts(named_workflows(annotations), workflows, backends)
+        settings = with_recording(settings, annotations)
         where = (*template, "spec")
         sidecar = build_sidecar(_at(found.data, where), mounts, settings)
         edit = Edit((*found.path, *where), sidecar)

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, MutableSequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any
 
 from shunter.controller.injector.mounts import InjectionError, Mounts
+from shunter.controller.injector.recording import recording_variables
 from shunter.spec.formats import delivery
 
 Object = dict[str, Any]
@@ -51,6 +52,11 @@ def _put(items: MutableSequence[Any], item: Object, default_index: int) -> None:
         items[names.index(item["name"])] = item
     else:
         items.insert(default_index, item)
+
+
+def with_recording(settings: Settings, annotations: Mapping[str, object]) -> Settings:
+    recording = recording_variables(annotations, collected=bool(settings.collector_url))
+    return replace(settings, env={**settings.env, **recording})
 
 
 def build_sidecar(pod_spec: Mapping[str, Any], mounts: Mounts, settings: Settings) -> Sidecar:

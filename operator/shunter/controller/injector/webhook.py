@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_workflows
-from shunter.controller.injector.sidecar import Object, Settings, build_sidecar
+from shunter.controller.injector.sidecar import Object, Settings, build_sidecar, with_recording
 from shunter.runtime.kube.client import Kube, KubeError
 from shunter.runtime.kube.kinds import Kind
 from shunter.spec.kinds.backend import ModelBackendSpec
@@ -55,7 +55,8 @@ def webhook_app(kube: Kube, settings: Settings) -> web.Application:
 
 
 async def _admit(kube: Kube, settings: Settings, namespace: str, pod: Object) -> Object:
-    named = named_workflows(pod["metadata"].get("annotations") or {})
+    annotations = pod["metadata"].get("annotations") or {}
+    named, settings = named_workflows(annotations), with_recording(settings, annotations)
     # Read afresh, not from a cache, so that a pod sees the workflows that were applied just before it.
     (workflows, bad_workflows), (backends, bad_backends) = await asyncio.gather(
         _specs(kube, WORKFLOWS, AgentWorkflowSpec, namespace),
