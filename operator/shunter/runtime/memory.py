@@ -35,11 +35,12 @@ class MemoryBudget:
 class Allowance:
     """One request's part of the budget. It is given back when the last of its holders calls `release`."""
 
-    __slots__ = ("_budget", "_holders", "heavy", "items", "quick", "size")
+    __slots__ = ("_budget", "_holders", "_refusals", "heavy", "items", "quick", "size")
 
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget, self._holders = budget, 1
         self.size, self.heavy = 0, False
+        self._refusals: tuple[Exception, ...] = ()
         self.quick: dict[object, bool] = {}  # for each kind of work, whether it was quick the last time
         self.items: list[Any] = []  # of its long lists, kept so that they are not all freed at once
 
@@ -48,7 +49,8 @@ class Allowance:
             return
         budget, total = self._budget, self.size + size
         if size > 0 and budget.used + size > budget.limit + (0 if total > HEAVY_BYTES else RESERVE_BYTES):
-            raise budget.refusal(total > budget.limit)
+            self._refusals += (budget.refusal(total > budget.limit),)
+            raise self._refusals[-1]
         self.size, budget.used = total, budget.used + size
         if total > HEAVY_BYTES and not self.heavy:
             self.heavy = True
@@ -72,6 +74,8 @@ class Allowance:
         if self.items:
             asyncio.get_running_loop().call_soon(self._free)
             return
+        for refusal in self._refusals:  # its frames hold the payload, in cycles that are seldom collected
+            refusal.__traceback__ = None
         self._budget.used -= self.size
         if self.heavy:
             self._budget.count_heavy(-1)

@@ -1,6 +1,7 @@
 """Running a process's event loop, and stopping it on a signal."""
 
 import asyncio
+import ctypes
 import gc
 import resource
 import signal
@@ -14,6 +15,7 @@ import uvloop
 
 T = TypeVar("T")
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _OPEN_FILES = (1 << 20, 10_240)  # macOS may refuse the first, whatever its hard limit says
 
 
@@ -29,6 +31,10 @@ def tune_for_serving() -> None:
     gc.collect()
     gc.freeze()
     gc.set_threshold(20_000, 10, 10)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        # Else glibc learns to put blocks of up to 32 MiB on its heap, and keeps the holes that they leave.
+        mallopt(_M_MMAP_THRESHOLD, 1 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 4 << 20)
 
 
 def allow_many_files() -> None:
