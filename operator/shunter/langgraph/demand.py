@@ -14,7 +14,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.graph import END
 
 from shunter.langgraph.flow import Choice, Flow, Graph
-from shunter.spec.kinds.problems import suggestion
+from shunter.runtime.spelling import suggestion
 
 G = TypeVar("G", bound=Graph)
 

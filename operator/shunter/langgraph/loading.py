@@ -12,7 +12,7 @@ from langgraph.graph.state import CompiledStateGraph
 
 from shunter.langgraph.flow import Graph
 from shunter.runtime.errors import FatalError
-from shunter.spec.kinds.problems import suggestion
+from shunter.runtime.spelling import suggestion
 
 
 def load_graph(target: str) -> Graph:

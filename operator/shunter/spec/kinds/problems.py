@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 
+from shunter.runtime.spelling import suggestion as suggestion
 from shunter.spec.kinds.status import Reason
 
 FieldPath = tuple[str | int, ...]
@@ -27,9 +27,3 @@ class SpecError(Exception):
 
     def __str__(self) -> str:
         return "; ".join(problem.message for problem in self.problems)
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """The tail of a message about an unknown name: the nearest known one, if any is near."""
-    matches = get_close_matches(word, list(known), n=1)
-    return f'; did you mean "{matches[0]}"?' if matches else ""
