@@ -1,4 +1,4 @@
-# A tag vX.Y.Z publishes the image and the chart to this repository's registry, and the wheel with the release.
+# A tag vX.Y.Z publishes the image and the chart to this repository's registry, and the wheels with the release.
 name: Release
 on:
   push: {tags: ["v*"]}
@@ -20,11 +20,12 @@ jobs:
         with: {python-version: "3.12"}
       - uses: docker/setup-qemu-action@v3
       - uses: docker/setup-buildx-action@v3
-      - name: Check the tag, and build the wheel
+      - name: Check the tag, and build the wheels
         run: |
           make install
           test "v$(.venv/bin/shunter --version)" = "$GITHUB_REF_NAME"
           .venv/bin/python -m build
+          .venv/bin/python -m build --wheel --outdir dist client
           echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - name: Publish the image
         run: |

@@ -4,35 +4,16 @@ The wheel is built from the working tree; the git URL and the clone see only wha
 """
 
 import json
-import os
 import sys
 from pathlib import Path
 
 import pytest
 
+from e2e.install.environments import CLEAN_ENV, install, pip
 from testbed import REPOSITORY
 from testbed.processes import run
 
 pytestmark = pytest.mark.timeout(900)
-
-# Nothing of the checkout, or of the `make` that started us, may help the install along.
-CLEAN_ENV = {
-    name: value
-    for name, value in os.environ.items()
-    if not name.startswith(("MAKE", "MFLAGS", "PYTHON", "SHUNTER_", "VIRTUAL_ENV"))
-}
-
-
-def install(requirement: str | Path, folder: Path) -> Path:
-    """Install into a new virtual environment, and return its folder of programs."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder / "venv")
-    programs = folder / "venv" / "bin"
-    pip(programs, "install", "--no-compile", requirement)
-    return programs
-
-
-def pip(programs: Path, *args: str | Path) -> None:
-    run(sys.executable, "-m", "pip", "--python", programs / "python", *args, env=CLEAN_ENV, cwd=programs)
 
 
 def assert_the_demo_spared_steps(output: str, *, simulated: bool) -> None:
