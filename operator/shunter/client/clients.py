@@ -27,10 +27,12 @@ def _run(
     language: str | None,
     given: Mapping[str, Any] | None,
     tenant: str | None,
+    spend_limit: float | None,
 ) -> tuple[str, bytes]:
     wanted = [outputs] if isinstance(outputs, str) else list(outputs)
     body = {"inputs": dict(inputs or {}), "outputs": wanted, "given": dict(given or {})}
-    return _request("workflows", workflow, "runs", body | {"language": language, "tenant": tenant})
+    options = {"language": language, "tenant": tenant, "spendLimit": spend_limit}
+    return _request("workflows", workflow, "runs", body | options)
 
 
 def _feedback(run: str | UUID, ok: bool, expected: Mapping[str, Any] | None) -> tuple[str, bytes]:
@@ -64,8 +66,9 @@ class Client:
         language: str | None = None,
         given: Mapping[str, Any] | None = None,
         tenant: str | None = None,
+        spend_limit: float | None = None,
     ) -> Run:
-        return run_of(self._send(*_run(workflow, inputs, outputs, language, given, tenant)))
+        return run_of(self._send(*_run(workflow, inputs, outputs, language, given, tenant, spend_limit)))
 
     def feedback(self, run_id: str | UUID, *, ok: bool, expected: Mapping[str, Any] | None = None) -> None:
         self._send(*_feedback(run_id, ok, expected))
@@ -106,8 +109,11 @@ class AsyncClient:
         language: str | None = None,
         given: Mapping[str, Any] | None = None,
         tenant: str | None = None,
+        spend_limit: float | None = None,
     ) -> Run:
-        return run_of(await self._send(*_run(workflow, inputs, outputs, language, given, tenant)))
+        return run_of(
+            await self._send(*_run(workflow, inputs, outputs, language, given, tenant, spend_limit))
+        )
 
     async def feedback(
         self, run_id: str | UUID, *, ok: bool, expected: Mapping[str, Any] | None = None

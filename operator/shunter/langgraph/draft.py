@@ -9,11 +9,11 @@ from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
-from langgraph.graph import END, START
+from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.prebuilt import ToolNode
 
-from shunter.langgraph.flow import Flow, Graph, step_name
+from shunter.langgraph.flow import Flow, Graph, agent_name, step_name
 from shunter.spec.kinds.base import API_VERSION
 
 _MAX_DEPTH = 6
@@ -26,6 +26,9 @@ class Draft:
 
 
 def draft(graph: Graph, name: str, backends: Sequence[str] = ()) -> Draft:
+    if agent := agent_name(graph):  # `Tags` gives all its calls that name
+        node = step_name(agent)
+        graph = StateGraph(MessagesState).add_node(node, graph).add_edge(START, node).compile()
     flow, specs = Flow.of(graph), graph.builder.nodes
     models = {node: _models_in(specs[node].runnable) for node in flow.nodes}
     unknown = [

@@ -17,6 +17,8 @@ from shunter.runtime.text import well_formed
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
+AGENT_NAME = "lc_agent_name"  # in metadata, which whatever runs inside the agent inherits
+
 
 def step_name(node: str) -> str:
     """A node's name as an identifier. One that has to be altered gets a suffix, so that no two collide."""
@@ -24,6 +26,19 @@ def step_name(node: str) -> str:
         return node
     stem = re.sub(r"[^A-Za-z0-9_]+", "_", node).strip("_").lstrip("0123456789")[:54] or "node"
     return f"{stem}_{hashlib.sha256(well_formed(node).encode()).hexdigest()[:6]}"
+
+
+def is_agent(graph: Graph) -> bool:
+    """Whether LangChain's `create_agent` built it, so that its nodes' names are not the author's."""
+    return _metadata(graph).get("ls_integration") == "langchain_create_agent"
+
+
+def agent_name(graph: Graph) -> str | None:
+    return _metadata(graph).get(AGENT_NAME) if is_agent(graph) else None
+
+
+def _metadata(graph: Graph) -> dict[str, Any]:
+    return (getattr(graph, "config", None) or {}).get("metadata") or {}
 
 
 @dataclass(frozen=True)

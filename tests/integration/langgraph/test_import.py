@@ -2,6 +2,7 @@ import sys
 from functools import partial
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, MessagesState, StateGraph
@@ -61,3 +62,10 @@ def test_a_target_that_is_no_graph_is_explained(tmp_path, monkeypatch, code, tar
     monkeypatch.setattr(sys, "path", list(sys.path))
     with pytest.raises(FatalError, match=message):
         load_graph(target)
+
+
+@pytest.mark.parametrize("name", ["writer", "Billing: EU|US", None])
+def test_an_agents_draft_has_the_step_that_its_calls_are_tagged_with(name):
+    agent = create_agent(ChatOpenAI(model="large", api_key="none"), name=name)
+    steps = draft(agent, "desk").manifest["spec"]["steps"]
+    assert [step["name"] for step in steps] == [step_name(name or "model")]

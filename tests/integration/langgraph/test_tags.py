@@ -61,7 +61,7 @@ async def test_parallel_nodes_of_parallel_runs_in_one_thread_each_carry_their_ow
     await (asyncio.to_thread(graph.batch, inputs, configs) if blocking else graph.abatch(inputs, configs))
     expected = [("desk", str(run), step) for run in runs for step in ("left", "right")]
     assert seen(rig, "Workflow", "Run", "Step") == sorted(expected)
-    assert tags._tree.places == {}
+    assert tags._places == {}
 
 
 async def test_calls_in_a_subgraph_or_a_tool_are_their_nodes(rig, tags, model):
@@ -84,7 +84,7 @@ async def test_a_run_that_fails_leaves_nothing_behind_and_a_call_outside_is_unta
     with pytest.raises(ZeroDivisionError):
         await tags.watch(side_by_side(broken=lambda state: 1 / 0)).ainvoke({"said": []})
     await model.ainvoke("hi")
-    assert (tags._tree.places, seen(rig, "Workflow", "Step")) == ({}, [(None, None)])
+    assert (tags._places, seen(rig, "Workflow", "Step")) == ({}, [(None, None)])
 
 
 def test_names_that_must_be_altered_stay_apart():
