@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+from functools import partial
 from typing import Annotated, TypedDict
 from uuid import uuid4
 
@@ -10,9 +11,11 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from langgraph.graph import START, StateGraph
+from openai import APIStatusError, AsyncOpenAI
 
 from shunter.langgraph import Tags
 from shunter.langgraph.flow import step_name
+from tests.support.factories import a_workflow
 from tests.support.scripted import chat_reply
 
 
@@ -92,3 +95,34 @@ def test_names_that_must_be_altered_stay_apart():
     steps = [step_name(name) for name in names]
     assert len(set(steps)) == len(names)
     assert all(step.isascii() and step.isidentifier() and len(step) <= 63 for step in steps)
+
+
+def a_limited_graph(rig, limit):
+    """It calls the real router twice in one run."""
+    rig.apply(a_workflow({"name": "ask", "llm": {"skill": "write"}}))
+    tags = Tags("support", spend_limit=limit)
+
+    async def ask(state):
+        async with AsyncOpenAI(base_url=f"{rig.url}/v1", api_key="none", max_retries=0) as client:
+            create = partial(client.chat.completions.create, model="large", extra_headers=tags.headers())
+            return {"said": [await create(messages=[{"role": "user", "content": "hi"}]) for _ in range(2)]}
+
+    return tags.watch(side_by_side(ask=ask))
+
+
+@pytest.mark.parametrize(("limit", "for_the_run"), [(1e-9, None), (0, None), (None, 1e-9), (100, 0)])
+async def test_a_run_stops_at_its_spend_limit(rig, limit, for_the_run):
+    config = {"metadata": {"shunter_spend_limit": for_the_run}}
+    with pytest.raises(APIStatusError) as caught:
+        await a_limited_graph(rig, limit).ainvoke({"said": []}, config)
+    assert (caught.value.code, caught.value.status_code) == ("spend_limit_reached", 402)
+
+
+async def test_a_run_within_its_spend_limit_ends(rig):
+    assert len((await a_limited_graph(rig, 100).ainvoke({"said": []}))["said"]) == 2
+
+
+@pytest.mark.parametrize("limit", [-1, float("nan"), "5 €\n"])
+async def test_a_spend_limit_that_is_no_amount_is_refused(rig, limit):
+    with pytest.raises(APIStatusError, match="Shunter-Spend-Limit must be a number"):
+        await a_limited_graph(rig, limit).ainvoke({"said": []})

@@ -74,3 +74,10 @@ def test_it_loads_nothing_else_of_shunter_and_no_pydantic():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     others = [name for name in loaded.split() if name.startswith(("shunter.", "pydantic"))]
     assert [name for name in others if not name.startswith("shunter.client")] == []
+
+
+async def test_a_run_stops_at_the_spend_limit_that_it_was_given(rig, call):
+    rig.apply(a_workflow())
+    with pytest.raises(ShunterError) as caught:
+        await call(rig.url, "run", "support", {"message": "hi"}, spend_limit=0)
+    assert (caught.value.code, caught.value.status) == ("spend_limit_reached", 402)
