@@ -31,7 +31,10 @@ Context = Annotated[
     int,
     Option("--judge-context", metavar="TOKENS", min=768, help="A longer log is read in pieces."),
 ]
-Workflow = Annotated[str | None, Option("--workflow", metavar="NAME", help="Only this workflow's runs.")]
+Workflow = Annotated[
+    str | None,
+    Option("--workflow", metavar="NAME", help="Only this workflow's runs, or those of '(untagged)'."),
+]
 
 
 def server_at(session: "ClientSession", url: str) -> "Server":

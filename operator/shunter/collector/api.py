@@ -206,6 +206,8 @@ class Collector:
         return await self._revision(namespace, _id(request))
 
     async def _revision(self, namespace: str, revision: str) -> bytes:
+        if revision == paths.NO_REVISION:
+            raise RefusalError(404, "bundle_not_found", "calls that name no workflow have no plan bundle")
         if (text := await self._queries.bundle(namespace, revision)) is None:
             raise RefusalError(
                 404, "bundle_not_found", f'no router has sent the bundle of revision "{revision[:64]}"'

@@ -12,6 +12,8 @@ from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import Timeouts
 from shunter.spec.kinds.base import SecretKeyRef
 
+PASS_HEADER = "Shunter-Pass"  # a router neither matches such a call to a step nor records it
+
 _KEY = SecretKeyRef(name="given", key="key")
 _PATIENT = RetryPolicy(3, "250ms", "5m")
 
@@ -22,7 +24,11 @@ class DirectModel(Observer):
     def __init__(self, session: aiohttp.ClientSession, url: str, key: str | None) -> None:
         self._transport = HttpTransport(session, lambda _: key or "")
         self._endpoint = Endpoint(
-            url=url, model="", api_key_secret_ref=_KEY if key else None, timeouts=Timeouts(firstToken="5m")
+            url=url,
+            model="",
+            headers={PASS_HEADER: "true"},
+            api_key_secret_ref=_KEY if key else None,
+            timeouts=Timeouts(firstToken="5m"),
         )
         self.input_tokens = self.output_tokens = 0
 

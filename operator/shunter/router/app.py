@@ -59,7 +59,7 @@ class Router:
         self.archive: Archive = History(self.metrics)
         if recorder:
             self.metrics.registry.register(recorder.outbox)
-            self.archive = Collected(recorder, catalog, self.metrics, shared=not pass_keys)
+            self.archive = Collected(recorder, catalog, self.metrics, recording, shared=not pass_keys)
         self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
         self._models = ModelRoutes(

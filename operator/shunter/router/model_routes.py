@@ -9,6 +9,7 @@ from shunter.engine.ports import Ports
 from shunter.engine.snapshot import RunSnapshot
 from shunter.models.call import ModelRequest
 from shunter.models.caller import Observer
+from shunter.models.direct import PASS_HEADER
 from shunter.models.protocols.base import Api
 from shunter.models.protocols.chat import CHAT, COMPLETIONS
 from shunter.models.protocols.conversation import ConversationApi, text_of
@@ -21,13 +22,13 @@ from shunter.router.catalog import Catalog
 from shunter.router.conversations import Conversations
 from shunter.router.metrics import Metrics
 from shunter.router.passing import pass_through
-from shunter.router.recording.content import exchange_of
+from shunter.router.recording.content import exchange_of, keys_in
 from shunter.router.replies import STATUSES, json_reply, model_error, model_failure
 from shunter.router.requests import read_model_call
 from shunter.router.runs import Runs
 from shunter.router.sessions import Session, Sessions
 from shunter.router.sink import HttpSink
-from shunter.router.untagged import UntaggedCall
+from shunter.router.untagged import UntaggedCall, UntaggedRuns
 from shunter.router.workflow_calls import run_workflow
 from shunter.runtime.logs import current_run
 from shunter.runtime.text import well_formed
@@ -69,8 +70,9 @@ class ModelRoutes:
     ) -> None:
         """Without `pass_keys`, a caller's key is for this router and goes no further."""
         self._catalog, self._ports, self._metrics, self._runs = catalog, ports, metrics, runs
-        self._pass_keys, self._recording = pass_keys, recording
+        self._pass_keys = pass_keys
         self._sessions, self._conversations = Sessions(), Conversations()
+        self._untagged = UntaggedRuns(recording, self._sessions, runs.archive) if recording else None
 
     async def models(self, request: web.Request) -> web.Response:
         listed = [
@@ -144,7 +146,7 @@ class ModelRoutes:
                 return None
             if step:
                 return workflow, step
-        if catalog.matcher and call.is_readable:
+        if catalog.matcher and PASS_HEADER not in call.headers and call.is_readable:
             claims = [
                 claim for claim in catalog.matcher.claimants(call.traits()) if workflow in (None, claim[0])
             ]
@@ -164,16 +166,16 @@ class ModelRoutes:
     async def _pass(self, call: AppCall, backend: str) -> web.StreamResponse:
         call.sink.own_headers["Shunter-Backend"] = backend
         observer: Observer = self._metrics
-        recording, needs_text = self._recording, False
-        if recording and call.is_readable:
+        untagged, needs_text = self._untagged, False
+        if untagged and PASS_HEADER not in call.headers and call.is_readable:
             try:
                 self._conversations.identify(call)
             except RunError as error:
                 call.sink.warn("bad_run", str(error))
-            if call.run and recording.takes(call.run):
+            if call.run and untagged.recording.takes(call.run):
                 call.sink.own_headers["Shunter-Run"] = call.run
-                observer = UntaggedCall(call, self._sessions, self._runs.archive, recording.capture, observer)
-                needs_text = bool(recording.capture.content)
+                observer = UntaggedCall(call, untagged, observer)
+                needs_text = bool(untagged.recording.capture.content or call.request.body.get("tools"))
         reply = await pass_through(
             self._catalog,
             self._ports.models,
@@ -222,6 +224,7 @@ class ModelRoutes:
             snapshot = RunSnapshot(state, loaded, capture)
             if captured:
                 snapshot.contents[step.record.name] = exchange_of(call.request, call.messages, step.reply)
+                snapshot.keys = keys_in(call.headers, call.request.body)
             archive.add(snapshot)
 
     def _session(self, call: AppCall, workflow: str) -> Session:

@@ -16,7 +16,7 @@ from shunter.router.requests import read_json
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, read_release
 from shunter.spec.formats.replay import ReplayRequest
-from shunter.spec.formats.trajectory import BUNDLE_PATH, RUN_PATH, Trajectory
+from shunter.spec.formats.trajectory import BUNDLE_PATH, NO_REVISION, RUN_PATH, Trajectory
 
 
 class Replays:
@@ -32,6 +32,8 @@ class Replays:
             raise RunError(Code.INVALID_REQUEST, f"{place}: {first['msg']}") from None
         name = request.match_info["id"]
         recorded = Trajectory.model_validate_json(await self._archive.fetch(RUN_PATH, name))
+        if recorded.revision == NO_REVISION:
+            raise RunError(Code.NOT_REPLAYABLE, "the run cannot be replayed: the application made its calls")
         text = await self._archive.fetch(BUNDLE_PATH, name)
         workflows = [loaded.bundle.workflow for loaded in self._catalog.workflows.values()]
         allowlist = ReplayAllowlist(self._catalog.endpoints, workflows)

@@ -3,20 +3,32 @@
 import json
 from collections.abc import AsyncIterator, Sequence
 from datetime import datetime
+from typing import Any
 
 from rich.console import Console
 
 from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.confirm import NotReplayable
+from shunter.quality.attribution.recorded import new_messages
 from shunter.quality.attribution.server import Server
 from shunter.quality.attribution.views import describe
 from shunter.runtime.errors import FatalError
 from shunter.runtime.printing import printable, say
 from shunter.runtime.terminal import indented, new_console, number, table
 from shunter.spec.formats.replay import Replayed, ReplayRequest
-from shunter.spec.formats.trajectory import Content, RunFilter, RunRow, Step, Summary, Trajectory
+from shunter.spec.formats.trajectory import (
+    UNTAGGED,
+    Content,
+    RunFilter,
+    RunRow,
+    Step,
+    StepContent,
+    Summary,
+    Trajectory,
+)
 
 _FAILURES = {"check": "failed check", "feedback": "wrong answer"}
+_CONVERSATION = ("messages", "system", "input", "instructions")
 
 
 async def trajectories(
@@ -54,8 +66,9 @@ def show_rows(rows: Sequence[RunRow]) -> None:
 def show_run(run: Trajectory, *, content: bool) -> None:
     console, blamed = new_console(), run.attribution and run.attribution.step
     console.print(printable(f"Run {run.id} of {run.workflow}: {_outcome(run)}"), style="bold")
-    facts = f"{_started(run)}, {number(run.seconds, ' s')}, cost {number(run.cost)}, tier {run.tier}"
-    console.print(printable(f"{facts}, revision {run.revision}\n"))
+    facts = f"{_started(run)}, {number(run.seconds, ' s')}, cost {number(run.cost)}"
+    plan = "" if run.workflow == UNTAGGED else f", tier {run.tier}, revision {run.revision}"
+    console.print(printable(f"{facts}{plan}\n"))
     rows = [
         [printable(cell) for cell in (step.name, step.agent, step.status, step.option or step.kind)]
         + (["", ""] if step.start_seconds is None else [number(step.seconds, " s"), number(step.cost)])
@@ -63,17 +76,20 @@ def show_run(run: Trajectory, *, content: bool) -> None:
         for step in run.steps
     ]
     indented(console, table(["step", "agent", "status", "ran on", "time", "cost", ""], rows))
+    prompts = new_messages(run) if content else {}
     for step in run.steps if content else ():
         if step.content:
             console.print(printable(step.name), style="bold")
-            _show_content(console, step.content, ("prompt", "call", "output"), "  ")
+            _show_step(console, step.content, prompts.get(step.name))
     for repair in run.repairs:
         redone = ", ".join(f"{step} on {option}" for step, option in repair.redone.items())
         _say(console, "recovery", f"{repair.rejected_by} rejected its call, so the run redid {redone}")
     if run.content:
         _show_content(console, run.content, ("inputs", "outputs", "error"))
     else:
-        _say(console, "content", "not captured; set spec.capture.content to keep it")
+        switch = "--record content" if run.workflow == UNTAGGED else "spec.capture.content"
+        _say(console, "content", f"not captured; set {switch} to keep it")
+    _say(console, "its plan would have stopped it", run.would_stop)
     _say(console, "replay of", run.replay_of)
     _say(console, "failed checks", ", ".join(run.failed_checks) or None)
     if run.feedback:
@@ -114,9 +130,21 @@ def _outcome(run: Summary) -> str:
 
 def _remarks(step: Step, blamed: bool) -> str:
     marks = {"BLAMED": blamed, "given": step.given, "cached": step.cache_hits, "truncated": step.truncated}
-    return ", ".join(
-        filter(None, [*(mark for mark, holds in marks.items() if holds), step.verdict, step.error_code])
-    )
+    planned = step.would_use and f"plan would use {step.would_use}"
+    held = (mark for mark, holds in marks.items() if holds)
+    return ", ".join(filter(None, [*held, step.verdict, step.error_code, planned]))
+
+
+def _show_step(console: Console, content: StepContent, messages: list[Any] | None) -> None:
+    """`messages` are those of its prompt that are new."""
+    _say(console, "  api", content.api)
+    if messages and isinstance(content.prompt, list) and (repeated := len(content.prompt) - len(messages)):
+        _say(console, "  messages as in the call before", repeated)
+        content = content.model_copy(update={"prompt": messages})
+    if isinstance(content.request, dict):  # the conversation is shown once, as the prompt
+        rest = {name: value for name, value in content.request.items() if name not in _CONVERSATION}
+        content = content.model_copy(update={"request": rest or None})
+    _show_content(console, content, ("prompt", "request", "call", "output", "error"), "  ")
 
 
 def _show_content(console: Console, content: Content, fields: Sequence[str], margin: str = "") -> None:

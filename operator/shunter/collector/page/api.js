@@ -2,6 +2,9 @@
 
 export class NeedsToken extends Error {}
 
+// In place of a workflow, for calls that named none.
+export const UNTAGGED = "(untagged)";
+
 export const token = {
   get: () => sessionStorage.getItem("token"),
   set: (value) => sessionStorage.setItem("token", value),
@@ -28,5 +31,5 @@ const exact = (key, value, context) =>
 
 export async function workflowChoices() {
   const { bundles } = await get("bundles");
-  return [["", "All"], ...bundles.map(({ workflow }) => [workflow, workflow])];
+  return [["", "All"], ...bundles.map(({ workflow }) => [workflow, workflow]), [UNTAGGED, UNTAGGED]];
 }

@@ -1,6 +1,6 @@
 // One run: who is to blame, its graph and timeline, and what each step was asked and answered.
 
-import { get } from "./api.js";
+import { UNTAGGED, get } from "./api.js";
 import { TONES, badge, card, duration, facts, h, link, moment, note, number, outcome, table } from "./dom.js";
 import { graph, option, status, timeline } from "./graph.js";
 
@@ -27,6 +27,7 @@ export async function runView(id) {
 
 function summary(run) {
   const ran = run.steps.filter((step) => step.startSeconds != null).length;
+  const planned = run.workflow !== UNTAGGED;
   return [
     h("h1", {}, run.workflow, h("span", { class: "mono muted id" }, run.id), outcome(run),
       run.byApplication && badge("run by the application", "quiet")),
@@ -36,10 +37,11 @@ function summary(run) {
       ["Cost", number(run.cost)],
       ["Steps run", `${ran} of ${run.steps.length}`],
       ["Cost avoided", run.avoided.cost && number(run.avoided.cost)],
-      ["Tier", h("span", { title: run.tierReason }, run.tier)],
+      ["Tier", planned && h("span", { title: run.tierReason }, run.tier)],
       ["Language", run.language],
       ["Failed checks", run.failedChecks.join(", ")],
-      ["Plan", h("a", { class: "mono", href: link("plans", { workflow: run.workflow, revision: run.revision }) }, run.revision)],
+      ["Its plan would have stopped it", run.wouldStop && badge(run.wouldStop, "warn")],
+      ["Plan", planned && h("a", { class: "mono", href: link("plans", { workflow: run.workflow, revision: run.revision }) }, run.revision)],
       ["Replay of", run.replayOf && h("a", { class: "mono", href: link(`runs/${encodeURIComponent(run.replayOf)}`) }, run.replayOf)],
     ]),
   ];
@@ -70,12 +72,13 @@ function recovery({ repairs }) {
     repairs.map((repair) => h("p", {}, `${repair.rejectedBy} rejected its call, so the run redid ${redone(repair)}.`)));
 }
 
-function runContent({ content, feedback }) {
+function runContent({ content, feedback, workflow, byApplication }) {
+  if (byApplication && content && !feedback) return null; // its content is all in its steps
   const verdict = feedback && [h("h3", {}, "Feedback", feedback.ok ? badge("right", "good") : badge("wrong", "bad")),
     feedback.expected && h("pre", {}, `expected ${asText(feedback.expected)}`)];
   const parts = [...(content ? ["inputs", "outputs", "error"] : []).map((field) => shown(content, field)), verdict];
   return card("Inputs and outputs",
-    !content && note("Content is not captured. Set ", h("code", {}, "spec.capture.content: true"), " to keep it."),
+    !content && note("Content is not captured. Set ", h("code", {}, workflow === UNTAGGED ? "--record content" : "spec.capture.content: true"), " to keep it."),
     h("div", { class: "columns thin" }, parts.filter(Boolean).map((part) => h("div", {}, part))));
 }
 
@@ -85,6 +88,7 @@ function stepDetail(step) {
     facts([
       ["Agent", step.agent],
       [step.backend ? "Model" : "Kind", option(step) ?? step.kind],
+      ["API", step.content?.api],
       ["Verdict", step.verdict],
       ["Answered by", step.answeredBy !== step.backend && step.answeredBy],
       ["Plan would use", step.wouldUse],
@@ -99,7 +103,7 @@ function stepDetail(step) {
     ]),
     step.status === "skipped" && note("Its condition was false."),
     step.status === "notDemanded" && note("No output that was asked for needed it."),
-    step.content && ["prompt", "call", "output", "error"].map((field) => shown(step.content, field)),
+    step.content && ["prompt", "call", "output", "error", "request"].map((field) => shown(step.content, field)),
   ];
 }
 

@@ -10,6 +10,7 @@ from shunter.collector.store import parts
 from shunter.collector.store.database import Database
 from shunter.collector.store.tables import OPEN, bundles, runs
 from shunter.spec.formats.trajectory import (
+    NO_REVISION,
     Attribution,
     BundleRow,
     Content,
@@ -86,7 +87,7 @@ class Runs:
             if rows:
                 await connection.execute(self._database.insert(runs).on_conflict_do_nothing(), rows)
             for at in range(0, len(going_on), 500):
-                await self._continue(connection, namespace, going_on[at : at + 500])
+                await self._continue(connection, namespace, going_on[at : at + 500], now)
         return missing
 
     async def get(self, namespace: str, run: str) -> Trajectory | None:
@@ -166,7 +167,11 @@ class Runs:
         return after
 
     async def _continue(
-        self, connection: AsyncConnection, namespace: str, arrivals: Sequence[tuple[Trajectory, bytes]]
+        self,
+        connection: AsyncConnection,
+        namespace: str,
+        arrivals: Sequence[tuple[Trajectory, bytes]],
+        now: float,
     ) -> None:
         c = runs.c
         wanted = c.namespace == namespace, c.id.in_({run.id for run, _ in arrivals}), c.status != DELETED
@@ -189,6 +194,9 @@ class Runs:
                 values = _columns(after.model_copy(update={"attribution": before.attribution}), _text(whole))
             else:  # such as when the application has tried a failed step again
                 values = _columns(after, _text(whole)) | {"attribution": None, "leases": 0, "leased_until": 0}
+            # Its parts may differ in their retention, and the soonest holds.
+            ends = [row.expires_at, *(run.retention_seconds and now + run.retention_seconds for run in news)]
+            values["expires_at"] = min(filter(None, ends), default=None)
             values.update(parts=several, size=values["size"] + len(several or b""))
             await connection.execute(runs.update().where(_the(namespace, row.id)).values(values))
 
@@ -224,7 +232,7 @@ class Runs:
         }
         if any(at < now - _USE_SECONDS for at in found.values()):
             await connection.execute(bundles.update().where(*these).values(used_at=now))
-        return sorted(used - found.keys())
+        return sorted(used - found.keys() - {NO_REVISION})
 
 
 async def _tie_replays(connection: AsyncConnection, namespace: str, rows: list[dict[str, Any]]) -> None:

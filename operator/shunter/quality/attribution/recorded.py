@@ -3,6 +3,7 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 from shunter.quality.attribution.formats.messages import text_of
 from shunter.quality.attribution.log import Entry, Log
@@ -65,12 +66,25 @@ def trusted_step(run: Trajectory) -> str | None:
     return found.step if found and run.failure and (found.confirmed or is_agreed(found)) else None
 
 
+def new_messages(run: Trajectory) -> dict[str, list[Any]]:
+    """Of an application's calls, by step: the prompt less what it repeats of the call before."""
+    found, before = {}, list[Any]()
+    for step in in_order(run) if run.by_application else ():
+        if step.content and isinstance(prompt := step.content.prompt, list):
+            repeats = len(prompt) > len(before) and prompt[: len(before)] == before
+            found[step.name], before = prompt[len(before) :] if repeats else prompt, prompt
+    return found
+
+
 def log_of(run: Trajectory) -> Log:
     steps, blamed = in_order(run), trusted_step(run)
+    prompts, has_inputs = new_messages(run), not run.by_application
     return Log(
         run.id,
-        f"Workflow {run.workflow}, with inputs {as_text(run.content.inputs)}" if run.content else "",
-        tuple(Entry(step.name, step.agent, _told(step)) for step in steps),
+        f"Workflow {run.workflow}, with inputs {as_text(run.content.inputs)}"
+        if run.content and has_inputs
+        else "",
+        tuple(Entry(step.name, step.agent, _told(step, prompts.get(step.name))) for step in steps),
         _outcome(run),
         next((at for at, step in enumerate(steps) if step.name == blamed), None),
         next((step.agent for step in steps if step.name == blamed), None),
@@ -81,11 +95,11 @@ def has_content(run: Trajectory) -> bool:
     return any(step.content and step.content.output is not None for step in run.steps)
 
 
-def _told(step: Step) -> str:
+def _told(step: Step, messages: list[Any] | None) -> str:
     lines = [f'"{step.name}"' + (f", after {', '.join(step.reads)}" if step.reads else "")]
     lines += ["Its answer was cut off at a token limit."] if step.truncated else []
     if content := step.content:
-        prompt = content.prompt if isinstance(content.prompt, list) else [content.prompt]
+        prompt = messages or (content.prompt if isinstance(content.prompt, list) else [content.prompt])
         lines += [f"Prompt: {text_of(message)}" for message in prompt if message is not None]
         lines += [f"Call: {as_text(content.call)}"] if content.call is not None else []
         lines += [f"Output: {as_text(content.output)}"] if step.status == "succeeded" else []

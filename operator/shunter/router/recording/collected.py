@@ -15,14 +15,24 @@ from shunter.router.replies import cross_site_reply, is_rebound
 from shunter.router.requests import parse_feedback, read_bytes, read_json
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.trajectory import FEEDBACK_PATH, RUN_PATH, path_of
+from shunter.spec.formats.recording import Recording
+from shunter.spec.formats.trajectory import FEEDBACK_PATH, RUN_PATH, UNTAGGED, path_of
 from shunter.spec.graph.redaction import rewritten
 from shunter.spec.kinds.workflow import Capture
 
 
 class Collected:
-    def __init__(self, recorder: Recorder, catalog: Catalog, metrics: Metrics, *, shared: bool) -> None:
+    def __init__(
+        self,
+        recorder: Recorder,
+        catalog: Catalog,
+        metrics: Metrics,
+        recording: Recording | None,
+        *,
+        shared: bool,
+    ) -> None:
         self._recorder, self._catalog, self._metrics, self._shared = recorder, catalog, metrics, shared
+        self._untagged = recording.capture if recording else None
         self._link = recorder.outbox.link
 
     def captures(self, capture: Capture) -> bool:
@@ -54,13 +64,16 @@ class Collected:
     async def _feedback(self, run: str, feedback: Any) -> tuple[int, bytes]:
         ok, before = parse_feedback(feedback), orjson.loads(await self.fetch(RUN_PATH, run))
         loaded, expected = self._catalog.workflows.get(before["workflow"]), None
-        if loaded and "content" in before and feedback.get("expected"):
-            scrub = scrubber(loaded.bundle.workflow.capture, self._recorder.secrets_of(loaded), {})
+        capture = (
+            self._untagged if before["workflow"] == UNTAGGED else loaded and loaded.bundle.workflow.capture
+        )
+        if capture and "content" in before and feedback.get("expected"):
+            scrub = scrubber(capture, self._recorder.secrets_of(loaded), {})
             expected = rewritten(feedback["expected"], scrub)
         reply = await self._link.call(
             "POST", path_of(FEEDBACK_PATH, run), dumps({"ok": ok, "expected": expected})
         )
-        if loaded and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
+        if capture and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
             self._metrics.feedback.labels(before["workflow"], str(ok).lower()).inc()
         return reply
 

@@ -13,6 +13,7 @@ from shunter.engine.snapshot import RunSnapshot
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.protocols.chat import CHAT
+from shunter.models.protocols.conversation import maps_in
 from shunter.models.secrets import redact
 from shunter.router.recording.outline import Json
 from shunter.runtime.text import well_formed
@@ -23,6 +24,9 @@ from shunter.spec.kinds.workflow import Capture
 MAX_RUN_BYTES = 4 * 1024 * 1024
 MIN_HIDDEN = 3  # a shorter value of an input is replaced only where it is that input
 MAX_HIDDEN = 1000
+MIN_KEY = 8
+
+_KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
 
 
 def with_content(
@@ -30,6 +34,7 @@ def with_content(
 ) -> Callable[[], bytes]:
     """`run` is the snapshot's outline. The result does the work that grows with a payload, in any thread."""
     capture, record, scope = snapshot.capture, snapshot.state.record, snapshot.scope
+    keys = snapshot.keys
     whole: Json = {"inputs": scope.inputs, "outputs": record.outputs} if scope else {}
     if record.error:
         whole["error"] = str(record.error)
@@ -57,20 +62,40 @@ def with_content(
                 content["call"] = _call(content["call"])
         if not (heavy or capture.redact_patterns or capture.redact_inputs):
             line = dumps(run)
-            if len(line) <= capture.max_bytes and redact(line, secrets) == line:
+            if len(line) <= capture.max_bytes and redact(line, secrets) == line and not _shows(line, keys):
                 return line
-        _make_storable(contents, capture, scrubber(capture, secrets, scope.inputs if scope else {}))
+        _make_storable(contents, capture, scrubber(capture, secrets, scope.inputs if scope else {}, keys))
         return dumps(run)
 
     return pack
 
 
-def scrubber(capture: Capture, secrets: Collection[str], inputs: Mapping[str, Any]) -> Callable[[str], str]:
-    values = set[str]()
+def keys_in(headers: Mapping[str, str], body: Json) -> frozenset[str]:
+    """An application's own key, and those that it hands a server for the MCP tools that the server calls."""
+    given = [*map(headers.get, _KEY_HEADERS), body.get("api_key")]
+    for tool in (*maps_in(body.get("tools")), *maps_in(body.get("mcp_servers"))):
+        given += [tool.get("authorization"), tool.get("authorization_token"), tool.get("headers")]
+    # The last word leaves out a scheme, such as Bearer.
+    words = (word for text in leaves(given) for word in (text.strip(), *text.split()[-1:]))
+    return frozenset(well_formed(word) for word in words if len(word) >= MIN_KEY)
+
+
+def _shows(line: bytes, keys: Collection[str]) -> bool:
+    if len(keys) > MAX_HIDDEN:
+        return True
+    return any(dumps(spelling)[1:-1] in line for key in keys for spelling in set(_spellings(key)))
+
+
+def scrubber(
+    capture: Capture, secrets: Collection[str], inputs: Mapping[str, Any], keys: Collection[str] = ()
+) -> Callable[[str], str]:
+    values = set(keys)
     for text in (text for name in capture.redact_inputs for text in leaves(inputs.get(name))):
         values.update([text] if len(text) >= MIN_HIDDEN else [])
-        if len(values) > MAX_HIDDEN:  # too many to look for
-            return lambda text: REDACTED
+        if len(values) > MAX_HIDDEN:
+            break
+    if len(values) > MAX_HIDDEN:  # too many to look for
+        return lambda text: REDACTED
     hidden = sorted({spelling for text in values for spelling in _spellings(text)}, key=len, reverse=True)
     patterns = [pattern(source) for source in capture.redact_patterns]
 
@@ -78,6 +103,8 @@ def scrubber(capture: Capture, secrets: Collection[str], inputs: Mapping[str, An
         text = redact(well_formed(text).encode(), secrets).decode()
         for value in hidden:
             text = text.replace(value, REDACTED)
+        if patterns and "\\" in text:
+            text = _within_json(text, scrub)
         for compiled in patterns:
             text = compiled.sub(REDACTED, text)
         if patterns and _ESCAPE.search(text):  # in a URL, a pattern may match only what it stands for
@@ -87,6 +114,17 @@ def scrubber(capture: Capture, secrets: Collection[str], inputs: Mapping[str, An
         return text
 
     return scrub
+
+
+def _within_json(text: str, scrub: Callable[[str], str]) -> str:
+    """A tool's arguments and results are JSON in text, whose escapes would hide a match from a pattern."""
+    try:
+        value = loads(text.encode())
+        return text if (kept := rewritten(value, scrub)) == value else dumps(kept).decode()
+    except ValueError:
+        return text
+    except RecursionError:
+        return REDACTED
 
 
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")

@@ -58,6 +58,7 @@ class Recorder:
         key, allowance = (snapshot.state.record.id, snapshot.state.part), memory.current.get()
         if earlier := self._waiting.get(key):
             snapshot.contents = earlier.contents | snapshot.contents
+            snapshot.keys |= earlier.keys
         self._waiting[key] = snapshot
         if not self.captures(snapshot.capture):
             snapshot.drop_content()
