@@ -13,6 +13,8 @@ from shunter.spec.graph.matching import Traits
 
 SPEND_HEADER = "Shunter-Spend-Limit"
 
+_INSTRUCTING = ("system", "developer")
+
 
 @dataclass(slots=True)
 class AppCall:
@@ -49,8 +51,9 @@ class AppCall:
 
     @property
     def results(self) -> list[Json]:
-        """Those of tools, with which its conversation ends."""
-        return [*takewhile(lambda message: message.get("role") == "tool", reversed(self.messages))][::-1]
+        """Those of tools, with which its conversation ends. A framework may add instructions after them."""
+        turns = (message for message in reversed(self.messages) if message.get("role") not in _INSTRUCTING)
+        return [*takewhile(lambda message: message.get("role") == "tool", turns)][::-1]
 
     @property
     def last_said(self) -> Json | None:
@@ -80,7 +83,7 @@ class AppCall:
 
     def traits(self) -> Traits:
         api, body = self.api, self.request.body
-        system = (m.get("content") for m in self.messages if m.get("role") in ("system", "developer"))
+        system = (m.get("content") for m in self.messages if m.get("role") in _INSTRUCTING)
         names, fields = set[str](), set[str]()
         if schema := api.schema_of(body):
             names = {str(name) for name in (api.format_of(body).get("name"), schema.get("title")) if name}

@@ -13,7 +13,7 @@ from shunter.models.direct import PASS_HEADER
 from shunter.models.protocols.base import Api
 from shunter.models.protocols.chat import CHAT, COMPLETIONS
 from shunter.models.protocols.conversation import ConversationApi, text_of
-from shunter.models.protocols.messages import COUNT_TOKENS, MESSAGES
+from shunter.models.protocols.messages import COUNT_TOKENS, MESSAGES, NO_THREADS
 from shunter.models.protocols.responses import RESPONSES
 from shunter.router.admission import interruption
 from shunter.router.app_call import SPEND_HEADER, AppCall
@@ -86,6 +86,8 @@ class ModelRoutes:
 
     async def call(self, api: Api, request: web.Request) -> web.StreamResponse:
         raw, body = await read_model_call(request)
+        if api is MESSAGES and body.get("thread"):
+            return json_reply(NO_THREADS, 400)
         headers = request.headers
         keys = (
             {name: headers[name] for name in api.key_headers if name in headers} if self._pass_keys else None

@@ -23,6 +23,16 @@ _ERROR_TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+# A server that knows no threads would answer a later turn without the earlier ones, and plans need them.
+# This code makes the SDK's tool runner send the whole conversation from then on.
+NO_THREADS = {
+    "type": "error",
+    "error": {
+        "type": "invalid_request_error",
+        "message": 'threads are not served here; send the whole conversation, with no "thread"',
+        "details": {"error_code": "thread_unsupported_request"},
+    },
+}
 _CACHED = ("cache_read_input_tokens", "cache_creation_input_tokens")
 
 
