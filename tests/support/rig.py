@@ -90,7 +90,7 @@ class Rig:
         self.urls[name] = await self.serve(self.sims[name].app()) + "/v1"
         return self.sims[name]
 
-    async def start(self, collector=False):
+    async def start(self, collector=False, recording=None):
         self.large, self.small = await self.simulate("large"), await self.simulate("small")
         app = web.Application()
         app.router.add_route("*", r"/{path:[\s\S]*}", self.tool.handle)
@@ -105,7 +105,7 @@ class Rig:
 
             here = recording_here(self.catalog, local_secrets(self.secrets), None)
             self.recorder = await self._stack.enter_async_context(here)
-        self.router = Router(self.catalog, self.ports, recorder=self.recorder)
+        self.router = Router(self.catalog, self.ports, recorder=self.recorder, recording=recording)
         self.url = await self.serve(self.router.app())
         connector = aiohttp.TCPConnector(limit=0)
         self.http = await self._stack.enter_async_context(
@@ -135,9 +135,9 @@ class Rig:
 
 
 @asynccontextmanager
-async def a_rig(collector=False):
+async def a_rig(collector=False, recording=None):
     """With a `collector`, runs and their content are stored as by `shunter serve`."""
     async with AsyncExitStack() as stack:
         rig = Rig(stack)
-        await rig.start(collector)
+        await rig.start(collector, recording)
         yield rig
