@@ -6,7 +6,7 @@ A call is sent at most once, and only if the server's listing shows that the too
 import asyncio
 import importlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ import aiohttp
 from shunter.engine.ports import McpCall, ToolDescription
 from shunter.models import http
 from shunter.models.secrets import Secrets
+from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.problems import suggestion
 
@@ -48,8 +49,8 @@ class McpClient:
         self._known: dict[tuple[Any, ...], _Known] = {}
 
     async def use(self, call: McpCall) -> Any:
-        listing, offer = await self._find(call, lambda offer: not offer.violation(call.arguments))
-        if violation := offer.violation(call.arguments):
+        listing, offer = await self._find(call, call.arguments)
+        if violation := await off_loop(offer.violation, call.arguments):
             message = f'the arguments break the parameters of tool "{call.tool}": {violation}'
             raise RunError(Code.TOOL_REJECTED, message, had_no_effect=True)
         try:
@@ -60,18 +61,22 @@ class McpClient:
             raise
 
     async def describe(self, call: McpCall) -> ToolDescription:
-        _, offer = await self._find(call, lambda _: True)
+        _, offer = await self._find(call)
         return offer.described
 
     async def close(self) -> None:
         if self._sessions:
             await self._sessions.close()
 
-    async def _find(self, call: McpCall, will_do: "Callable[[Offer], bool]") -> "tuple[Listing, Offer]":
+    async def _find(
+        self, call: McpCall, arguments: Mapping[str, Any] | None = None
+    ) -> "tuple[Listing, Offer]":
         """A remembered listing is never the reason to refuse a call: the server is asked again first."""
         sessions, known, asked_at = await self._loaded(), self._known_of(call), self._clock()
         listing = known.listing if asked_at - known.listed_at < LISTING_SECONDS else None
-        if listing is None or call.tool not in listing.offers or not will_do(listing.offers[call.tool]):
+        offer = listing.offers.get(call.tool) if listing else None
+        violation = await off_loop(offer.violation, arguments) if offer and arguments is not None else None
+        if listing is None or offer is None or violation:
             passed_over = known.listing
             async with known.lock:  # calls that arrive together share one listing
                 if known.listing is None or known.listing is passed_over:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,8 @@ from mcp import types
 
 from shunter.engine.ports import ToolDescription
 from shunter.models.secrets import redact
+from shunter.runtime import memory
+from shunter.runtime.fairness import off_loop
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.schemas import Schema
@@ -39,20 +42,26 @@ def offer_of(tool: types.Tool, secrets: Iterable[str]) -> Offer:
     return Offer(ToolDescription(*json.loads(said)), wrapped, b'"x-mcp-header"' in said)
 
 
-def output_of(result: types.CallToolResult, offer: Offer, secrets: Iterable[str]) -> Any:
-    """The structured content; else the text, parsed if it is a JSON object or list."""
+async def output_of(
+    result: types.CallToolResult, offer: Offer, secrets: Iterable[str], *, vetted: bool
+) -> Any:
+    """The structured content; else the text, parsed if it is a JSON object or list.
+
+    A `vetted` result has been redacted, parsed and charged for by Shunter, not by the SDK.
+    """
     if (value := result.structured_content) is not None:
         if offer.wrapped and isinstance(value, dict) and list(value) == ["result"]:
             value = value["result"]
         try:
-            return data.loads(redact(data.dumps(value), secrets))
+            return value if vetted else await data.parsed(redact(data.dumps(value), secrets))
         except ValueError as error:
             raise RunError(Code.TOOL_FAILED, f"the tool's result cannot be used: {error}") from None
-    text = redact(_text_of(result).encode(), secrets)
-    try:
-        return data.loads(text) if text.lstrip().startswith((b"{", b"[")) else text.decode()
-    except ValueError:
-        return text.decode()
+    text = await off_loop(lambda: redact(_text_of(result).encode(), secrets))
+    if text.lstrip().startswith((b"{", b"[")):
+        with suppress(ValueError):
+            return await data.parsed(text)
+    memory.charge(len(text))
+    return text.decode()
 
 
 def complaint_of(result: types.CallToolResult) -> str:

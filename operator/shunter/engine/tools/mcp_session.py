@@ -22,6 +22,7 @@ from shunter.engine.tools.mcp_results import Offer, complaint_of, offer_of, outp
 from shunter.engine.tools.mcp_wire import Wire
 from shunter.models import http
 from shunter.models.secrets import Secrets, redact
+from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.tools import Effect
 
@@ -73,6 +74,8 @@ class Sessions:
 
         try:
             result = await self._exchange(call.url, wire, listing, send)
+            if wire.large_result:
+                result = await off_loop(types.CallToolResult.model_validate, wire.large_result)
         except Exception as error:  # noqa: BLE001 - as above
             failure = _failure(error, wire, sent=sent)
             if failure.code is Code.TOOL_FAILED and wire.refusal and wire.refusal[0] in (400, 404):
@@ -81,9 +84,9 @@ class Sessions:
         if result.is_error:
             # A server says this of a crash halfway too, so it proves nothing about effects.
             doubt = ", and may have acted" if call.effect is Effect.WRITE else ""
-            detail = _excerpt(complaint_of(result), wire)
+            detail = await off_loop(lambda: _excerpt(complaint_of(result), wire))
             raise RunError(Code.TOOL_REJECTED, f'tool "{call.tool}" reported an error{doubt}: {detail}')
-        return output_of(result, offer, wire.secrets)
+        return await output_of(result, offer, wire.secrets, vetted=bool(wire.large_result))
 
     async def close(self) -> None:
         if self._tasks:

@@ -1,9 +1,11 @@
 """Carries the MCP SDK's requests over Shunter's own connections, so the rules for HTTP tools hold for them.
 
-The SDK turns most faults into a few errors of its own, so the real cause is kept here.
+The SDK turns most faults into a few errors of its own, so the real cause is kept here. It would
+parse a large result on the event loop, several times over, so that is kept here too.
 """
 
 from collections.abc import AsyncIterator, Mapping
+from typing import Any
 
 import aiohttp
 import httpx2
@@ -12,6 +14,10 @@ from yarl import URL
 from shunter.engine.tools.errors import status_error
 from shunter.models import http
 from shunter.models.secrets import redact
+from shunter.models.sse import END, SseParser, data_of
+from shunter.runtime import memory
+from shunter.runtime.fairness import off_loop
+from shunter.spec.data import LARGE_BYTES, dumps, parsed, size_when_parsed
 from shunter.spec.errors import Code, RunError
 
 _SET_BY_AIOHTTP = ("host", "connection", "content-length", "accept-encoding", "user-agent")
@@ -28,6 +34,7 @@ class Wire(httpx2.AsyncBaseTransport):
         self.secrets = secrets
         self.broken: RunError | None = None
         self.refusal: tuple[int, RunError] | None = None  # the last POST's status, if it was no success
+        self.large_result: dict[str, Any] | None = None  # a tool's, with no secret in it
         self._session, self._headers = session, headers
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
@@ -58,6 +65,24 @@ class Wire(httpx2.AsyncBaseTransport):
             self.refusal = response.status, error
         return httpx2.Response(response.status, headers=kept, content=body)
 
+    async def lightened(self, message: bytes) -> bytes:
+        """A message for the SDK, less the content of a large result."""
+        if len(message) <= LARGE_BYTES:
+            return message
+        redacted = await off_loop(redact, message, self.secrets)
+        try:
+            value = await parsed(redacted)
+        except ValueError as error:
+            raise RunError(Code.TOOL_FAILED, f"the reply of {self.server} cannot be used: {error}") from None
+        match value:
+            case {"result": {"content": list()} as result}:
+                self.large_result = result
+                message = dumps(value | {"result": result | {"content": [], "structuredContent": {}}})
+                if result.get("structuredContent") is not None:
+                    return message  # it is the output as it stands, and so stays charged
+        memory.charge(-await off_loop(size_when_parsed, redacted))
+        return message
+
     def fail(self, fault: Exception, *, of_call: bool = True) -> httpx2.TransportError:
         if not isinstance(fault, RunError):
             fault = http.transport_error(Code.TOOL_FAILED, self.server, fault)
@@ -72,14 +97,36 @@ class _Body(httpx2.AsyncByteStream):
         self._wire, self._response = wire, response
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
         try:
-            async for chunk in self._response.content.iter_any():
-                if (size := size + len(chunk)) > http.MAX_REPLY_BYTES:
-                    raise self._wire.fail(http.too_large(Code.TOOL_FAILED))
-                yield chunk
-        except aiohttp.ClientError as fault:
+            if http.media_type(self._response) == "text/event-stream":
+                async for one in self._events():
+                    yield one
+            else:
+                body = await http.read_body(self._response, Code.TOOL_FAILED)
+                message = await self._wire.lightened(body)
+                memory.charge(-len(body))
+                yield message
+        except (aiohttp.ClientError, RunError) as fault:
             raise self._wire.fail(fault) from None
+
+    async def _events(self) -> AsyncIterator[bytes]:
+        parser, size = SseParser(), 0
+        async for chunk in self._response.content.iter_any():
+            if (size := size + len(chunk)) > http.MAX_REPLY_BYTES:
+                raise http.too_large(Code.TOOL_FAILED)
+            held = len(parser.partial)
+            memory.charge(2 * len(chunk))  # an event is copied to get its data
+            events = [await self._lightened(one) for one in parser.whole_events(chunk).split(END)]
+            memory.charge(2 * (len(parser.partial) - held - len(chunk)))
+            yield END.join(events)
+
+    async def _lightened(self, event: bytes) -> bytes:
+        if len(event) <= LARGE_BYTES or (message := await off_loop(data_of, event)) is None:
+            return event
+        if (light := await self._wire.lightened(message)) is message:
+            return event
+        fields = (line for line in event.split(b"\n") if not line.startswith(b"data:"))
+        return b"\n".join([*fields, b"data: " + light])
 
     async def aclose(self) -> None:
         self._response.release()

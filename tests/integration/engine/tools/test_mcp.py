@@ -5,6 +5,7 @@ import errno
 import json
 
 import pytest
+from mcp.server.mcpserver.exceptions import ToolError
 
 from shunter.engine.http_ports import http_ports
 from shunter.engine.ports import McpCall
@@ -125,6 +126,35 @@ async def test_a_secret_is_sent_with_every_request_and_never_comes_back(rig, sho
     assert "s3cret" not in (await rig.run()).message
     assert {headers["authorization"] for headers in shop.headers} == {f"Bearer {TOKEN}"}
     assert "s3cret" not in "".join(caplog.handler.format(r) for r in caplog.records if "server" not in r.name)
+
+
+async def test_a_large_result_is_the_same_data_and_its_memory_is_given_back(rig, shop):
+    rows = [{"id": at, "name": "駅"} for at in range(20_000)]
+    shop.server.add_tool(lambda: {"rows": rows}, "rows")
+    for tool, arguments, output in [
+        ("count", {"to": 3000}, list(range(3000))),
+        ("rows", None, {"rows": rows}),
+    ]:
+        assert (await use(rig, shop.url, tool, arguments)).body.get("outputs") == {"a": output}
+    assert await eventually(lambda: rig.router.admission.budget.used == 0)
+
+
+async def test_a_large_result_counts_against_the_memory_for_payloads(rig, shop):
+    rig.router.admission.budget.limit = 2 << 20
+    assert (await use(rig, shop.url, "say", {"text": "x", "times": 2**22})).code == "limit_exceeded"
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_secret_does_not_come_back_in_a_large_result(rig, shop, fails):
+    def echo() -> list[str]:
+        if fails:
+            raise ToolError(f"{TOKEN} " * 10_000)
+        return [TOKEN * 10_000]
+
+    rig.secrets["shop", "token"] = TOKEN
+    shop.server.add_tool(echo)
+    said = json.dumps((await use(rig, shop.url, "echo", using={"secretHeaders": AUTHORIZED})).body)
+    assert ("[redacted]" in said, "s3cret" in said) == (True, False)
 
 
 async def test_a_reply_past_the_size_limit_fails_the_step(rig, shop, monkeypatch):
