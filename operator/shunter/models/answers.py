@@ -1,12 +1,15 @@
 """What Shunter makes of a reply that it uses itself: a usable answer, its JSON, or a yes or no."""
 
 import re
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.reasoning import answer_in
+from shunter.runtime.fairness import in_thread
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.schemas import Schema
@@ -67,16 +70,38 @@ def conforming(text: str, schema: Schema, demanded_by: str, *, truncated: bool =
 
 def schema_asked_by(request: ModelRequest) -> Schema | None:
     """That of an application's request. One that is no schema is the server's to refuse."""
-    document = request.api.schema_of(request.body)
-    return _compiled(data.dumps(document)) if document else None
+    asked = _asked_by(request)
+    return asked.compile() if asked else None
 
 
-@lru_cache(maxsize=128)
-def _compiled(document: bytes) -> Schema | None:
-    try:
-        return Schema(data.loads(document))
-    except (ValueError, TypeError, LookupError, AttributeError):
+async def compile_schema(request: ModelRequest) -> None:
+    """Readies `schema_asked_by` in a thread, since even a light request's schema may be slow to check."""
+    if (asked := _asked_by(request)) and not asked.compiled:
+        await in_thread(asked.compile)
+
+
+@dataclass
+class _Asked:
+    document: bytes
+    compiled: bool = False
+    schema: Schema | None = None
+
+    def compile(self) -> Schema | None:
+        if not self.compiled:
+            with suppress(ValueError, TypeError, LookupError, AttributeError):
+                self.schema = Schema(data.loads(self.document))
+            self.compiled = True
+        return self.schema
+
+
+_small, _large = lru_cache(maxsize=128)(_Asked), lru_cache(maxsize=4)(_Asked)
+
+
+def _asked_by(request: ModelRequest) -> _Asked | None:
+    if not (document := request.api.schema_of(request.body)):
         return None
+    text = data.dumps(document)
+    return _small(text) if len(text) <= data.LARGE_BYTES else _large(text)
 
 
 def verdict_in(said: str) -> bool | None:

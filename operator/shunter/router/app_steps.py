@@ -8,7 +8,7 @@ from aiohttp import web
 from shunter.engine.context import RunContext
 from shunter.engine.planned_step import PlannedStep, StepAccount
 from shunter.engine.record import Status, StepRecord
-from shunter.models.answers import conforming, json_text, schema_asked_by
+from shunter.models.answers import compile_schema, conforming, json_text, schema_asked_by
 from shunter.models.call import ModelRequest, Output
 from shunter.models.completion import Completion
 from shunter.models.protocols.chat import CHAT
@@ -186,6 +186,7 @@ class AppStep:
 
     async def _verified(self, step: PlannedStep) -> web.StreamResponse:
         request = self._request
+        await compile_schema(request)
         body = {k: v for k, v in request.body.items() if k not in _NOT_FOR_A_VERIFIER}
         answer = await step.answer(
             Scope({}), request=ModelRequest(body, api=request.api, headers=request.headers)
@@ -197,6 +198,7 @@ class AppStep:
 
     async def _relayed(self, step: PlannedStep) -> web.StreamResponse:
         """The application did not choose a planned backend, and must not suffer if that ignores schemas."""
+        await compile_schema(self._request)
         schema = schema_asked_by(self._request)
 
         def checked(reply: Completion) -> Completion:

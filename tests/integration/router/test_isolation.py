@@ -8,11 +8,14 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from shunter.models import answers
 from shunter.router import sink
 from shunter.router.app import Router
+from shunter.router.recording import collected
 from shunter.runtime.listener import listening
 from shunter.spec.graph.schemas import Schema
-from tests.support.factories import a_backend, a_workflow, llm, tool
+from tests.support.factories import a_backend, a_workflow, compiled, llm, tool
+from tests.support.processes import RouterProcess
 from tests.support.rig import a_rig
 from tests.support.waiting import eventually
 
@@ -63,6 +66,29 @@ async def test_a_heavy_requests_schema_is_checked_off_the_loop_and_a_light_ones_
     rig.apply(a_workflow(COUNT, inputs=[{"name": "rows", "schema": {"type": "array"}}]))
     assert [(await rig.run({"rows": rows})).body["outputs"]["count"] for rows in ([], ROWS)] == [0, 30_000]
     assert [thread is threading.main_thread() for thread in threads] == [True, False]
+
+
+async def test_an_applications_schema_is_compiled_once_and_off_the_loop(rig, monkeypatch):
+    rig.apply(a_workflow(llm("a")))
+    threads = []
+    monkeypatch.setattr(
+        answers, "Schema", lambda schema: threads.append(threading.current_thread()) or Schema(schema)
+    )
+    wanted = {"type": "json_schema", "json_schema": {"name": "a", "schema": {"title": "compiled once"}}}
+    path, body = STREAMS["step"]
+    for _ in range(2):
+        await rig.request("POST", path, json=body | {"response_format": wanted})
+    assert [thread is threading.main_thread() for thread in threads] == [False]
+
+
+async def test_large_feedback_is_redacted_off_the_loop(monkeypatch):
+    threads = []
+    monkeypatch.setattr(collected, "rewritten", lambda *_: threads.append(threading.current_thread()))
+    async with a_rig(collector=True) as rig:
+        rig.apply(a_workflow(COUNT))
+        run = (await rig.run({"rows": []})).body["id"]
+        await rig.request("POST", f"/v1/runs/{run}/feedback", json={"ok": False, "expected": {"count": ROWS}})
+    assert [thread is threading.main_thread() for thread in threads] == [False]
 
 
 async def test_past_the_bound_a_heavy_request_is_refused_and_a_light_one_is_not(rig):
@@ -129,3 +155,23 @@ async def test_a_stream_that_outlasts_the_drain_ends_with_an_error_event(rig, pa
         last = (await reading).rstrip().rpartition("data: ")[2]
     assert json.loads(last)["error"]["code"] == "shutting_down"
     assert "the caller left" not in caplog.text
+
+
+async def test_a_routers_memory_for_payloads_is_set_in_its_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHUNTER_PAYLOAD_MEGABYTES", "2")
+    router = RouterProcess(tmp_path)
+    router.mount("support", compiled(a_workflow(COUNT)).release.text)
+    with router:
+        assert "2 MiB" in router.run(inputs={"rows": ROWS}).json["error"]["message"]
+
+
+async def test_a_router_with_a_short_drain_says_why_it_gives_up_a_run(rig, tmp_path):
+    router = RouterProcess(tmp_path, "--drain-seconds", 3)
+    workflow = a_workflow(tool("wait", f"{rig.tool_url}/hold"))
+    router.mount("support", compiled(workflow).release.text)
+    with router:
+        running = asyncio.create_task(asyncio.to_thread(router.run))
+        await eventually(lambda: rig.tool.calls)
+        await asyncio.to_thread(router.stop)
+    rig.tool.release.set()
+    assert (await running).json["error"]["code"] == "shutting_down"

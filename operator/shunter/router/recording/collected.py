@@ -13,6 +13,7 @@ from shunter.router.recording.content import scrubber
 from shunter.router.recording.recorder import BATCH_SECONDS, Recorder
 from shunter.router.replies import cross_site_reply, is_rebound
 from shunter.router.requests import parse_feedback, read_bytes, read_json
+from shunter.runtime.fairness import off_loop
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.recording import Recording
@@ -69,9 +70,9 @@ class Collected:
         )
         if capture and "content" in before and feedback.get("expected"):
             scrub = scrubber(capture, self._recorder.secrets_of(loaded), {})
-            expected = rewritten(feedback["expected"], scrub)
+            expected = await off_loop(rewritten, feedback["expected"], scrub)
         reply = await self._link.call(
-            "POST", path_of(FEEDBACK_PATH, run), dumps({"ok": ok, "expected": expected})
+            "POST", path_of(FEEDBACK_PATH, run), await off_loop(dumps, {"ok": ok, "expected": expected})
         )
         if capture and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
             self._metrics.feedback.labels(before["workflow"], str(ok).lower()).inc()
