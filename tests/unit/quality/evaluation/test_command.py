@@ -10,7 +10,9 @@ from shunter.quality.evaluation.gates import Thresholds
 from shunter.quality.evaluation.running.command import Options, evaluate, self_test
 from shunter.quality.profiling.calls import Limits
 from shunter.quality.profiling.command import measure
+from shunter.router import runs
 from shunter.runtime.errors import FatalError
+from shunter.spec.errors import Code, RunError
 from testbed.processes import free_port
 from tests.support.cli import save
 from tests.support.factories import a_backend
@@ -64,6 +66,16 @@ async def test_an_answer_that_the_server_always_gives_up_on_fails_its_case_and_n
     where = {"server": rig.url} if through_a_router else {"workspace": Workspace.read(["app.yaml"])}
     (case,) = (await evaluate(Options(["suite.yaml"], languages=["en"], **where))).cases
     assert (case.score, case.error_code, len(rig.tool.calls)) == (0, "backend_failed", 2)
+
+
+async def test_a_run_cut_short_by_a_router_that_stops_is_not_a_score(rig, folder, monkeypatch):
+    async def stopping(*_):
+        raise RunError(Code.SHUTTING_DOWN, "the router is stopping")
+
+    monkeypatch.setattr(runs, "checked", stopping)
+    rig.apply(refunding())
+    with pytest.raises(FatalError, match="the router is stopping"):
+        await evaluate(Options(["suite.yaml"], server=rig.url, languages=["en"]))
 
 
 async def test_kept_runs_are_graded_afresh_and_not_made_again(rig, folder):

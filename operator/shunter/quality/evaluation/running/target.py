@@ -14,6 +14,7 @@ OUTAGES = (
     Code.BACKEND_UNAVAILABLE,
     Code.OVERLOADED,
     Code.SECRET_UNAVAILABLE,
+    Code.SHUTTING_DOWN,
     Code.WORKFLOW_NOT_READY,
     "internal_error",
 )
