@@ -1,10 +1,13 @@
 """Texts on which a search that is not linear would never finish."""
 
+import tracemalloc
+
 import pytest
 
 from shunter.engine.detector import _prose
 from shunter.models.answers import verdict_in
 from shunter.models.secrets import redact
+from shunter.runtime.spelling import suggestion
 from shunter.spec.graph.templates import Template
 
 
@@ -32,6 +35,16 @@ def test_a_secret_of_backslashes_is_looked_for_in_one_pass():
 )
 def test_such_a_secret_is_still_found(secret, echo):
     assert redact(b"\xff" + echo + b"\xc3", [secret]) == b"\xff[redacted]\xc3"
+
+
+def test_a_long_unknown_name_takes_no_memory_to_look_up():
+    name = "a" * 10**6
+    tracemalloc.start()
+    try:
+        suggestion(name, ["answer"])
+        assert tracemalloc.get_traced_memory()[1] < len(name)
+    finally:
+        tracemalloc.stop()
 
 
 def test_spaces_in_a_template_are_scanned_in_one_pass():

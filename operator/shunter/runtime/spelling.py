@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_LONGEST = 1000  # difflib takes 40 bytes for each character, and no name is near so long a word
+
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest known one, if any is near."""
-    matches = get_close_matches(word, list(known), n=1)
+    matches = get_close_matches(word[:_LONGEST], list(known), n=1)
     return f'; did you mean "{matches[0]}"?' if matches else ""
