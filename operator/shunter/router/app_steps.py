@@ -48,6 +48,7 @@ class AppStep:
                 response = await self._placed(catalog, asked_for, holder)
             except asyncio.CancelledError as cancelled:
                 raise interruption() or cancelled from None
+            record.truncated = bool(self.reply and self.reply.truncated)
             if self.reply and self.reply.fault:
                 record.status, record.error_code = Status.FAILED, self.reply.fault.code
             else:
@@ -202,7 +203,8 @@ class AppStep:
         schema = schema_asked_by(self._request)
 
         def checked(reply: Completion) -> Completion:
-            if schema and not (reply.tool_uses or reply.declined or reply.truncated):
+            cut_json = reply.truncated and reply.text.lstrip()[:1] in ("", "{", "[", '"')
+            if schema and not (reply.tool_uses or reply.declined or cut_json):
                 conforming(reply.text, schema, "response_format")
             return reply
 

@@ -47,6 +47,9 @@ class ResponsesReader(Reader):
         self.done, reply.reply_id = True, response.get("id")
         reply.finish = str((response.get("incomplete_details") or {}).get("reason") or status)
         reply.truncated = reply.finish in ("max_output_tokens", "max_tokens", "incomplete")
+        limit = self.request.get("max_output_tokens")
+        if "incomplete_details" not in response and isinstance(limit, int):  # llama.cpp never says so
+            reply.truncated |= reply.output_tokens >= limit
         reply.declined = reply.finish == "content_filter"
         if not (reply.truncated or reply.declined or reply.finish in ("completed", *_UNDER_WAY)):
             reply.fault = self._fault(f"cut its answer short, with the status {reply.finish[:64]!r}")
