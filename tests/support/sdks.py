@@ -42,8 +42,7 @@ class OpenAi(_Sdk):
     async def ask(self, model, prompt, stream, limit=64, **more):
         request = {"model": model, "input": prompt, "max_output_tokens": limit} | more
         if stream:
-            async with self.client.responses.stream(**request) as streamed:
-                events = [event async for event in streamed]
+            events = [event async for event in await self.client.responses.create(**request, stream=True)]
             text = "".join(event.delta for event in events if event.type == "response.output_text.delta")
             response = events[-1].response
         else:

@@ -8,7 +8,10 @@ from tests.support.sdks import Anthropic, OpenAi
 
 ECHO = a_workflow(llm("reply", "You said: {{ inputs.message }}"))
 
-pytestmark = pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def stream(request):
+    return request.param
 
 
 @pytest.fixture(params=[OpenAi, Anthropic])
@@ -21,6 +24,22 @@ async def sdk(request, rig):
 async def test_a_workflow_answers_with_its_output_and_usage(sdk, stream):
     answer = await sdk.ask("workflow:support", "good day", stream)
     assert (answer.text, answer.input_tokens, answer.output_tokens) == ("You said: good day", 8, 5)
+
+
+async def test_openais_stream_helper_can_assemble_a_workflows_answer(rig):
+    rig.apply(ECHO)
+    async with (
+        OpenAi.at(rig.url) as sdk,
+        sdk.client.responses.stream(model="workflow:support", input="hi") as events,
+    ):
+        assert (await events.get_final_response()).output_text == "You said: hi"
+
+
+async def test_a_thread_is_refused_before_a_server_can_pass_over_it(rig):
+    async with Anthropic.at(rig.url) as sdk:
+        with pytest.raises(sdk.module.BadRequestError, match="send the whole conversation"):
+            await sdk.ask("large", "hello", False, extra_body={"thread": {"type": "create"}})
+    assert rig.model_calls == 0
 
 
 async def test_an_unknown_model_raises_not_found(sdk, stream):
