@@ -8,8 +8,11 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from shunter.cli.local.server import LocalServer
+from shunter.spec.formats.recording import Recording
+from shunter.spec.kinds.workflow import Capture
 from testbed import REPOSITORY
-from tests.support.cli import save
+from tests.support.agents import looks_up, tool_loop
+from tests.support.cli import save, shunter
 from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.rig import a_rig
@@ -115,3 +118,24 @@ async def test_the_collector_asks_for_a_token_and_shows_only_its_namespace(page,
         await expect(page.get_by_role("alert")).to_contain_text('there is no run "theirs"')
         await page.get_by_role("button", name="Sign out").click()
         await expect(page.get_by_label("Token")).to_be_visible()
+
+
+async def test_an_untagged_run_shows_its_calls_its_tools_and_where_the_answers_part(page, tmp_path):
+    async with a_rig() as rig:
+        rig.answers |= looks_up(MARKUP)
+        fleet = [str(save(tmp_path / "fleet.yaml", *rig.fleet()))]
+        server = LocalServer(fleet, recording=Recording(Capture(content=True)))
+        async with server.serving(0) as url, aiohttp.ClientSession(url) as rig.http:
+            run = await tool_loop(rig, "responses")
+            await rig.http.post(f"/v1/runs/{run}/feedback", json={"ok": False})
+            rig.answers["Where is order 7?"] = MARKUP
+            await shunter("blame", run, "--server", url)
+            await page.goto(url)
+            await page.get_by_label("Workflow").select_option("(untagged)")
+            await page.get_by_title(run).click()
+            await expect(page.locator(".lane .label")).to_have_text(["call_1", "lookup_2", "call_3"])
+            await expect(page.locator("#attribution")).to_contain_text("unconfirmed, by comparison")
+            await expect(page.locator("#attribution table")).to_contain_text(MARKUP)
+            await expect(page.locator("#step")).to_contain_text("Finds it.")
+            await page.locator(".lane", has_text="lookup_2").click()
+            await expect(page.locator("#step")).to_contain_text("In Oslo.")

@@ -15,6 +15,8 @@ from shunter.quality.attribution.server import Server
 from shunter.router.app import Router
 from shunter.simulation.mock.server import Simulator
 from shunter.simulation.mock.settings import Settings
+from shunter.spec.formats.recording import Recording
+from shunter.spec.kinds.workflow import Capture
 from tests.support.factories import a_workflow, llm
 from tests.support.rig import Rig
 
@@ -41,7 +43,9 @@ class Yard(Rig):
         self.asked, enter = [], self._stack.enter_async_context
         await super().start()
         recorder = await enter(recording_here(self.catalog, local_secrets(self.secrets), None))
-        self.router = Router(self.catalog, self.ports, recorder=recorder)
+        self.router = Router(
+            self.catalog, self.ports, recorder=recorder, recording=Recording(Capture(content=True))
+        )
         self.url = await self.serve(self.router.app())
         self.http = await enter(aiohttp.ClientSession(self.url))
         self.session = await enter(aiohttp.ClientSession())
@@ -70,7 +74,7 @@ class Yard(Rig):
         return await self.request("POST", f"/v1/runs/{run}/replays", json=body)
 
     async def blame(self, run, judge=None, calls=100, **options):
-        attributor = Attributor(self.server.replay, judge)
+        attributor = Attributor.at(self.server, judge)
         return await attributor.attribute(await self.server.run(run), Budget(calls), **options)
 
 

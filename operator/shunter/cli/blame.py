@@ -11,6 +11,7 @@ from shunter.runtime.errors import FatalError
 from shunter.runtime.printing import say
 
 if TYPE_CHECKING:
+    from shunter.quality.attribution.attribute import Attributor
     from shunter.quality.attribution.job import Limits
     from shunter.quality.attribution.judge import Judge
     from shunter.quality.attribution.server import Server
@@ -31,6 +32,12 @@ def blame(
         bool, Option("--step-by-step", help="The judge reads one step at a time.")
     ] = False,
     evaluators: Annotated[bool, Option(help="Three evaluators vote beside the judge.")] = True,
+    strongest: Annotated[
+        str | None,
+        Option(
+            metavar="BACKEND", help="Is asked an application's calls. Default: by Profiles, else by price."
+        ),
+    ] = None,
     max_calls: Annotated[int, Option(min=0, help="Most model calls for one run or log.")] = 100,
     total_calls: Annotated[int, Option(min=0, help="With --all: most model calls altogether.")] = 1000,
     max_seconds: Annotated[float, Option(min=1, max=86_400, help="With --all: stop after this long.")] = 600,
@@ -39,6 +46,7 @@ def blame(
 ) -> None:
     """Name the agent and the step that a failed run is owed to, and test that by replay."""
     from shunter.models.http import new_session
+    from shunter.quality.attribution.attribute import Attributor
     from shunter.quality.attribution.job import Limits
     from shunter.quality.attribution.judge import Judge
     from shunter.runtime import process
@@ -47,6 +55,8 @@ def blame(
         raise BadParameter("give exactly one of RUN_ID, -f and --all")
     if workflow is not None and not pending:
         raise BadParameter("it needs --all", param_hint="--workflow")
+    if strongest is not None and files:
+        raise BadParameter("a log's calls cannot be made again", param_hint="--strongest")
     judging.check_workflow(workflow)
 
     async def main() -> None:
@@ -54,19 +64,29 @@ def blame(
             router = judging.server_at(session, server)
             chat = judging.chat_with(session, router, model, url)
             judge = Judge(chat, context, step_by_step, evaluators) if chat else None
+            attributor = Attributor.at(router, judge, strongest)
+            if strongest is not None:
+                await _check_backend(router, strongest)
             if files:
                 await _logs(files, judge, max_calls, output)
             elif run:
-                await _one(router, judge, run, max_calls, output)
+                await _one(router, attributor, run, max_calls, output)
             else:
-                await _all(router, judge, Limits(total_calls, max_calls, max_seconds, workflow), output)
+                await _all(router, attributor, Limits(total_calls, max_calls, max_seconds, workflow), output)
 
     with errors_as(output):
         process.run(main())
 
 
-async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, output: Format) -> None:
-    from shunter.quality.attribution.attribute import Attributor
+async def _check_backend(router: "Server", name: str) -> None:
+    known = [backend.name for backend in (await router.status()).backends]
+    if name not in known:
+        raise FatalError(
+            f'--strongest: the router has no backend "{name}"; it has {", ".join(known) or "none"}'
+        )
+
+
+async def _one(router: "Server", attributor: "Attributor", name: str, calls: int, output: Format) -> None:
     from shunter.quality.attribution.budget import Budget, Postponed
     from shunter.quality.attribution.views import describe
 
@@ -76,9 +96,11 @@ async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, o
             f"run {run.id} has not failed. If its answer was wrong, say so first: "
             f'POST /v1/runs/{run.id}/feedback with {{"ok": false, "expected": {{...}}}}'
         )
+    if attributor.second_opinion and attributor.second_opinion.backend and not run.by_application:
+        raise FatalError(f"--strongest is for an application's run, and the router ran {run.id}")
     unstored = ""
     try:
-        found = await Attributor(router.replay, judge).attribute(run, Budget(calls), final=False)
+        found = await attributor.attribute(run, Budget(calls), final=False)
     except Postponed as error:  # a stored answer would keep every job from looking again
         if error.so_far is None or error.so_far.step is None:
             raise FatalError(f"cannot attribute the run now: {error}") from None
@@ -98,13 +120,12 @@ async def _one(router: "Server", judge: "Judge | None", name: str, calls: int, o
         say(describe(f"Run {run.id}", found))
 
 
-async def _all(router: "Server", judge: "Judge | None", limits: "Limits", output: Format) -> None:
-    from shunter.quality.attribution.attribute import Attributor
+async def _all(router: "Server", attributor: "Attributor", limits: "Limits", output: Format) -> None:
     from shunter.quality.attribution.job import Job
     from shunter.runtime.logs import configure_logs
 
     configure_logs()
-    outcome = await Job(router, Attributor(router.replay, judge), limits).work()
+    outcome = await Job(router, attributor, limits).work()
     found = outcome.attributions
     if output is Format.JSON:
         shown = {"agent", "step", "confidence", "confirmed"}

@@ -36,3 +36,9 @@ class Completion:
     content_type: str = "application/json"
     ending: bytes = b""  # a stream's last events, held back until the reply has been accepted
     fault: RunError | None = None  # what is wrong with a reply that is passed on all the same
+
+    @property
+    def said(self) -> Any:
+        """As a trajectory holds it: the text, or with tool calls, the message."""
+        calls = [{"name": use.name, "arguments": use.arguments} for use in self.tool_uses]
+        return {"content": self.text, "toolCalls": calls} if calls else self.text

@@ -27,7 +27,7 @@ class Router:
             self._to = Connection(in_full(url), key)
         except ValueError as error:
             raise FatalError(str(error)) from None
-        self._session, self.url, self.key = session, self._to.url, self._to.key
+        self.session, self.url, self.key = session, self._to.url, self._to.key
 
     async def send(
         self, method: str, path: str, body: Any = None, seconds: float | None = 30
@@ -35,7 +35,7 @@ class Router:
         body = body.model_dump(mode="json", exclude_none=True) if isinstance(body, BaseModel) else body
         sent = None if body is None else data.dumps(body)
         try:
-            return await self._to.send(self._session, method, path, sent, seconds)
+            return await self._to.send(self.session, method, path, sent, seconds)
         except ShunterError as error:
             if error.code == "bad_reply":
                 raise self.no_router(path, error.status) from None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 
 from shunter.router.catalog import Catalog
+from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.load import Summary
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
@@ -15,9 +16,8 @@ from shunter.spec.kinds.workflow import AgentWorkflow
 def overview(catalog: Catalog, now: float) -> Overview:
     tiers, summaries = catalog.tiers(now), catalog.traffic.summaries(now)
     workflows = sorted(catalog.workflows.items())
-    models = {name: to.model for _, loaded in workflows for name, to in loaded.bundle.backends.items()}
     return Overview(
-        backends=[_backend(name, model, summaries.get(name)) for name, model in sorted(models.items())],
+        backends=[_backend(name, to, summaries.get(name)) for name, to in sorted(catalog.endpoints.items())],
         workflows=[
             WorkflowState(name=name, revision=loaded.release.revision, tier=tier_name(tiers.get(name, {})))
             for name, loaded in workflows
@@ -26,12 +26,13 @@ def overview(catalog: Catalog, now: float) -> Overview:
     )
 
 
-def _backend(name: str, model: str, summary: Summary | None) -> BackendState:
+def _backend(name: str, to: Endpoint, summary: Summary | None) -> BackendState:
     if summary is None:
-        return BackendState(name=name, model=model)
+        return BackendState(name=name, model=to.model, cost=to.cost)
     return BackendState(
         name=name,
-        model=model,
+        model=to.model,
+        cost=to.cost,
         source=summary.source,
         running=None if summary.running is None else round(summary.running),
         waiting=None if summary.waiting is None else round(summary.waiting),

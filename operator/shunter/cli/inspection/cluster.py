@@ -41,7 +41,10 @@ def _identity(body: Object) -> Object:
 def _backend(body: Object) -> BackendState:
     status = body.get("status", {})
     return BackendState.model_validate(
-        status | status.get("load", {}) | _identity(body) | {"model": body["spec"]["model"]}
+        status
+        | status.get("load", {})
+        | _identity(body)
+        | {"model": body["spec"]["model"], "cost": body["spec"].get("cost")}
     )
 
 

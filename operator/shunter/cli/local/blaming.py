@@ -20,7 +20,7 @@ async def keep_blaming(url: str, judge: str | None) -> None:
     limits = Limits()
     async with new_session() as session:
         server = Server(session, url)
-        attributor = Attributor(server.replay, Judge(HttpChat(session, url, judge)) if judge else None)
+        attributor = Attributor.at(server, Judge(HttpChat(session, url, judge)) if judge else None)
         while True:
             spent = False
             try:

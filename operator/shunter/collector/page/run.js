@@ -4,6 +4,8 @@ import { UNTAGGED, get } from "./api.js";
 import { TONES, badge, card, duration, facts, h, link, moment, note, number, outcome, table } from "./dom.js";
 import { graph, option, status, timeline } from "./graph.js";
 
+const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "another answer", wording: "other words" };
+
 export async function runView(id) {
   const run = await get(`runs/${encodeURIComponent(id)}`);
   const detail = h("section", { class: "card", id: "step" });
@@ -51,7 +53,7 @@ function attribution({ attribution: found, failure, replayOf }) {
   if (!found) return failure && !replayOf && note("No step has been blamed yet. To ask now, run ", h("code", {}, "shunter blame"), " with this run's id.");
   const saved = (replay) => (replay.saved == null ? "cannot tell" : replay.saved ? "saved the run" : "did not save it");
   const heading = found.step
-    ? [`Step ${found.step} broke the run`, found.confirmed ? badge("confirmed by replay", "blame") : badge(`unconfirmed, by ${found.method}`, "warn"),
+    ? [`Step ${found.step} ${found.method === "comparison" ? "may have broken" : "broke"} the run`, found.confirmed ? badge("confirmed by replay", "blame") : badge(`unconfirmed, by ${found.method}`, "warn"),
         h("span", { class: "muted aside" }, [found.agent && `agent ${found.agent}`, `confidence ${number(found.confidence)}`,
           `${found.calls} model call${found.calls === 1 ? "" : "s"}`].filter(Boolean).join(" · "))]
     : "No step could be blamed";
@@ -62,6 +64,8 @@ function attribution({ attribution: found, failure, replayOf }) {
     found.replays.length > 0 && h("p", { class: "tiers" }, found.replays.map((replay) =>
       h("span", { class: `badge ${replay.saved ? "good" : "quiet"}`, title: replay.note },
         `${replay.step}${replay.option ? ` on ${replay.option}` : ""}: ${saved(replay)}`))),
+    found.comparisons.length > 0 && table(["Call", "Put to", "Result", "Recorded", "Its answer"],
+      found.comparisons.map((one) => [one.step, one.backend, [PARTINGS[one.parting] ?? "cannot tell", one.note && `; ${one.note}`], one.recorded, one.answer])),
     found.votes.length > 0 && table(["Evaluator", "Step", ">Confidence", "Reason"],
       found.votes.map((vote) => [vote.evaluator, vote.step ?? "abstains", number(vote.confidence), vote.reason])));
 }

@@ -207,13 +207,5 @@ def exchange_of(request: ModelRequest, messages: list[Json], reply: Completion |
         "prompt": messages,
         "api": getattr(request.api, "name", None),
         "request": rest,
-        "output": _said(reply),
+        "output": reply.said if reply else None,
     }
-
-
-def _said(reply: Completion | None) -> Any:
-    """Its text; with tool calls, the message."""
-    if reply and reply.tool_uses:
-        calls = [{"name": use.name, "arguments": use.arguments} for use in reply.tool_uses]
-        return {"content": reply.text, "toolCalls": calls}
-    return reply.text if reply else None

@@ -1,6 +1,7 @@
 """What `shunter status` prints and a router's `GET /v1/status` answers. What is unknown is null."""
 
 from shunter.spec.formats.base import Record
+from shunter.spec.kinds.backend import Cost
 
 STATUS_PATH = "/v1/status"
 
@@ -9,6 +10,7 @@ class BackendState(Record):
     namespace: str | None = None
     name: str
     model: str
+    cost: Cost | None = None
     source: str | None = None
     running: int | None = None
     waiting: int | None = None

@@ -47,6 +47,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 RunStatus = Literal["succeeded", "failed", "cancelled"]
 StepStatus = Literal["succeeded", "failed", "cancelled", "skipped", "notDemanded"]
+Parting = Literal["none", "tools", "value", "wording"]  # a value is JSON, or a short text
 Failure = Literal["error", "check", "feedback"]
 
 
@@ -149,17 +150,29 @@ class Replay(Record):
     calls: int = 0
 
 
+class Comparison(Record):
+    """One of an application's calls, put to the strongest backend."""
+
+    step: str
+    backend: str | None = None  # None if no answer was had, and `note` says why
+    parting: Parting | None = None  # in what the answers differ; None if that could not be told
+    recorded: str = ""  # the start of each answer
+    answer: str = ""
+    note: str = ""
+
+
 class Attribution(Record):
     agent: StepName | None = None
     step: StepName | None = None
     confidence: Share = 0.0
     confirmed: bool = False  # repairing that step saved the run
     abstained: bool = False  # no step is named, and `reason` says why
-    method: str = Field(max_length=63)  # such as rule, judge or replay
+    method: str = Field(max_length=63)  # such as rule, judge, replay or comparison
     reason: str = ""
     evidence: list[Citation] = Field(default_factory=list)
     votes: list[Vote] = Field(default_factory=list)
     replays: list[Replay] = Field(default_factory=list)
+    comparisons: list[Comparison] = Field(default_factory=list)
     calls: int = 0  # to models, those of replays included
 
 
