@@ -36,6 +36,8 @@ class Schema:
             dialect.check_schema(schema)
         except SchemaError as error:
             raise ValueError(f"{error.json_path}: {error.message}") from None
+        except OverflowError as error:
+            raise ValueError(f"a pattern does not parse: {error}") from None
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
         for reference in (node["$ref"] for node in maps_in(schema) if isinstance(node.get("$ref"), str)):
             try:
@@ -64,6 +66,9 @@ class Schema:
 
     def violation(self, value: Any) -> str | None:
         """Why `value` does not fit, or None. The message names the place and the rule, never the value."""
+        from jsonschema.exceptions import UnknownType
+        from referencing.exceptions import Unresolvable
+
         from shunter.spec.graph.patterns import Undecided
 
         try:
@@ -72,6 +77,9 @@ class Schema:
             return str(undecided)
         except RecursionError:
             return "the schema refers to itself without end"
+        except (Unresolvable, UnknownType, TypeError, AttributeError, ValueError, ArithmeticError):
+            # A metaschema does not follow references, and an old one allows any type.
+            return "the schema has a reference or a type that cannot be applied"
         if error is None:
             return None
         if error.validator == "required":
