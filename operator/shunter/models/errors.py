@@ -33,6 +33,7 @@ _STATUS_OF_TYPE = {
 _THROTTLED = re.compile(r"please wait|per min|rate limit|try(ing)? again", re.I)
 _BLIND = re.compile(r"image|multi.?modal|vision|mmproj", re.I)
 _FORGOTTEN = re.compile(r"previous.response|response.{0,200}not found", re.I)
+_STORED = re.compile(r"with id|\b(resp|rs|msg|fc|conv|pmpt|vs|cntr|container|file)[_-](?!not)\w", re.I)
 _MODEL = re.compile(r"model|deployment", re.I)
 _MISSING = re.compile(r"not.?found|not exist|no such|unknown", re.I)
 _WRONG_ROUTE = re.compile(r"not support", re.I)
@@ -56,6 +57,10 @@ class ServerError(RunError):
 
     def lacks_state(self) -> bool:
         return self.status in (400, 404) and bool(_FORGOTTEN.search(str(self)))
+
+    def lacks_item(self) -> bool:
+        """A file, a conversation or the like, that the request names by its id."""
+        return self.status == 404 and not self.refusal and bool(_STORED.search(_parts(self.body)[0]))
 
     def rejects(self, field: str) -> bool:
         """Whether it says that the server does not take this field of a request."""

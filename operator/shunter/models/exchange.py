@@ -16,6 +16,7 @@ from shunter.models.call import CallRecord
 from shunter.models.errors import ServerError, fault, server_error
 from shunter.models.protocols.base import ErrorInReply, Reader
 from shunter.models.protocols.chat import CHAT
+from shunter.models.protocols.conversation import ConversationApi
 from shunter.models.secrets import redact
 from shunter.models.sse import END, SseParser, data_of
 from shunter.runtime import memory
@@ -162,8 +163,11 @@ class Exchange:
                 error.lacks = "state"
             elif error.lacks_vision() and api.has_image(body_sent):
                 error.lacks = "vision"
+            elif api is not CHAT and error.lacks_item():
+                error.lacks = "state"
             elif api is not CHAT and error.lacks_route():
-                error.lacks = api.capability or "route"
+                # A server that cannot count tokens may well answer messages.
+                error.lacks = api.name if isinstance(api, ConversationApi) else "route"
         if error.lacks:  # it may serve other calls well
             error.transient, error.blamed, error.refusal = False, False, None
         return error
