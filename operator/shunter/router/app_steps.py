@@ -1,7 +1,8 @@
 """One call of a step that the application runs: to the planned option, or, in shadow, only noted as such."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
 from aiohttp import web
 
@@ -11,19 +12,22 @@ from shunter.engine.record import Status, StepRecord
 from shunter.models.answers import compile_schema, conforming, json_text, schema_asked_by
 from shunter.models.call import ModelRequest, Output
 from shunter.models.completion import Completion
-from shunter.models.protocols.chat import CHAT
 from shunter.planner.problem import Pick
 from shunter.router.admission import interruption
 from shunter.router.app_call import AppCall
 from shunter.router.catalog import Catalog
 from shunter.router.own_answers import OwnAnswer
-from shunter.router.passing import pass_through
+from shunter.router.passing import first_able, named_or_holder, pass_through
 from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.graph.templates import Scope
 
-_NO_VERIFIER_WITH = ("tools", "logprobs", "top_logprobs", "previous_response_id")
+# A verified reply holds only text, and a verifier sets its own temperature and token limit.
+_NO_VERIFIER_WITH = (
+    *("tools", "functions", "mcp_servers", "audio"),
+    *("logprobs", "top_logprobs", "previous_response_id"),
+)
 _NOT_FOR_A_VERIFIER = ("model", "stream", "stream_options", "priority", "shunter")
 
 
@@ -67,7 +71,6 @@ class AppStep:
     ) -> web.StreamResponse:
         """A tag must not break an application, so a call that no planned backend can take goes as asked."""
         context, body, warn = self._context, self._request.body, self._sink.warn
-        unplanned = holder or asked_for or context.loaded.bundle.workflow.backends[0]
         if self.node is None:
             warn("unknown_step", f"the workflow has no model step {self.record.name[:64]!a}")
         elif context.state.mode == "planned":
@@ -81,17 +84,23 @@ class AppStep:
                 try:
                     return await self._in_time(self._as_planned)
                 except RunError as error:
-                    if (
-                        not (error.lacks and asked_for and self._request.api is not CHAT)
-                        or error.backend == asked_for
-                        or self._sink.stream
-                    ):
+                    if not (error.lacks and asked_for) or error.backend == asked_for or self._sink.stream:
                         raise
                     warn(
                         "not_plannable",
                         f"no backend in the step's plan has what the call needs ({error.lacks})",
                     )
-        return await self._as_asked(catalog, unplanned)
+            return await self._in_time(lambda: self._unplanned(catalog, asked_for, holder))
+        return await self._unplanned(catalog, asked_for, holder)
+
+    async def _unplanned(
+        self, catalog: Catalog, asked_for: str | None, holder: str | None
+    ) -> web.StreamResponse:
+        if asked_for:
+            return await self._as_asked(catalog, named_or_holder(catalog, asked_for, holder))
+        loaded = self._context.loaded
+        backend = holder or first_able(catalog, loaded, loaded.bundle.workflow.backends, self._request)
+        return await self._as_asked(catalog, backend)
 
     async def _in_time(self, work: Callable[[], Awaitable[web.StreamResponse]]) -> web.StreamResponse:
         context = self._context
@@ -130,6 +139,8 @@ class AppStep:
             loaded=context.loaded,
             needs_text=self._needs_text,
         )
+        if context.state.mode == "shadow":  # while the header can still be set
+            self._note_any_stop(starting=False)
         return await self._sink.relay(self.reply)
 
     def _note_the_plans_choice(self) -> None:
@@ -144,17 +155,13 @@ class AppStep:
         self.record.tier = tier_name(tier)
 
     async def _as_planned(self) -> web.StreamResponse:
-        context, body = self._context, self._request.body
+        context = self._context
         selector = context.selector
         assert self.node is not None
         try:
             pick, unable = self._pick()
             step = PlannedStep(context, self.node, self.record, pick, unable)
-            if (
-                pick.verifier == "none"
-                or any(map(body.get, _NO_VERIFIER_WITH))
-                or body.get("n") not in (None, 1)
-            ):
+            if pick.verifier == "none" or not _can_be_verified(self._request.body):
                 return await self._relayed(step)
             return await self._verified(step)
         finally:
@@ -212,3 +219,8 @@ class AppStep:
             self._request, checked, Output(self._sink, needs_text=self._needs_text or bool(schema))
         )
         return await self._sink.relay(self.reply)
+
+
+def _can_be_verified(body: Mapping[str, Any]) -> bool:
+    thinks = isinstance(thinking := body.get("thinking"), dict) and thinking.get("type") != "disabled"
+    return not (thinks or any(map(body.get, _NO_VERIFIER_WITH))) and body.get("n") in (None, 1)

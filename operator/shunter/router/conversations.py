@@ -58,7 +58,12 @@ class Conversations:
 
 
 def _opening(call: AppCall) -> str:
-    """What the user has said. A handoff changes the system prompt and the tools, and leaves this."""
+    """What the user has said. A handoff changes the system prompt and the tools, and leaves this.
+
+    Where a server keeps the conversation, later calls do not repeat it, and only its id tells it from others.
+    """
+    if kept := call.request.body.get("conversation"):
+        return _key(kept.get("id") if isinstance(kept, dict) else kept).hex()
     return _key([message.get("content") for message in call.messages if message.get("role") == "user"]).hex()
 
 

@@ -21,7 +21,7 @@ from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.conversations import Conversations
 from shunter.router.metrics import Metrics
-from shunter.router.passing import pass_through
+from shunter.router.passing import first_able, named_or_holder, pass_through
 from shunter.router.recording.content import exchange_of, keys_in
 from shunter.router.replies import STATUSES, json_reply, model_error, model_failure
 from shunter.router.requests import read_model_call
@@ -115,7 +115,9 @@ class ModelRoutes:
         if model.startswith(PREFIX):
             workflow, slash, step = model.removeprefix(PREFIX).partition("/")
             if api is COUNT_TOKENS:
-                return await self._pass(call, self._catalog.find(workflow).usual_backend(step))
+                loaded = self._catalog.find(workflow)
+                backends = [loaded.usual_backend(step), *loaded.bundle.workflow.backends]
+                return await self._pass(call, first_able(self._catalog, loaded, backends, call.request))
             if api not in CONVERSATIONS:
                 served = ", ".join(f"/v1{one.path}" for one in CONVERSATIONS)
                 raise RunError(Code.INVALID_REQUEST, f"workflows are served only on {served}")
@@ -127,7 +129,9 @@ class ModelRoutes:
             return await self._step(call, *claim, backend)
         if backend is None:
             raise self._catalog.no_such_model(model, self._names())
-        return await self._pass(call, self._conversations.holder(call) or backend)
+        return await self._pass(
+            call, named_or_holder(self._catalog, backend, self._conversations.holder(call))
+        )
 
     def _claim(self, call: AppCall) -> tuple[str, str] | None:
         """The call's workflow and step: by its tags, else by the steps' `match`.
@@ -141,10 +145,11 @@ class ModelRoutes:
                 if call.request.api is not COUNT_TOKENS:
                     warn("route_not_planned", f"calls to /v1{call.request.api.path} cannot be steps")
                 return None
+            if not workflow:
+                warn("unknown_workflow", "it has a Shunter-Step and no Shunter-Workflow")
+                return None
             if workflow not in catalog.workflows:
-                warn(
-                    "unknown_workflow", f"this router has no plan for the workflow {(workflow or '')[:64]!a}"
-                )
+                warn("unknown_workflow", f"this router has no plan for the workflow {workflow[:64]!a}")
                 return None
             if step:
                 return workflow, step

@@ -1,7 +1,7 @@
 """An application's call to the backend that it names. It counts towards the load, and is never held back."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_selector import START_RETRY_SECONDS
@@ -9,10 +9,12 @@ from shunter.load.backend_state import Outage
 from shunter.models.call import ModelRequest, Output, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion
+from shunter.models.http import server_of
 from shunter.models.retry import RetryPolicy
 from shunter.router.catalog import Catalog
 from shunter.router.sink import HttpSink
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.bundle import Endpoint
 
 _ONCE = RetryPolicy()
 
@@ -30,13 +32,8 @@ def pass_through(
 ) -> Awaitable[Completion]:
     """A run that outlives its backend still has it in `loaded`."""
     endpoint, flow = catalog.way_to(backend, loaded)
-    declared = endpoint.capabilities
-    if not (declared.vision and declared.responses and declared.messages):
-        for lacking in request.api.needs(request.body) & {"vision", "responses", "messages"}:
-            if not getattr(declared, lacking):
-                raise RunError(
-                    Code.INVALID_REQUEST, f"the call needs capabilities.{lacking}, which {backend} lacks"
-                )
+    if lacking := _lacking(endpoint, request):
+        raise RunError(Code.INVALID_REQUEST, f"the call needs capabilities.{lacking}, which {backend} lacks")
     if flow.state.has_no_replica(now := asyncio.get_running_loop().time()):
         flow.state.diverted.add(flow.spec.pace.service_seconds, now)
         raise RunError(
@@ -46,3 +43,31 @@ def pass_through(
     return caller.call(
         backend, request, lambda reply: reply, Output(sink, verbatim=True, needs_text=needs_text)
     )
+
+
+def first_able(
+    catalog: Catalog, loaded: LoadedWorkflow, backends: Sequence[str], request: ModelRequest
+) -> str:
+    """For a call that names no backend. If none of them can take it, the first is left to say so."""
+    api, now = request.api.capability, asyncio.get_running_loop().time()
+    for backend in backends:
+        endpoint, flow = catalog.way_to(backend, loaded)
+        if not (_lacking(endpoint, request) or (api and flow.state.lacks(api, now))):
+            return backend
+    return backends[0]
+
+
+def named_or_holder(catalog: Catalog, named: str, holder: str | None) -> str:
+    """A response is held by a server, so a caller may go on from it with another of that server's models."""
+    endpoints = catalog.endpoints
+    if holder is None or holder not in endpoints:
+        return named
+    return named if server_of(endpoints[named].url) == server_of(endpoints[holder].url) else holder
+
+
+def _lacking(endpoint: Endpoint, request: ModelRequest) -> str | None:
+    declared = endpoint.capabilities
+    if declared.vision and declared.responses and declared.messages:
+        return None
+    needs = request.api.needs(request.body) & {"vision", "responses", "messages"}
+    return min((name for name in needs if not getattr(declared, name)), default=None)

@@ -1,5 +1,6 @@
 """A call whose model is `workflow:NAME`: the conversation is the run's input, and one output its answer."""
 
+from dataclasses import replace
 from typing import Any
 
 from aiohttp import web
@@ -20,8 +21,9 @@ from shunter.spec.graph.templates import as_text, templates_in
 
 
 async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs: Runs) -> web.StreamResponse:
-    tags = {"language": call.language, "spendLimit": call.spend_limit}
-    asked = await checked(loaded, parse_run_request(tags | _run_body(call, loaded)))
+    asked = await checked(loaded, parse_run_request({"language": call.language} | _run_body(call, loaded)))
+    limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
+    asked = replace(asked, spend_limit=min(limits, default=None))
     _lose_nothing(call, loaded, list(asked.outputs))
     run = Executor(loaded, asked, ports)
     call.sink.own_headers["Shunter-Run"] = run.record.id
@@ -34,7 +36,9 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     record = await runs.execute(run, send if call.request.streams else None)
     if record.error:
         if call.sink.stream is None:
-            return failure_reply(record.error, record)
+            reply = failure_reply(record.error, record)
+            reply.headers.update(call.sink.headers)
+            return reply
         raise record.error
     call.sink.own_headers["Shunter-Tier"] = record.tier
     read, written = map(sum, zip((0, 0), *(step.tokens for step in record.steps.values()), strict=True))
@@ -66,7 +70,7 @@ def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> 
         (message, str(part.get("type"))[:40])
         for message in call.messages
         for part in maps_in(message.get("content"))
-        if message.get("role") == "user" and "text" not in part
+        if part.get("type") == "image_url" or (message.get("role") == "user" and part.get("text") is None)
     ]
     if not holding:
         return
@@ -76,14 +80,13 @@ def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> 
         "messages" in one.inputs for one in templates_in([*trees, *(graph.outputs[o].value for o in outputs)])
     ):
         return
-    message, kind = holding[-1]
-    if message is call.last_said:
+    if kind := next((kind for message, kind in holding if message is call.last_said), None):
         raise _invalid(
             f'the last message has a part of type "{kind}", and this workflow would see only its text; '
             "call a step as workflow:NAME/STEP, or pass inputs.messages to a tool"
         )
     call.sink.warn(
-        "image_dropped", "an earlier message has parts that are not text, which this workflow does not see"
+        "image_dropped", "another message has parts that are not text, which this workflow does not see"
     )
 
 

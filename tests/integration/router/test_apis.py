@@ -135,3 +135,146 @@ async def test_the_callers_key_does_not_follow_a_plan_to_another_backend(rig):
 async def test_the_routers_own_errors_have_the_shape_of_the_messages_api(rig):
     body = await (await call(rig, "messages", "gone")).json()
     assert (body["type"], body["error"]["type"]) == ("error", "not_found_error")
+
+
+TAGS = {"Shunter-Workflow": "support", "Shunter-Step": "a"}
+
+
+def apply_one_step(rig, *backends, using=None, **spec):
+    step = {"name": "a", "llm": using or {}}
+    names = [backend["metadata"]["name"] for backend in backends]
+    rig.apply(a_workflow(step, outputs={"none": "1"}, **{"backends": names} | spec), *backends)
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Item with id 'rs_1' not found.",
+        "No such File object: file-abc",
+        "Vector store vs_1 was not found",
+    ],
+)
+async def test_an_item_that_one_call_names_and_a_server_lacks_moves_no_other_call(rig, message):
+    await scripted(rig, Refuses(404, {"error": {"message": message}}), Says())
+    assert [(await call(rig, "responses")).headers["Shunter-Backend"] for _ in range(2)] == ["spare", "first"]
+
+
+async def test_a_backend_that_cannot_count_tokens_keeps_its_messages(rig):
+    await scripted(rig, Says())
+    assert (await call(rig, "messages/count_tokens")).status == 404
+    assert (await call(rig, "messages")).headers["Shunter-Backend"] == "first"
+
+
+async def test_a_steps_tokens_are_counted_by_a_backend_that_speaks_the_api(rig):
+    apply(rig, rig.urls["large"], rig.tool_url, messages=False)
+    assert (await call(rig, "messages/count_tokens")).headers["Shunter-Backend"] == "spare"
+
+
+@pytest.mark.parametrize("mode", ["Shadow", "Bypass"])
+async def test_an_unplanned_call_that_names_no_backend_goes_to_the_first_that_can_take_it(rig, mode):
+    blind = a_backend("blind", url=rig.urls["large"], capabilities={"vision": False})
+    apply_one_step(rig, blind, a_backend("seeing", url=rig.tool_url), rollout={"mode": mode})
+    reply = await call(rig, "responses", content=[IMAGES["responses"]])
+    assert reply.headers["Shunter-Backend"] == "seeing"
+
+
+@pytest.mark.parametrize("headers", [{}, TAGS], ids=["passing", "in shadow"])
+async def test_a_caller_may_continue_a_response_with_another_model_of_the_same_server(rig, headers):
+    models = a_backend("mini", url=rig.tool_url), a_backend("maxi", url=rig.tool_url)
+    apply_one_step(rig, *models, rollout={"mode": "Shadow"})
+    rig.tool.script = [web.json_response({"id": "resp_1", "output": []}) for _ in range(2)]
+    await call(rig, "responses", "mini", headers=headers)
+    reply = await call(rig, "responses", "maxi", headers=headers, previous_response_id="resp_1")
+    assert reply.headers["Shunter-Backend"] == "maxi"
+
+
+@pytest.mark.parametrize("path", IMAGES)
+async def test_a_call_that_no_planned_backend_can_take_goes_to_the_one_that_it_names(rig, path):
+    apply_one_step(rig, a_backend("blind", url=rig.urls["large"], capabilities={"vision": False}))
+    other = a_workflow(llm("b"), name="other", backends=["seeing"])
+    rig.apply(other, a_backend("seeing", url=rig.tool_url))
+    reply = await call(rig, path, "seeing", [IMAGES[path]], TAGS)
+    assert reply.headers["Shunter-Backend"] == "seeing"
+    assert reply.headers["Shunter-Warning"].startswith("not_plannable")
+
+
+async def test_tool_loops_in_conversations_that_a_server_keeps_are_a_run_each(rig):
+    await scripted(rig, Says())
+    result = [{"type": "function_call_output", "call_id": "c", "output": "7"}]
+
+    async def run_of(conversation, **body):
+        reply = await call(rig, "responses", conversation=conversation, tools=[{"name": "f"}], **body)
+        return reply.headers["Shunter-Run"]
+
+    begun = [await run_of(one) for one in ("conv_1", "conv_2")]
+    assert [await run_of(one, input=result) for one in ("conv_1", {"id": "conv_2"})] == begun
+
+
+SCREENSHOT = {"type": "computer_call_output", "output": {"type": "computer_screenshot", "image_url": PICTURE}}
+RESULTS = [
+    ("chat/completions", {"role": "tool", "content": [IMAGES["chat/completions"]]}),
+    ("responses", {"type": "function_call_output", "output": [IMAGES["responses"]]}),
+    ("responses", SCREENSHOT),
+    ("messages", {"role": "user", "content": [{"type": "tool_result", "content": [IMAGES["messages"]]}]}),
+]
+
+
+@pytest.mark.parametrize(("path", "result"), RESULTS)
+async def test_a_workflow_warns_of_an_image_in_a_tools_result(rig, path, result):
+    rig.apply(a_workflow(llm("a", "{{ inputs.message }}")))
+    said = {"input" if path == "responses" else "messages": [{"role": "user", "content": "hi"}, result]}
+    reply = await call(rig, path, "workflow:support", **said)
+    assert reply.headers["Shunter-Warning"].startswith("image_dropped")
+
+
+async def test_a_workflow_refuses_an_image_whose_part_has_a_text_of_null(rig):
+    rig.apply(a_workflow(llm("a", "{{ inputs.message }}")))
+    part = IMAGES["chat/completions"] | {"text": None}
+    assert (await call(rig, "chat/completions", "workflow:support", [part])).status == 400
+
+
+async def test_a_screenshot_goes_only_to_a_backend_that_can_see(rig):
+    await scripted(rig, Says(), vision=False)
+    assert (await call(rig, "responses", input=[SCREENSHOT])).headers["Shunter-Backend"] == "spare"
+
+
+@pytest.mark.parametrize(
+    ("path", "asked", "verified"),
+    [
+        ("chat/completions", {"functions": [{"name": "f"}]}, False),
+        ("chat/completions", {"audio": {"format": "wav"}}, False),
+        ("messages", {"mcp_servers": [{"name": "m"}]}, False),
+        ("messages", {"thinking": {"type": "enabled", "budget_tokens": 1024}}, False),
+        ("messages", {"thinking": {"type": "disabled"}}, True),
+    ],
+)
+async def test_a_call_is_verified_only_if_text_is_all_that_it_asks_for(rig, path, asked, verified):
+    server = Server(Says(), streamed=False)
+    only = a_backend("only", url=await rig.serve(server.app()) + "/v1")
+    apply_one_step(rig, only, using={"verifiers": ["vote"]})
+    await call(rig, path, **asked)
+    assert (len(server.requests) > 1) is verified
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$dynamicRef": "#gone"},
+        {"$ref": "#/title", "title": "text"},
+        {"$ref": "#/default", "default": {"required": 5}},
+        {"$schema": "http://json-schema.org/draft-03/schema#", "type": "odd"},
+        {"$schema": "http://json-schema.org/draft-04/schema#", "$ref": 5},
+    ],
+)
+async def test_a_schema_that_cannot_be_applied_is_named_as_the_cause(rig, schema):
+    apply_one_step(
+        rig, a_backend("only", url=await rig.serve(Server(Says(("{}",)), streamed=False).app()) + "/v1")
+    )
+    reply = await call(rig, "responses", text={"format": {"type": "json_schema", "schema": schema}})
+    assert "cannot be applied" in (await reply.json())["error"]["message"]
+
+
+async def test_a_schema_whose_pattern_does_not_compile_is_left_to_the_server(rig):
+    await scripted(rig, Says())
+    asked = {"type": "json_schema", "schema": {"pattern": "a{99999999999999999999}"}}
+    assert (await call(rig, "responses", text={"format": asked})).status == 200

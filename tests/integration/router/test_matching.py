@@ -81,3 +81,8 @@ async def test_a_tag_that_cannot_be_honoured_is_answered_with_a_warning(rig, hea
     assert reply.status == 200
     assert reply.headers["Shunter-Warning"].startswith(reason)
     assert f'shunter_call_warnings_total{{reason="{reason}"}} 1.0' in await rig.metrics()
+
+
+async def test_a_call_that_matches_a_step_may_name_a_model_that_is_no_backend(rig):
+    rig.apply(agent())
+    assert (await call(rig, CHAT | {"model": "the-frameworks-default"})).headers["Shunter-Backend"] == "small"

@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from aiohttp import web
 
 from tests.parity.servers import Says, Server
 from tests.support.factories import a_backend, a_workflow, llm
@@ -105,3 +106,36 @@ async def test_a_stream_is_charged_and_only_a_caller_that_asked_gets_the_usage(r
         line for line in (await rig.metrics()).splitlines() if line.startswith("shunter_cost_total")
     ]
     assert float(charged.split()[-1]) == pytest.approx(0.001)
+
+
+@pytest.mark.parametrize(("header", "field"), [("0", 9), ("0", None), ("9", 0)])
+async def test_the_lower_of_a_workflow_calls_two_limits_holds(rig, header, field):
+    await serve(rig, llm("a"))
+    body = {"model": "workflow:support", "messages": HI, "shunter": {"spendLimit": field}}
+    reply = await rig.request(
+        "POST", "/v1/chat/completions", json=body, headers={"Shunter-Spend-Limit": header}
+    )
+    assert reply.status == 402
+    assert "Shunter-Run" in reply.headers
+
+
+async def test_shadow_reports_the_deadline_on_the_call_that_passes_it(rig):
+    async def slowly(request):
+        await asyncio.sleep(0.11)
+        return Says().reply(False, "completions")
+
+    app = web.Application()
+    app.router.add_post("/v1/chat/completions", slowly)
+    spec = {"objective": {"deadline": "100ms"}, "rollout": {"mode": "Shadow"}, "outputs": {"none": "1"}}
+    backend = a_backend("only", url=await rig.serve(app) + "/v1")
+    rig.apply(a_workflow({"name": "a", "llm": {}}, backends=["only"], **spec), backend)
+    (reply,) = await calls(rig, 1)
+    assert reply.headers["Shunter-Would-Stop"] == "deadline_exceeded"
+
+
+async def test_the_deadline_binds_a_call_whose_state_a_server_keeps(rig):
+    await an_application(rig, objective={"deadline": "100ms"})
+    await calls(rig, 1)
+    await asyncio.sleep(0.11)
+    body = {"model": "workflow:support/a", "input": "hi", "conversation": "conv_1"}
+    assert (await rig.request("POST", "/v1/responses", json=body, headers={"Shunter-Run": "r"})).status == 504

@@ -137,10 +137,12 @@ def _part(text: str) -> Json:
 
 def _content(content: Any) -> Any:
     def part(one: Json) -> Json:
-        if one.get("type") == "input_image":
+        if one.get("type") in ("input_image", "computer_screenshot"):
             return image(one.get("image_url") or one.get("file_id"))
         return {"type": "text", "text": one["text"]} if "text" in one else one
 
+    if isinstance(content, dict) and content.get("type") == "computer_screenshot":
+        return [part(content)]
     return list(map(part, maps_in(content))) if isinstance(content, list) else content
 
 
