@@ -89,7 +89,8 @@ async def test_it_follows_kubeconfig_and_the_first_current_context_as_kubectl_do
 async def test_a_router_names_the_backend_that_it_has_ejected(rig):
     rig.apply(a_workflow(llm("a", retry={"attempts": 3, "backoff": "1ms"})))
     rig.large.inject(Fault(kind="status", count=None))
-    await rig.run()
+    for _ in range(3):  # a run leaves a backend at its first fault
+        await rig.run()
     assert ("large", "Ejected") in reasons((await read_router(rig.url)).model_dump())
 
 

@@ -1,10 +1,17 @@
 """The flags and the annotations that record calls which name no workflow."""
 
+import json
+from base64 import b64decode
+from types import SimpleNamespace
+
 import pytest
+from aiohttp.test_utils import TestClient, TestServer
 from typer.testing import CliRunner
 
 from shunter.cli import record
 from shunter.cli.main import app
+from shunter.controller.injector.sidecar import Settings
+from shunter.controller.injector.webhook import webhook_app
 from shunter.spec.manifests.findings import ManifestError
 from tests.support.injected import inject, stream, values
 from tests.support.injector import a_pod, a_workflow
@@ -96,3 +103,18 @@ def test_an_annotation_that_cannot_take_effect_is_refused(options, cause):
 def test_a_pod_cannot_ask_for_recording_where_there_is_no_collector():
     with pytest.raises(ManifestError, match="needs a collector"):
         injected({"record": "metadata"})
+
+
+class EmptyCluster:
+    async def list(self, kind, namespace):
+        return SimpleNamespace(items=[])
+
+
+async def test_the_webhook_reads_the_annotations_too():
+    pod = a_pod()
+    pod["metadata"]["annotations"] = {"shunter.dev/record": "metadata"}
+    hook = webhook_app(EmptyCluster(), Settings("router", collector_url=COLLECTOR[1]))
+    async with TestClient(TestServer(hook)) as http:
+        reply = await http.post("/inject", json={"request": {"uid": "1", "namespace": "shop", "object": pod}})
+        patch = json.loads(b64decode((await reply.json())["response"]["patch"]))
+    assert {"name": "SHUNTER_RECORD", "value": "metadata"} in patch[0]["value"][0]["env"]
