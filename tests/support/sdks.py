@@ -35,7 +35,7 @@ class OpenAi(_Sdk):
 
     def calling(self, name, schema):
         return {
-            "tools": [{"type": "function", "name": name, "parameters": schema}],
+            "tools": [{"type": "function", "name": name, "parameters": schema, "strict": True}],
             "tool_choice": "required",
         }
 
@@ -59,7 +59,7 @@ class OpenAiChat(OpenAi):
         }
 
     def calling(self, name, schema):
-        tool = {"type": "function", "function": {"name": name, "parameters": schema}}
+        tool = {"type": "function", "function": {"name": name, "parameters": schema, "strict": True}}
         return {"tools": [tool], "tool_choice": "required"}
 
     async def ask(self, model, prompt, stream, limit=64, **more):
@@ -86,7 +86,10 @@ class Anthropic(_Sdk):
         return {"output_config": {"format": {"type": "json_schema", "schema": schema}}}
 
     def calling(self, name, schema):
-        return {"tools": [{"name": name, "input_schema": schema}], "tool_choice": {"type": "any"}}
+        return {
+            "tools": [{"name": name, "input_schema": schema, "strict": True}],
+            "tool_choice": {"type": "any"},
+        }
 
     async def ask(self, model, prompt, stream, limit=64, **more):
         request = {
