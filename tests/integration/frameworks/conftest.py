@@ -11,8 +11,8 @@ from inspect import iscoroutine
 
 import pytest
 
-from shunter.router.untagged import Recording
 from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.recording import Recording
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from shunter.spec.kinds.workflow import Capture
