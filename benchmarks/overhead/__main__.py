@@ -49,17 +49,25 @@ def measure(effort: Effort, *, peers: bool = False) -> dict[str, Any]:
         stage = Stage(Path(folder), stack)
         backend = stage.backend()
         floor, ours = stage.floor(backend), stage.shunter(backend)
-        proxies = [floor, ours, *([stage.litellm(backend), stage.vllm_router(backend)] if peers else [])]
+        litellm = [stage.litellm(backend)] if peers else []
+        proxies = [floor, ours, *litellm, *([stage.vllm_router(backend)] if peers else [])]
         engines = [floor, ours, *([stage.langgraph(backend)] if peers else [])]
         work = {name: [(server, call) for server in proxies] for name, call in _CALLS.items()}
         work["planned"] = [(floor, load.PLAIN), (ours, load.PLANNED)]
         work["step"] = [(server, load.RUN) for server in engines]
+        for name, call, servers in (
+            ("recorded", load.PLAIN, [stage.shunter(backend, None, "--record", "content"), *litellm]),
+            ("matched", load.MATCHED, [stage.matching(backend), *litellm]),
+            ("responses", load.RESPONSES, [ours, *litellm]),
+            ("messages", load.MESSAGES, [ours, *([stage.litellm(backend, "anthropic")] if peers else [])]),
+        ):
+            work[name] = [(server, call) for server in (floor, *servers)]
         return uvloop.run(_contest(backend, ours, work, effort))
 
 
 async def _contest(backend: Server, ours: Server, work: Work, effort: Effort) -> dict[str, Any]:
     cpu = await _cpu(work, effort)
-    servers = list(dict.fromkeys(server for pairs in work.values() for server, _ in pairs))
+    servers = list(dict.fromkeys(server for name in ("proxy", "step") for server, _ in work[name]))
     added = await _added_latency(backend, [server for server, _ in work["proxy"]], effort.lone_calls)
     common.print_table(
         f"CPU milliseconds a request at concurrency {load.CONCURRENCY}, and as a multiple of the floor's.",

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import orjson
@@ -11,6 +12,10 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from benchmarks.overhead.shape import ANSWER, CHAT_PATH, CHUNK_SECONDS, CHUNKS, MODEL, PACED
+from shunter.models.completion import Completion
+from shunter.models.protocols.conversation import ConversationApi
+from shunter.models.protocols.messages import MESSAGES
+from shunter.models.protocols.responses import RESPONSES
 from shunter.spec.formats.batch import BATCHES_PATH
 
 _USAGE = {"prompt_tokens": 20, "completion_tokens": 7, "total_tokens": 27}
@@ -45,13 +50,25 @@ async def chat(request: web.Request) -> web.StreamResponse:
         return web.Response(body=WHOLE, content_type="application/json")
     if body["messages"][-1]["content"] != PACED:
         return web.Response(body=END, headers=SSE)
+    return await _paced([*_TOKENS, END], request)
+
+
+async def _paced(chunks: list[bytes], request: web.Request) -> web.StreamResponse:
+    await request.read()
     response = web.StreamResponse(headers=SSE)
     await response.prepare(request)
-    for token in _TOKENS:
-        await response.write(token)
+    for chunk in chunks[:-1]:
+        await response.write(chunk)
         await asyncio.sleep(CHUNK_SECONDS)
-    await response.write(END)
+    await response.write(chunks[-1])
     return response
+
+
+def _chunks(api: ConversationApi) -> list[bytes]:
+    writer, words = api.writer({"model": MODEL}, "1"), [f" w{at}" for at in range(CHUNKS - 1)]
+    first = writer.opening() + writer.token(words[0])
+    tokens = [writer.token(word) for word in words[1:]]
+    return [first, *tokens, writer.token(ANSWER) + writer.closing(Completion("".join(words) + ANSWER, 20, 7))]
 
 
 async def collect(request: web.Request) -> web.Response:
@@ -66,6 +83,7 @@ async def counts(request: web.Request) -> web.Response:
 def main(port: int, model: Handler = chat, *more: web.RouteDef) -> None:
     app = web.Application(client_max_size=64 << 20)
     app.add_routes([web.post(CHAT_PATH, model), web.post(BATCHES_PATH, collect), web.get("/health", counts)])
+    app.add_routes(web.post(f"/v1{api.path}", partial(_paced, _chunks(api))) for api in (RESPONSES, MESSAGES))
     app.add_routes(more)
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, loop=uvloop.new_event_loop())
 

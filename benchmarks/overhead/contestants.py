@@ -4,13 +4,14 @@ import json
 import os
 import socket
 import sys
+import tempfile
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from benchmarks.overhead.load import API_KEY, Server
-from benchmarks.overhead.shape import GRAPH, LAST, MODEL, prompt
+from benchmarks.overhead.shape import GRAPH, LAST, MATCHED_STEPS, MODEL, instructions, prompt
 from shunter.engine.workspace import Workspace
 from testbed.cache import cached
 from testbed.processes import Daemon, free_port, run
@@ -20,6 +21,7 @@ _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
     "LITELLM_TELEMETRY": "False",
 }
 
@@ -35,9 +37,10 @@ class Stage:
     def floor(self, backend: Server) -> Server:
         return self.module("floor", "overhead.floor", backend.url)
 
-    def shunter(self, backend: Server, resources: list[dict[str, Any]] | None = None) -> Server:
+    def shunter(self, backend: Server, resources: list[dict[str, Any]] | None = None, *flags: str) -> Server:
         """The sidecar's own command, booted from mounted bundles. `backend` is also its collector."""
-        root, manifests = self.folder / "router", self.folder / "manifests.json"
+        root = Path(tempfile.mkdtemp(dir=self.folder))
+        manifests = root / "manifests.json"
         manifests.write_text(
             json.dumps({"apiVersion": "v1", "kind": "List", "items": resources or _resources(backend.url)})
         )
@@ -49,14 +52,27 @@ class Stage:
             (root / "bundles" / f"{compiled.release.bundle.name}.json").write_text(compiled.release.text)
         port, probes = free_port(), ("--probe-host", "127.0.0.1", "--probe-port", free_port())
         command = (sys.executable, "-m", "shunter", "router", "--root", root, "--port", port, *probes)
-        return self._start("Shunter", port, *command, "--collector", backend.url)
+        return self._start("Shunter", port, *command, "--collector", backend.url, *flags)
+
+    def matching(self, backend: Server) -> Server:
+        """A router whose workflow claims untagged calls for many steps."""
+        matches = ({"system": instructions(at, "{{ today }}")} for at in range(MATCHED_STEPS))
+        steps = [
+            {"name": f"s{at}", "llm": {"skill": "write", "match": one}} for at, one in enumerate(matches)
+        ]
+        yard = resource(
+            "AgentWorkflow", "yard", steps=steps, backends=["large", "small"], objective={"deadline": "60s"}
+        )
+        return self.shunter(backend, [*_resources(backend.url), yard])
 
     def langgraph(self, backend: Server) -> Server:
         return self.module("LangGraph", "overhead.chain", backend.url)
 
-    def litellm(self, backend: Server) -> Server:
-        route = {"model": f"openai/{MODEL}", "api_base": f"{backend.url}/v1", "api_key": "none"}
-        config, port = self.folder / "litellm.yaml", free_port()
+    def litellm(self, backend: Server, provider: str = "openai") -> Server:
+        """With the provider whose API is called, so that it has nothing to translate."""
+        base = backend.url + ("/v1" if provider == "openai" else "")
+        route = {"model": f"{provider}/{MODEL}", "api_base": base, "api_key": "none"}
+        config, port = self.folder / f"{provider}.yaml", free_port()
         models = [{"model_name": MODEL, "litellm_params": route}]
         config.write_text(json.dumps({"model_list": models, "general_settings": {"master_key": API_KEY}}))
         flags = ("--config", config, "--host", "127.0.0.1", "--port", port, "--telemetry", "False")
@@ -73,7 +89,9 @@ class Stage:
         return self._start(name, port, sys.executable, "-m", f"benchmarks.{module}", port, *arguments)
 
     def _start(self, name: str, port: int, *command: object) -> Server:
-        daemon = Daemon(*map(str, command), log=self.folder / f"{name}.log", env=os.environ | _NO_TELEMETRY)
+        daemon = Daemon(
+            *map(str, command), log=self.folder / f"{name}-{port}.log", env=os.environ | _NO_TELEMETRY
+        )
         self.stack.enter_context(daemon)
         daemon.wait_until(lambda: _listens(port), name, timeout=240)
         return Server(name, f"http://127.0.0.1:{port}", daemon.pid)

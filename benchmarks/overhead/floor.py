@@ -11,7 +11,16 @@ import orjson
 import uvloop
 from aiohttp import web
 
-from benchmarks.overhead.shape import CHAT_PATH, GRAPH, LAST, MODEL, RUN_PATH, prompt
+from benchmarks.overhead.shape import (
+    CHAT_PATH,
+    GRAPH,
+    LAST,
+    MESSAGES_PATH,
+    MODEL,
+    RESPONSES_PATH,
+    RUN_PATH,
+    prompt,
+)
 
 _JSON = {"Content-Type": "application/json"}
 
@@ -23,7 +32,7 @@ async def application(backend: str) -> web.Application:
     async def proxy(request: web.Request) -> web.StreamResponse:
         raw = await request.read()
         streams = orjson.loads(raw).get("stream")
-        async with session.post(url, data=raw, headers=_JSON) as reply:
+        async with session.post(backend + request.path, data=raw, headers=_JSON) as reply:
             if not streams:
                 return web.Response(body=await reply.read(), headers=_JSON)
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
@@ -46,7 +55,8 @@ async def application(backend: str) -> web.Application:
         return web.Response(body=orjson.dumps({"outputs": {LAST: await tasks[LAST]}}), headers=_JSON)
 
     app = web.Application()
-    app.add_routes([web.post(CHAT_PATH, proxy), web.post(RUN_PATH, graph)])
+    app.add_routes([web.post(path, proxy) for path in (CHAT_PATH, RESPONSES_PATH, MESSAGES_PATH)])
+    app.add_routes([web.post(RUN_PATH, graph)])
     return app
 
 

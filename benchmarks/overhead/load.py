@@ -15,7 +15,17 @@ import aiohttp
 import orjson
 import psutil
 
-from benchmarks.overhead.shape import ANSWER, CHAT_PATH, LAST, MODEL, PACED, RUN_PATH
+from benchmarks.overhead.shape import (
+    ANSWER,
+    CHAT_PATH,
+    LAST,
+    MESSAGES_PATH,
+    MODEL,
+    PACED,
+    RESPONSES_PATH,
+    RUN_PATH,
+    instructions,
+)
 
 CONCURRENCY = 32
 API_KEY = f"sk-{secrets.token_hex(32)}"  # sent to all, since LiteLLM does not start without one
@@ -37,6 +47,13 @@ PLAIN = Call(CHAT_PATH, _chat(_QUESTION))
 LARGE = Call(CHAT_PATH, _chat(f"{_QUESTION}\n" * (100_000 // (len(_QUESTION) + 1))))
 STREAM = Call(CHAT_PATH, _chat(PACED, stream=True))
 PLANNED = Call(CHAT_PATH, _chat(_QUESTION, model="workflow:own/reply"), tagged=True)
+_INSTRUCTED = [
+    {"role": "system", "content": instructions(117, "Monday")},
+    {"role": "user", "content": _QUESTION},
+]
+MATCHED = Call(CHAT_PATH, _chat(_QUESTION, messages=_INSTRUCTED))
+RESPONSES = Call(RESPONSES_PATH, orjson.dumps({"model": MODEL, "input": PACED, "stream": True}))
+MESSAGES = Call(MESSAGES_PATH, _chat(PACED, stream=True, max_tokens=500))
 RUN = Call(RUN_PATH, orjson.dumps({"inputs": {"question": _QUESTION}, "outputs": [LAST]}))
 
 

@@ -17,9 +17,16 @@ GRAPH: dict[str, tuple[str, ...]] = {
 }
 LAST = "answer"
 RUN_PATH = "/v1/workflows/graph/runs"
-CHAT_PATH = "/v1/chat/completions"
+CHAT_PATH, RESPONSES_PATH, MESSAGES_PATH = "/v1/chat/completions", "/v1/responses", "/v1/messages"
+MATCHED_STEPS = 200
 ANSWER = "The wagon is on track four."
 
 
 def prompt(step: str, question: str, said: list[str]) -> str:
     return " ".join([f"Do {step} for", question, *said])
+
+
+def instructions(desk: int, today: str) -> str:
+    """The system prompt of one of many steps, which differ in one word."""
+    rules = "Answer in the customer's language. Never promise a time that the timetable does not show. " * 5
+    return f"You work at desk {desk} of a goods yard. Today is {today}. {rules}"
