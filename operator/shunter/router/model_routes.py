@@ -200,6 +200,8 @@ class ModelRoutes:
         self, call: AppCall, workflow: str, name: str, asked_for: str | None
     ) -> web.StreamResponse:
         spend_limit, archive = call.spend_limit, self._runs.archive
+        if call.request.body.get("shunter"):
+            call.sink.warn("field_ignored", '"shunter" is for running a workflow; a step takes headers')
         session = self._session(call, workflow)
         loaded = session.loaded
         assert loaded is not None

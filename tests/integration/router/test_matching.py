@@ -86,3 +86,9 @@ async def test_a_tag_that_cannot_be_honoured_is_answered_with_a_warning(rig, hea
 async def test_a_call_that_matches_a_step_may_name_a_model_that_is_no_backend(rig):
     rig.apply(agent())
     assert (await call(rig, CHAT | {"model": "the-frameworks-default"})).headers["Shunter-Backend"] == "small"
+
+
+async def test_a_workflows_own_field_in_a_steps_call_gets_a_warning(rig):
+    rig.apply(agent())
+    reply = await call(rig, CHAT | {"shunter": {"spendLimit": 0}})
+    assert reply.headers["Shunter-Warning"].startswith("field_ignored")

@@ -128,11 +128,14 @@ def _within_json(text: str, scrub: Callable[[str], str]) -> str:
 
 
 _ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
+_NEVER_ESCAPED = re.compile("[A-Za-z0-9_.-]*")
 _AS_TOJSON = {ord(mark): f"\\u{ord(mark):04x}" for mark in "<>&'"}
 
 
 def _spellings(text: str) -> tuple[str, ...]:
     """As templates write it, and as tools that echo it do."""
+    if _NEVER_ESCAPED.fullmatch(text):  # as most keys are
+        return (text,)
     in_json = json.dumps(text, ensure_ascii=False)[1:-1]
     in_urls = quote(text), quote(text, safe=""), quote_plus(text)
     return text, in_json, in_json.translate(_AS_TOJSON), json.dumps(text)[1:-1], *in_urls
