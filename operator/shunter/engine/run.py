@@ -90,7 +90,8 @@ class Executor:
                 f'step "{request_graph.applications[0]}" has no prompt, so its output must come in "given"'
             )
             raise RunError(Code.MISSING_INPUT, message)
-        progress = Progress(request_graph, request.inputs, given, self._settled, request.recall)
+        # Steps may settle in a worker thread. A method here would also make a cycle that holds the payloads.
+        progress = Progress(request_graph, request.inputs, given, self._unannounced.append, request.recall)
         progress.require_inputs()
         return outputs, progress
 
@@ -195,10 +196,6 @@ class Executor:
             else:
                 progress.settle(name, task.result())
         self._announce()
-
-    def _settled(self, name: str) -> None:
-        """It may be called in a worker thread, so the rest is left to `_announce`."""
-        self._unannounced.append(name)
 
     def _announce(self) -> None:
         for name in self._unannounced:

@@ -87,18 +87,23 @@ async def read_at_most(
     content: aiohttp.StreamReader, limit: int, on_chunk: Callable[[], None] | None = None
 ) -> bytes | None:
     """None if there is more. It is charged to the request as it comes."""
-    body = io.BytesIO()  # whose value, unlike a join's, is no second copy
-    while not content.at_eof():
-        chunk = await content.readany()
-        if body.tell() + len(chunk) > limit:
-            return None
-        memory.charge(len(chunk))
-        if content.at_eof() and not body.tell():
-            return chunk
-        body.write(chunk)
-        if on_chunk:
-            on_chunk()
-    return body.getvalue()
+    with io.BytesIO() as body:  # whose value, unlike a join's, is no second copy
+        try:
+            while not content.at_eof():
+                chunk = await content.readany()
+                if body.tell() + len(chunk) > limit:
+                    return None
+                if content.at_eof() and not body.tell():
+                    memory.charge(len(chunk))
+                    return chunk
+                memory.charge(2 * len(chunk))  # it will need as much again, so a crowd is refused early
+                body.write(chunk)
+                if on_chunk:
+                    on_chunk()
+        finally:  # at once, so that one of that crowd can go on
+            memory.charge(-2 * body.tell())
+        memory.charge(body.tell())
+        return body.getvalue()
 
 
 def payload_of(body: bytes) -> aiohttp.Payload:

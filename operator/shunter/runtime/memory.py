@@ -14,6 +14,7 @@ from typing import Any
 HEAVY_BYTES = 512 * 1024  # a request that holds more is heavy
 RESERVE_BYTES = 32 * 1024 * 1024
 FREED_AT_ONCE = 5000
+COLLECT_AFTER_BYTES = 32 * 1024 * 1024
 
 
 class MemoryBudget:
@@ -21,7 +22,7 @@ class MemoryBudget:
         """`refusal` is told whether the request would be too large even alone."""
         self.limit, self.refusal = limit, refusal
         self.used = 0
-        self._heavy = 0
+        self._heavy = self._given_back = 0
         self._thresholds = gc.get_threshold()
 
     def count_heavy(self, change: int) -> None:
@@ -30,6 +31,14 @@ class MemoryBudget:
             self._thresholds = gc.get_threshold()
         self._heavy += change
         gc.set_threshold(*((self._thresholds[0], 1, 1000) if self._heavy else self._thresholds))
+
+    def heavy_ended(self, size: int) -> None:
+        """A failed run may leave its payload in a cycle, which no allowance would count."""
+        self.count_heavy(-1)
+        self._given_back += size
+        if not self._heavy and self._given_back >= COLLECT_AFTER_BYTES:
+            self._given_back = 0
+            gc.collect()
 
 
 class Allowance:
@@ -78,7 +87,7 @@ class Allowance:
             refusal.__traceback__ = None
         self._budget.used -= self.size
         if self.heavy:
-            self._budget.count_heavy(-1)
+            self._budget.heavy_ended(self.size)
 
 
 current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)

@@ -1,6 +1,9 @@
 import weakref
 
+from shunter.engine.ports import Ports
+from shunter.engine.run import Executor, RunRequest
 from shunter.runtime.memory import Allowance, MemoryBudget
+from tests.support.factories import a_workflow, loaded_workflow
 
 
 class Payload:
@@ -22,3 +25,21 @@ def test_a_refused_payload_is_freed_with_its_allowance_though_the_error_is_kept(
     assert seen[0]() is not None
     allowance.release()
     assert seen[0]() is None
+
+
+def test_a_large_payload_in_a_cycle_is_freed_with_its_allowance():
+    allowance, payload = Allowance(MemoryBudget(1 << 30, MemoryError)), Payload()
+    payload.cycle, seen = payload, weakref.ref(payload)
+    allowance.charge(64 << 20)
+    del payload
+    allowance.release()
+    assert seen() is None
+
+
+async def test_an_ended_run_is_in_no_cycle_that_would_keep_its_inputs():
+    workflow = loaded_workflow(a_workflow({"name": "a", "value": "inputs.message"}))
+    run = Executor(workflow, RunRequest(inputs={"message": 1}), Ports(None, None))
+    await run.execute()
+    seen = weakref.ref(run)
+    del run
+    assert seen() is None

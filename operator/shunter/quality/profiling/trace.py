@@ -184,7 +184,7 @@ class _TracedRun(Executor):
         return self._trace
 
     def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
-        return [], _LenientProgress(self._loaded, self._trace, self._faults, self._settled)
+        return [], _LenientProgress(self._loaded, self._trace, self._faults, self._unannounced.append)
 
     async def _perform(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         if node.step.is_applications:
