@@ -516,6 +516,34 @@ spec:
                                   type: string
                                   maxLength: 20
                                   pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        promise:
+                          description: Limits the step to its reference, and options that a Profile shows to keep the bound.
+                          type: object
+                          required:
+                          - reference
+                          properties:
+                            reference:
+                              description: The backend whose answers are the standard.
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxDisagreement:
+                              description: The greatest share of calls whose answers may differ from its.
+                              type: number
+                              default: 0.05
+                              minimum: 0.001
+                              maximum: 1
+                            confidence:
+                              description: With which a Profile must show that, and an audit refute it.
+                              type: number
+                              default: 0.95
+                              minimum: 0.5
+                              maximum: 0.9999
+                            judge:
+                              description: 'The backend that compares prose. Absent: prose that is not equal differs.'
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     http:
                       description: Calls a tool. The output is its JSON reply, else its text.
                       type: object
@@ -1334,6 +1362,34 @@ spec:
                                   type: string
                                   maxLength: 20
                                   pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        promise:
+                          description: Limits the step to its reference, and options that a Profile shows to keep the bound.
+                          type: object
+                          required:
+                          - reference
+                          properties:
+                            reference:
+                              description: The backend whose answers are the standard.
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxDisagreement:
+                              description: The greatest share of calls whose answers may differ from its.
+                              type: number
+                              default: 0.05
+                              minimum: 0.001
+                              maximum: 1
+                            confidence:
+                              description: With which a Profile must show that, and an audit refute it.
+                              type: number
+                              default: 0.95
+                              minimum: 0.5
+                              maximum: 0.9999
+                            judge:
+                              description: 'The backend that compares prose. Absent: prose that is not equal differs.'
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     http:
                       description: Calls a tool. The output is its JSON reply, else its text.
                       type: object

@@ -230,6 +230,173 @@ spec:
                       description: When it was measured, as an ISO date.
                       type: string
                       maxLength: 64
+              options:
+                description: Options of steps whose reference is this backend. `shunter optimize` writes them.
+                type: array
+                maxItems: 1000
+                items:
+                  description: One way to run a step, measured against a reference. Only a step with a `promise` reads these.
+                  type: object
+                  required:
+                  - workflow
+                  - step
+                  - reference
+                  - arms
+                  - usage
+                  - disagreement
+                  x-kubernetes-validations:
+                  - rule: self.usage.exists(u, u.backend == self.reference)
+                    message: usage must list the reference, even if it gets no calls, so that its model is known
+                  properties:
+                    workflow:
+                      description: The AgentWorkflow.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    step:
+                      description: The step.
+                      type: string
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    reference:
+                      description: The backend that it was compared with.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    arms:
+                      description: How calls are answered. Two make a mix, by a hash of the run's id.
+                      type: array
+                      minItems: 1
+                      maxItems: 2
+                      items:
+                        description: 'One way to answer a call: a backend alone, under a verifier, or as the first of a cascade.'
+                        type: object
+                        required:
+                        - backend
+                        properties:
+                          backend:
+                            description: The backend that answers first.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          verifier:
+                            description: How that answer is checked.
+                            type: string
+                            default: none
+                            enum:
+                            - none
+                            - check
+                            - vote
+                            - agree
+                            - judge
+                            - refine
+                            - debate
+                            - language
+                            - cascade
+                          partners:
+                            description: The verifier's partners, or the cascade's further backends in their order.
+                            type: array
+                            maxItems: 3
+                            items:
+                              type: string
+                              maxLength: 253
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          gates:
+                            description: "A cascade's weights, a list for each partner: whether to go on to it."
+                            type: array
+                            maxItems: 3
+                            items:
+                              type: array
+                              maxItems: 16
+                              items:
+                                type: number
+                                minimum: -1000000000
+                                maximum: 1000000000
+                          share:
+                            description: In a mix, the share of runs that take this arm.
+                            type: number
+                            default: 1
+                            minimum: 0
+                            maximum: 1
+                    usage:
+                      description: For the reference, and for each backend of the arms.
+                      type: array
+                      minItems: 1
+                      maxItems: 9
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                      - backend
+                      items:
+                        description: What an option asks of one backend, on average over the step's calls.
+                        type: object
+                        required:
+                        - backend
+                        - model
+                        properties:
+                          backend:
+                            description: The ModelBackend.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          model:
+                            description: Its model then. Once that differs, the row is stale.
+                            type: string
+                            maxLength: 512
+                          calls:
+                            description: Mean calls to it.
+                            type: number
+                            default: 0
+                            minimum: 0
+                            maximum: 10000
+                          inputTokens:
+                            description: Mean prompt tokens sent to it.
+                            type: number
+                            default: 0
+                            minimum: 0
+                            maximum: 100000000
+                          outputTokens:
+                            description: Mean tokens that it writes.
+                            type: number
+                            default: 0
+                            minimum: 0
+                            maximum: 100000000
+                    disagreement:
+                      description: How often it differs from the reference.
+                      type: object
+                      required:
+                      - estimate
+                      - upper
+                      - confidence
+                      properties:
+                        estimate:
+                          description: On samples that played no part in choosing the option.
+                          type: number
+                          minimum: 0
+                          maximum: 1
+                        upper:
+                          description: The bound on it, which a step's promise is held against.
+                          type: number
+                          minimum: 0
+                          maximum: 1
+                        confidence:
+                          description: With which that bound holds.
+                          type: number
+                          minimum: 0.5
+                          maximum: 0.9999
+                    accuracy:
+                      description: Share of answers that are right, if labels show it.
+                      type: number
+                      minimum: 0
+                      maximum: 1
+                    samples:
+                      description: Runs behind the bound.
+                      type: integer
+                      minimum: 0
+                      maximum: 1000000000
+                    measuredAt:
+                      description: When it was measured, as an ISO date.
+                      type: string
+                      maxLength: 64
           status:
             description: What the controller last observed.
             type: object

@@ -3,27 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
+from shunter.comparison.agreement import difference
 from shunter.models.call import ModelRequest
 from shunter.models.protocols.chat import CHAT
 from shunter.models.protocols.conversation import maps_in
 from shunter.models.protocols.messages import MESSAGES
 from shunter.models.protocols.responses import RESPONSES
-from shunter.quality.evaluation.grading import matches, parsed
+from shunter.models.repeating import NotComparable, repeatable
 from shunter.spec.formats.bundle import Bundle
 from shunter.spec.formats.trajectory import Parting, Step
 from shunter.spec.graph.redaction import REDACTED
 from shunter.spec.graph.templates import as_text
 from shunter.spec.kinds.backend import Cost
 
-SHORT_ANSWER = 40  # characters; a longer text can say the same in other words
-
 _APIS = {api.name: api for api in (CHAT, RESPONSES, MESSAGES)}
-_HELD_BY_A_SERVER = ("previous_response_id", "conversation", "container", "prompt")
-_LEFT_OUT = ("n", "store", "background", "api_key")
-
-
-class NotComparable(Exception):
-    """The message says why."""
 
 
 def request_of(step: Step) -> ModelRequest:
@@ -35,17 +28,7 @@ def request_of(step: Step) -> ModelRequest:
     needed = {"output", "prompt"} if api is CHAT else {"output"}
     if not isinstance(content.request, dict) or needed & {*content.cut}:
         raise NotComparable("what was recorded of it is cut")
-    body: dict[str, Any] = {name: value for name, value in content.request.items() if name not in _LEFT_OUT}
-    if any(map(body.get, _HELD_BY_A_SERVER)):
-        raise NotComparable("part of its conversation is held by a server")
-    kinds = (tool.get("type") for tool in maps_in(body.get("tools")))
-    if body.keys() & {"mcp_servers", "web_search_options"} or any(
-        kind not in (None, "function", "custom") for kind in kinds
-    ):
-        raise NotComparable("it offers a tool that the server might run")
-    if api is MESSAGES:
-        return ModelRequest(body, api=api, headers={"anthropic-version": "2023-06-01"})
-    return ModelRequest(body | ({"messages": content.prompt} if api is CHAT else {"store": False}), api=api)
+    return repeatable(api, content.request | ({"messages": content.prompt} if api is CHAT else {}))
 
 
 def by_price(costs: Mapping[str, Cost], own: str | None) -> list[str]:
@@ -70,28 +53,12 @@ def by_strength(bundle: Bundle, step: Step, language: str | None) -> list[str]:
 
 def parting(recorded: Any, answer: Any, language: str | None = None) -> Parting | None:
     """How two outputs differ. None if that cannot be told."""
-    ours, theirs = _tool_calls(recorded), _tool_calls(answer)
-    if [name for name, _ in ours] != [name for name, _ in theirs]:
-        return "tools"
-    if ours:  # what a model says beside its calls decides nothing
-        recorded, answer = ([arguments for _, arguments in calls] for calls in (ours, theirs))
-    if matches(answer, recorded, language):
-        return "none"
-    if REDACTED in as_text(recorded):
+    kind = difference(recorded, answer, language).kind
+    if kind != "none" and REDACTED in as_text(recorded) and _tool_names(recorded) == _tool_names(answer):
         return None
-    if ours:
-        return "tools"
-    structured = all(isinstance(parsed(one), dict | list) for one in (recorded, answer))
-    short = max(len(as_text(one).strip()) for one in (recorded, answer)) <= SHORT_ANSWER
-    return "value" if structured or short else "wording"
+    return kind
 
 
-def _tool_calls(output: Any) -> list[tuple[str, Any]]:
-    """In one order, since calls that are made together have none."""
+def _tool_names(output: Any) -> list[str]:
     calls = maps_in(output.get("toolCalls") if isinstance(output, dict) else None)
-    found = [(str(call.get("name")), parsed(call.get("arguments") or "{}")) for call in calls]
-    return sorted(found, key=lambda call: (call[0], _in_key_order(call[1])))
-
-
-def _in_key_order(arguments: Any) -> str:
-    return as_text(dict(sorted(arguments.items())) if isinstance(arguments, dict) else arguments)
+    return sorted(str(call.get("name")) for call in calls)

@@ -7,9 +7,9 @@ the run counts only if running just those steps again, with the suspect's own an
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from shunter.comparison.grading import matches
 from shunter.quality.attribution.budget import Budget
 from shunter.quality.attribution.recorded import actors, behind
-from shunter.quality.evaluation.grading import matches
 from shunter.spec.errors import Code
 from shunter.spec.formats.replay import Replayed, ReplayRequest
 from shunter.spec.formats.trajectory import Replay, Step, Trajectory

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
-from shunter.quality.evaluation.grading import folded, is_ambiguous, matches, parsed
-from shunter.quality.evaluation.numbers import ascii_digits, number_in, numbers_in, readings
+from shunter.comparison.grading import folded, is_ambiguous, matches, parsed
+from shunter.comparison.numbers import ascii_digits, number_in, numbers_in, readings
 from shunter.spec.graph.patterns import Matcher, Undecided
 from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import as_text

@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from shunter.comparison.grading import is_ambiguous
+from shunter.comparison.numbers import number_in
 from shunter.quality.evaluation import mgsm
 from shunter.quality.evaluation.checks import Check, parse_check
 from shunter.quality.evaluation.example import ROLES, Example
-from shunter.quality.evaluation.grading import is_ambiguous
-from shunter.quality.evaluation.numbers import number_in
 from shunter.quality.evaluation.records import Record, read_records, text_of
 from shunter.spec import data
 from shunter.spec.graph.graph import Graph

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from shunter.comparison.grading import matches
+from shunter.comparison.numbers import number_in
 from shunter.engine.detector import detector, text_in
 from shunter.quality.evaluation.checks import Check
 from shunter.quality.evaluation.example import Example
-from shunter.quality.evaluation.grading import matches
 from shunter.quality.evaluation.marking import mark
-from shunter.quality.evaluation.numbers import number_in
 from shunter.spec import data
 from shunter.spec.graph.graph import Graph, Node
 from shunter.spec.graph.templates import Scope, Template, TemplateError, as_text, evaluate

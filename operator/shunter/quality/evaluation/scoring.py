@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shunter.comparison.grading import parsed
 from shunter.engine.detector import Detector, text_in
 from shunter.quality.evaluation.checks import Check, Mark, checks_for
 from shunter.quality.evaluation.example import Example
-from shunter.quality.evaluation.grading import parsed
 from shunter.quality.evaluation.labels import Labels
 from shunter.quality.evaluation.marking import mark
 from shunter.quality.evaluation.results import CaseResult, CheckResult, LanguageResult, StepResult

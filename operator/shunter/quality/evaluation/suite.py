@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from shunter.comparison.grading import folded, is_ambiguous
+from shunter.comparison.numbers import number_in
 from shunter.quality.evaluation import mgsm
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.examples import Reader, Wrong
-from shunter.quality.evaluation.grading import folded, is_ambiguous
-from shunter.quality.evaluation.numbers import number_in
 from shunter.quality.evaluation.records import SUFFIXES, Record, fault, is_structured, maps_in, text_of
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.graph import Graph

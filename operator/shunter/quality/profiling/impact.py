@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from shunter.quality.evaluation.grading import matches
+from shunter.comparison.grading import matches
 from shunter.quality.evaluation.labels import agree
 from shunter.quality.profiling.trace import Trace, Tracer
 from shunter.spec.graph.graph import Node

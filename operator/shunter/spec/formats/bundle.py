@@ -23,7 +23,7 @@ FEATURES = frozenset(
     {"llm", "http", "mcp", "value", "one_of", "check", "vote", "agree", "judge", "refine", "debate"}
     | {"language", "read_only"}
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
-    | {"responses", "messages", "match", "spend_limit"}
+    | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
 )
 GENERAL = "*"  # in place of a language
 
@@ -137,7 +137,9 @@ class Bundle(Record):
         kinds = {kind for step in steps for kind in step.exactly_one_of if getattr(step, kind) is not None}
         verifiers = {option.verifier for menu in self.menus for option in menu} - {"none"}
         of_tools = {"read_only" for _, call in self.workflow.calls() if call.read_only}
-        kinds |= {"match" for step in steps if step.llm and step.llm.match}
+        kinds |= {
+            key for key in ("match", "promise") for step in steps if step.llm and getattr(step.llm, key)
+        }
         kinds |= set() if self.workflow.objective.spend_limit is None else {"spend_limit"}
         return sorted(kinds.union(verifiers, of_tools, *(to.features for to in self.backends.values())))
 

@@ -87,6 +87,14 @@ def _model_parts(
         message = f'{owner} is pinned to "{llm.backend}", which is not among its backends'
         reader.report((*path, "backend"), message + suggestion(llm.backend, backends))
     reader.known(llm.backends, backends, (*path, "backends"), owner, "in spec.backends")
+    for role in ("reference", "judge") if llm.promise else ():
+        allowed = backends if role == "judge" else [llm.backend] if llm.backend else llm.backends or backends
+        if (name := getattr(llm.promise, role)) and name not in allowed:
+            message = f'{owner} has "{name}" as its promise\'s {role}, which is not among its backends'
+            reader.report((*path, "promise", role), message + suggestion(name, allowed))
+    if llm.promise and llm.verifiers and "none" not in llm.verifiers:
+        message = f"{owner} has a promise, so its reference must be able to answer alone; add none"
+        reader.report((*path, "verifiers"), message)
     if llm.verifiers == ["check"] and llm.check is None and step.output_schema is None:
         reader.report((*path, "verifiers"), f"{owner} must use check, but has no llm.check or outputSchema")
     if llm.tools and llm.verifiers and "none" not in llm.verifiers:

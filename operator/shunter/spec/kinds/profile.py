@@ -1,10 +1,11 @@
 """The Profile kind."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
 from shunter.spec.kinds.base import (
+    ADDED,
     WHOLE,
     ApiModel,
     Column,
@@ -13,6 +14,7 @@ from shunter.spec.kinds.base import (
     Language,
     ObjectName,
     Resource,
+    Rule,
     Skill,
     Unique,
     Verifier,
@@ -95,6 +97,67 @@ class StepFigures(ApiModel):
     measured_at: str | None = Field(None, max_length=64, description="When it was measured, as an ISO date.")
 
 
+Gate = Annotated[list[Annotated[float, Field(ge=-1e9, le=1e9)]], Field(max_length=16)]
+
+
+class Arm(ApiModel):
+    """One way to answer a call: a backend alone, under a verifier, or as the first of a cascade."""
+
+    backend: ObjectName = Field(description="The backend that answers first.")
+    verifier: Literal[Verifier, "cascade"] = Field("none", description="How that answer is checked.")
+    partners: Annotated[list[ObjectName], Field(max_length=3)] = Field(
+        [], description="The verifier's partners, or the cascade's further backends in their order."
+    )
+    gates: Annotated[list[Gate], Field(max_length=3)] = Field(
+        [], description="A cascade's weights, a list for each partner: whether to go on to it."
+    )
+    share: Fraction = Field(1, description="In a mix, the share of runs that take this arm.")
+
+
+class Usage(ApiModel):
+    """What an option asks of one backend, on average over the step's calls."""
+
+    backend: ObjectName = Field(description="The ModelBackend.")
+    model: str = Field(max_length=512, description="Its model then. Once that differs, the row is stale.")
+    calls: float = Field(0, ge=0, le=1e4, description="Mean calls to it.")
+    input_tokens: float = Field(0, ge=0, le=1e8, description="Mean prompt tokens sent to it.")
+    output_tokens: float = Field(0, ge=0, le=1e8, description="Mean tokens that it writes.")
+
+
+class Disagreement(ApiModel):
+    """The share of calls whose answers differ from the reference's."""
+
+    estimate: Fraction = Field(description="On samples that played no part in choosing the option.")
+    upper: Fraction = Field(description="The bound on it, which a step's promise is held against.")
+    confidence: float = Field(ge=0.5, le=0.9999, description="With which that bound holds.")
+
+
+class OptionFigures(ApiModel):
+    """One way to run a step, measured against a reference. Only a step with a `promise` reads these."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "self.usage.exists(u, u.backend == self.reference)",
+            lambda self: any(one.backend == self.reference for one in self.usage),
+            "usage must list the reference, even if it gets no calls, so that its model is known",
+        ),
+    )
+
+    workflow: ObjectName = Field(description="The AgentWorkflow.")
+    step: Identifier = Field(description="The step.")
+    reference: ObjectName = Field(description="The backend that it was compared with.")
+    arms: Annotated[list[Arm], Field(min_length=1, max_length=2)] = Field(
+        description="How calls are answered. Two make a mix, by a hash of the run's id."
+    )
+    usage: Annotated[list[Usage], Field(min_length=1, max_length=9), Unique("backend")] = Field(
+        description="For the reference, and for each backend of the arms."
+    )
+    disagreement: Disagreement = Field(description="How often it differs from the reference.")
+    accuracy: Fraction | None = Field(None, description="Share of answers that are right, if labels show it.")
+    samples: Count | None = Field(None, description="Runs behind the bound.")
+    measured_at: str | None = Field(None, max_length=64, description="When it was measured, as an ISO date.")
+
+
 class ProfileSpec(ApiModel):
     """Figures for one backend."""
 
@@ -108,6 +171,12 @@ class ProfileSpec(ApiModel):
     )
     steps: list[StepFigures] = Field(
         [], max_length=10_000, description="Figures for steps of workflows that list this backend."
+    )
+    options: list[OptionFigures] = Field(
+        [],
+        max_length=1000,
+        description="Options of steps whose reference is this backend. `shunter optimize` writes them.",
+        json_schema_extra=ADDED,
     )
 
 

@@ -71,6 +71,21 @@ class Match(ApiModel):
     )
 
 
+class Promise(ApiModel):
+    """A bound on how often the step's answers may differ from a reference backend's."""
+
+    reference: ObjectName = Field(description="The backend whose answers are the standard.")
+    max_disagreement: float = Field(
+        0.05, ge=0.001, le=1, description="The greatest share of calls whose answers may differ from its."
+    )
+    confidence: float = Field(
+        0.95, ge=0.5, le=0.9999, description="With which a Profile must show that, and an audit refute it."
+    )
+    judge: ObjectName | None = Field(
+        None, description="The backend that compares prose. Absent: prose that is not equal differs."
+    )
+
+
 class Llm(ApiModel):
     """A call to a model."""
 
@@ -120,6 +135,11 @@ class Llm(ApiModel):
         description="Expression over `output`: the part by which answers are compared. Absent: all of it.",
     )
     check: Check | None = Field(None, description="What the `check` verifier tests, besides `outputSchema`.")
+    promise: Promise | None = Field(
+        None,
+        description="Limits the step to its reference, and options that a Profile shows to keep the bound.",
+        json_schema_extra=ADDED,
+    )
 
     def language_for(self, requested: str | None) -> str | None:
         return normalise(self.language) if self.language else requested

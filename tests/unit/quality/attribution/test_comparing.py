@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.quality.attribution.comparing import NotComparable, parting, request_of
+from shunter.models.repeating import NotComparable
+from shunter.quality.attribution.comparing import parting, request_of
 from shunter.spec.formats.trajectory import Step
 
 

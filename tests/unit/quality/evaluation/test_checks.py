@@ -6,11 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from shunter.comparison.numbers import number_in, numbers_in, readings
 from shunter.models.answers import verdict_in
 from shunter.quality.evaluation.checks import Check, parse_check, structural
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.marking import mark
-from shunter.quality.evaluation.numbers import number_in, numbers_in, readings
 from tests.support.properties import seeded
 
 

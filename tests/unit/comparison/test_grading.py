@@ -1,6 +1,6 @@
 import pytest
 
-from shunter.quality.evaluation.grading import matches
+from shunter.comparison.grading import matches
 
 
 @pytest.mark.parametrize(

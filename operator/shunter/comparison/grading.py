@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from shunter.quality.evaluation.numbers import ascii_digits, number_in, readings
+from shunter.comparison.numbers import ascii_digits, number_in, readings
 from shunter.spec import data
 from shunter.spec.graph.templates import as_text
 

@@ -1,0 +1,125 @@
+"""How an answer differs from a reference's, compared as suits its form. There is no I/O.
+
+Tool calls are compared by name and arguments, JSON by field, worked answers by their conclusion, and short
+answers exactly. Only prose is left for a judge.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from shunter.comparison.grading import folded, matches, parsed
+from shunter.models.answers import json_text
+from shunter.models.protocols.conversation import maps_in
+from shunter.spec.formats.trajectory import Parting
+from shunter.spec.graph.templates import as_text
+
+PROSE_WORDS = 5  # a text with this many can say the same in other words
+
+_WORD = re.compile(r"[\u0e00-\u0eff]{4}|[\u3040-\u30ff\u3400-\u9fff]{2}|(?<!\S)[^\W\d_]{2,}+(?![^\s.,;:!?])")
+_REASONING = re.compile(r"reason|rational|thought|think|explanation|analysis|justification|scratchpad", re.I)
+_TAIL = 300  # characters, in which a worked answer has its conclusion
+_CONCLUSION = re.compile(
+    r"""(?:\banswer(?:\ is:?|["*]{0,2}\ ?:)|(?<!\#)\#{4}(?=\ -?\d))[\ *]{0,4}
+        (?:\((?P<choice>[A-Z])\)|"(?P<quoted>[^\n]{1,80})"|(?P<rest>[^\n]{1,40})(?=[\s`}]*+\Z))
+      | \\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,40}\}){1,80}+)\}""",
+    re.I | re.X,
+)
+
+Pair = tuple[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    kind: Parting
+    prose: tuple[Pair, ...] = ()  # if they differ only in these, a judge may yet find them the same
+
+    @property
+    def is_none(self) -> bool:
+        return self.kind == "none"
+
+
+SAME = Difference("none")
+
+
+def difference(reference: Any, answer: Any, language: str | None = None) -> Difference:
+    """Each is a text, a parsed value, or a message with tool calls as `Completion.said` gives it."""
+    ours, theirs = _tool_calls(reference), _tool_calls(answer)
+    if [name for name, _ in ours] != [name for name, _ in theirs]:
+        return Difference("tools")
+    if ours:  # what a model says beside its calls decides nothing
+        return _by_field([given for _, given in ours], [given for _, given in theirs], language, "tools")
+    if isinstance(wanted := _structure(reference), dict | list):
+        return _by_field(wanted, _structure(answer), language, "value")
+    if isinstance(reference, str) and isinstance(answer, str) and (stated := conclusion(reference)):
+        return SAME if _equal(stated, conclusion(answer) or answer, language) else Difference("value")
+    if _equal(reference, answer, language):
+        return SAME
+    if is_prose(reference) and isinstance(answer, str) and answer.strip():
+        return Difference("wording", ((reference, answer),))
+    return Difference("value")
+
+
+def is_prose(value: Any) -> bool:
+    return isinstance(value, str) and len(_WORD.findall(value[:2000])) >= PROSE_WORDS
+
+
+def conclusion(text: str) -> str | None:
+    """What a worked answer ends by stating, as in "The answer is 42." or `\\boxed{42}`."""
+    stated = [found[found.lastgroup or 0] for found in _CONCLUSION.finditer(text[-_TAIL:])]
+    return stated[-1].strip() if stated and not is_prose(stated[-1]) else None
+
+
+def is_well_formed(answer: Any) -> bool:
+    """Whether it has a part that can be compared exactly: tool calls, JSON, a conclusion or a few words."""
+    if not isinstance(answer, str):
+        return True
+    if isinstance(_structure(answer), dict | list):
+        return True
+    return not json_text(answer).startswith("{") and (not is_prose(answer) or conclusion(answer) is not None)
+
+
+def _by_field(reference: Any, answer: Any, language: str | None, kind: Parting) -> Difference:
+    prose = []
+    for ours, theirs in _unequal(reference, answer, language):
+        if not (is_prose(ours) and isinstance(theirs, str) and theirs.strip()):
+            return Difference(kind)
+        prose.append((ours, theirs))
+    return Difference(kind, tuple(prose)) if prose else SAME
+
+
+def _unequal(reference: Any, answer: Any, language: str | None) -> Iterator[tuple[Any, Any]]:
+    if isinstance(reference, dict) and isinstance(answer, dict):
+        # A model's working never matches another's, and counts only where there is nothing beside it.
+        working = {key for key, value in reference.items() if _REASONING.search(key) and is_prose(value)}
+        for key in (reference.keys() | answer.keys()) - (working if len(working) < len(reference) else set()):
+            yield from _unequal(reference.get(key), answer.get(key), language)
+    elif isinstance(reference, list) and isinstance(answer, list) and len(reference) == len(answer):
+        for ours, theirs in zip(reference, answer, strict=True):
+            yield from _unequal(ours, theirs, language)
+    elif not _equal(reference, answer, language):
+        yield reference, answer
+
+
+def _equal(reference: Any, answer: Any, language: str | None) -> bool:
+    if type(reference) is type(answer) and reference == answer:
+        return True
+    if is_prose(reference):
+        return isinstance(answer, str) and folded(reference) == folded(answer)
+    return matches(answer, reference, language)
+
+
+def _structure(output: Any) -> Any:
+    return parsed(json_text(output)) if isinstance(output, str) else output
+
+
+def _tool_calls(output: Any) -> list[tuple[str, Any]]:
+    """In one order, since calls that are made together have none."""
+    calls = maps_in(output.get("toolCalls") if isinstance(output, dict) else None)
+    found = [(str(call.get("name")), parsed(call.get("arguments") or "{}")) for call in calls]
+    return sorted(found, key=lambda call: (call[0], _in_key_order(call[1])))
+
+
+def _in_key_order(arguments: Any) -> str:
+    return as_text(dict(sorted(arguments.items())) if isinstance(arguments, dict) else arguments)

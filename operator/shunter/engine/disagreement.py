@@ -1,0 +1,45 @@
+"""What a step's promise counts as a disagreement. Measuring and the live audit both ask here."""
+
+from contextlib import suppress
+from typing import Any
+
+from shunter.comparison.agreement import SAME, Difference, difference
+from shunter.comparison.grading import parsed
+from shunter.models.answers import json_text
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, TemplateError, as_data
+
+
+def step_difference(
+    node: Node | None, scope: Scope, reference: Any, answer: Any, language: str | None = None
+) -> Difference:
+    """Each is as `Completion.said` gives it, a step's output, or None if the model gave nothing usable.
+
+    The step's `check.expression` decides where only one of them passes it. Its `compare` picks the part.
+    """
+    if reference is None or answer is None:
+        return SAME if reference is None else Difference("value")
+    if node is None or _calls_tools(reference) or _calls_tools(answer):
+        return difference(reference, answer, language)
+    outputs = [
+        parsed(json_text(one)) if node.schema and isinstance(one, str) else one for one in (reference, answer)
+    ]
+    if check := node.parts.get("expression"):
+        passed = [_value(check, scope, output) for output in outputs]
+        if bool(passed[0]) != bool(passed[1]):
+            return SAME if passed[1] else Difference("value")
+    if compare := node.parts.get("compare"):
+        ours, theirs = (_value(compare, scope, output) for output in outputs)
+        if ours is not None:
+            return difference(ours, theirs, language)
+    return difference(outputs[0], outputs[1], language)
+
+
+def _calls_tools(said: Any) -> bool:
+    return isinstance(said, dict) and "toolCalls" in said
+
+
+def _value(expression: Any, scope: Scope, output: Any) -> Any:
+    with suppress(TemplateError):  # it lacks that part
+        return as_data(expression.value(scope.plus(output=output)))
+    return None

@@ -1,0 +1,1 @@
+"""`shunter optimize`: from recorded calls to a cheaper plan, with a bound on what changes."""
