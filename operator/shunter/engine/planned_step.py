@@ -104,7 +104,8 @@ class PlannedSelector(Selector):
         return pick is not None
 
     def _take(self, pick: Pick) -> None:
-        record, self.pick = self._record, pick
+        record = self._record
+        self.pick = pick = pick.taken_by(self._context.state.record.id, record.name)
         record.backend, record.verifier = pick.backend, pick.verifier
         record.tier = self._plans.step_tiers[record.name]
 
@@ -136,7 +137,8 @@ class PlannedStep:
 
         async def verified() -> Answer:
             pick, language = self.selector.pick, llm.language_for(context.state.record.request_language.tag)
-            panel = Panel(pick.backend, pick.partners, context.may_escalate, language)
+            gates = pick.arms[0].gates if pick.arms else ()
+            panel = Panel(pick.backend, pick.partners, context.may_escalate, language, gates)
             answer, record.verdict = await verify(pick.verifier, prompt, panel)
             return answer
 

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
+from shunter.comparison.cascade import features, prompt_length
+from shunter.engine.disagreement import step_difference
 from shunter.engine.model_step import model_output, model_request
 from shunter.engine.ports import ToolCall
 from shunter.engine.tool_step import accepted, tool_call
@@ -12,6 +14,8 @@ from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.protocols.chat import CHAT
 from shunter.models.protocols.conversation import ConversationApi
+from shunter.runtime.fairness import off_loop
+from shunter.spec.data import LARGE_BYTES
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, as_data, as_text
@@ -105,6 +109,19 @@ class Prompt:
         except TemplateError:  # it lacks that part
             return None
         return " ".join(as_text(_sorted(as_data(part))).casefold().split()).rstrip(".")
+
+    async def features(self, answer: Answer, earlier: Sequence[Answer]) -> list[float]:
+        """What a cascade's gate weighs."""
+
+        def read() -> list[float]:
+            others = (one.value for one in earlier if not one.fault)
+            agrees = any(
+                step_difference(self._node, self._scope, one, answer.value).is_none for one in others
+            )
+            length = prompt_length(self._api.messages(self._request))
+            return features(length, answer.text, usable=not answer.truncated, agrees=agrees)
+
+        return await off_loop(read) if len(answer.text) > LARGE_BYTES else read()
 
     async def objection(self, answer: Answer) -> str | None:
         """Why the step's schema or check turns the answer down, or None."""

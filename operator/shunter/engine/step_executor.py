@@ -161,8 +161,8 @@ class StepExecutor:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
         step, cache, clock = node.step, self.context.loaded.cache, asyncio.get_running_loop().time
         assert step.cache is not None
-        preferred = self.context.selector_of(step.name).plan_set.normal[step.name].key if step.llm else None
-        key = await off_loop(self._key_of, node, scope, preferred, like=(step.name, "key"))
+        normal = self.context.selector_of(step.name).plan_set.normal[step.name] if step.llm else None
+        key = await off_loop(self._key_of, node, scope, normal and normal.key, like=(step.name, "key"))
         self._keys.setdefault(step.name, []).append(key)
         if step.name in self.context.rejections:
             return await self._once(node, scope, record)
@@ -173,7 +173,8 @@ class StepExecutor:
             return hit[0]
         output = await self._once(node, scope, record)
         used = record.backend if record.verifier in (None, "none") else f"{record.backend}+{record.verifier}"
-        if used == preferred and record.verdict != "unverified" and not record.truncated:
+        own = normal and normal.taken_by(self.context.state.record.id, step.name).key
+        if used == own and record.verdict != "unverified" and not record.truncated:
             cache.put(key, await off_loop(data.dumps, output), clock() + seconds(step.cache.ttl))
         return output
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from shunter.comparison.cascade import goes_on
 from shunter.engine.detector import detector, text_in
 from shunter.engine.prompt import Answer, Prompt, follow_up
 from shunter.models.answers import verdict_in
@@ -30,6 +31,7 @@ class Panel:
     partners: Sequence[str] = ()
     may_escalate: Callable[[], bool] = lambda: True
     language: str | None = None  # that the answer is to be in
+    gates: Sequence[Sequence[float]] = ()  # of a cascade, one before each partner
 
 
 Verified = tuple[Answer, Verdict | None]
@@ -37,7 +39,7 @@ Verified = tuple[Answer, Verdict | None]
 
 async def verify(verifier: str, prompt: Prompt, panel: Panel) -> Verified:
     """Raises RunError if no usable answer was had."""
-    answer, verdict = await _POLICIES[verifier](prompt, panel)
+    answer, verdict = await _POLICIES[verifier.partition("-")[0]](prompt, panel)
     if answer.fault:
         raise answer.fault
     return answer, verdict
@@ -131,6 +133,19 @@ async def _language(prompt: Prompt, panel: Panel) -> Verified:
     return second, Verdict.UNVERIFIED if strays(second) else Verdict.ESCALATED
 
 
+async def _cascade(prompt: Prompt, panel: Panel) -> Verified:
+    """Each model gets the question as it was asked, and sees no other's answer."""
+    earlier: list[Answer] = []
+    for backend, gate in zip((panel.backend, *panel.partners), panel.gates, strict=False):
+        answer = await prompt.attempt(backend)
+        if not (answer.fault or goes_on(gate, await prompt.features(answer, earlier))):
+            return answer, Verdict.ESCALATED if earlier else Verdict.ACCEPTED
+        earlier.append(answer)
+        if not panel.may_escalate():
+            return next((one for one in reversed(earlier) if not one.fault), answer), Verdict.UNVERIFIED
+    return await prompt.insist(panel.partners[-1]), Verdict.ESCALATED
+
+
 async def _settle(prompt: Prompt, panel: Panel, arbiter: str, one: Answer, other: Answer) -> Verified:
     if not panel.may_escalate():
         return other if one.fault else one, Verdict.UNVERIFIED
@@ -165,4 +180,5 @@ _POLICIES: Mapping[str, Callable[[Prompt, Panel], Awaitable[Verified]]] = {
     "refine": _refine,
     "debate": _debate,
     "language": _language,
+    "cascade": _cascade,
 }

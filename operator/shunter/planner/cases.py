@@ -6,20 +6,27 @@ from shunter.planner.alternatives import choose_alternatives
 from shunter.planner.case import Case
 from shunter.planner.evidence import Evidence
 from shunter.planner.options import Field, field_for
+from shunter.planner.promised import promised_field
 from shunter.planner.shape import shape
 from shunter.spec.graph.graph import Graph
 from shunter.spec.graph.narrow import cut
 from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.problems import Problem, SpecError
+from shunter.spec.kinds.profile import OptionFigures
 from shunter.spec.kinds.status import Reason
 from shunter.spec.kinds.step import Step
 
 
-def cases_for(graph: Graph, backends: Mapping[str, ModelBackendSpec], evidence: Evidence) -> tuple[Case, ...]:
+def cases_for(
+    graph: Graph,
+    backends: Mapping[str, ModelBackendSpec],
+    evidence: Evidence,
+    measured: Sequence[OptionFigures] = (),
+) -> tuple[Case, ...]:
     """The first is all outputs in no particular language. A language that changes nothing gets no case."""
     skills = {step.llm.skill for step in (*graph.spec.steps, *graph.spec.templates) if step.llm}
     languages = [None, *evidence.languages(backends, skills)]
-    fields = {language: _fields(graph, backends, evidence, language) for language in languages}
+    fields = {language: _fields(graph, backends, evidence, measured, language) for language in languages}
     menus = {language: {name: field.menu for name, field in own.items()} for language, own in fields.items()}
     cases = []
     for outputs in dict.fromkeys([tuple(graph.outputs), *((name,) for name in graph.outputs)]):
@@ -41,7 +48,11 @@ def cases_for(graph: Graph, backends: Mapping[str, ModelBackendSpec], evidence: 
 
 
 def _fields(
-    graph: Graph, backends: Mapping[str, ModelBackendSpec], evidence: Evidence, language: str | None
+    graph: Graph,
+    backends: Mapping[str, ModelBackendSpec],
+    evidence: Evidence,
+    measured: Sequence[OptionFigures],
+    language: str | None,
 ) -> dict[str, Field]:
     fields = {}
     # With a floor under quality, not even an outage may move a step to a backend that nobody has measured.
@@ -49,9 +60,11 @@ def _fields(
     sections: dict[str, Sequence[Step]] = {"steps": graph.spec.steps, "templates": graph.spec.templates}
     for section, at, step in ((key, *pair) for key, steps in sections.items() for pair in enumerate(steps)):
         if step.llm:
-            field = fields[step.name] = field_for(
-                step, step.llm, backends, evidence, language, standby=standby
-            )
+            field = field_for(step, step.llm, backends, evidence, language, standby=standby)
+            if step.llm.promise:
+                rows = [row for row in measured if row.step == step.name]
+                field = promised_field(field, step.llm, rows, backends, evidence, graph.spec.objective)
+            fields[step.name] = field
             if not field.allowed:
                 reasons = "; ".join(f"{backend}: {reason}" for backend, reason in field.ruled_out.items())
                 where = f" in {language}" if language else ""

@@ -44,7 +44,7 @@ def compile_workflow(
     graph = build_graph(sources.workflow.spec, as_written=False)
     sources.require_backends()
     evidence, policy = Evidence(sources.profiles, sources.stale), policy or TierPolicy()
-    cases = cases_for(graph, sources.backends, evidence)
+    cases = cases_for(graph, sources.backends, evidence, sources.options)
     rows = _normal_rows(cases, effort)
 
     whole = (case for case in cases if case.outputs == cases[0].outputs)  # these have every step

@@ -112,10 +112,10 @@ def _why(case: Case, swaps: Swaps, name: str) -> str:
     assert llm is not None
     if llm.backend:
         return "pinned"
-    if field.unprofiled:
+    if field.unprofiled and not llm.promise:
         passed = [f"{key}: {other.unfit}" for key, other in field.candidates.items() if other.unfit]
         return "; ".join([f"unprofiled: {lack_of_evidence(field.allowed[0], llm.skill)}", *passed])
-    rivals = sorted(swaps.rivals(name), key=lambda option: option.loss)
+    rivals = sorted(swaps.rivals(name), key=lambda option: (option.loss, option.cost if llm.promise else 0))
     clauses = [
         f"{rival.key} {_against(case.problem, swaps.predicted, swaps.predict(name, rival))}"
         for rival in rivals[:_MAX_ALTERNATIVES]

@@ -1,12 +1,14 @@
 """The choice to be made, as plain numbers, and the prediction for any way of making it."""
 
+import hashlib
 import math
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from operator import attrgetter
 
 from shunter.spec.formats.plans import Use
+from shunter.spec.kinds.profile import Arm
 
 MIN_FACTOR = 1e-6  # keeps the logarithm of a hopeless step finite
 TOLERANCE = 1e-9
@@ -41,6 +43,7 @@ class Pick:
     standby: bool = False
     partners: tuple[str, ...] = ()
     score: float = 0.0
+    arms: tuple[Arm, ...] = ()
 
     @property
     def backend(self) -> str:
@@ -49,6 +52,15 @@ class Pick:
     @property
     def verifier(self) -> str:
         return self.key.partition("+")[2] or "none"
+
+    def taken_by(self, run: str, step: str) -> "Pick":
+        """Of a mix, the arm that the run takes, which is the same in every router. Else itself."""
+        if not self.arms[1:]:
+            return self
+        draw = int.from_bytes(hashlib.sha256(f"{step}/mix/{run}".encode()).digest()[:4]) / 2**32
+        arm = self.arms[draw >= self.arms[0].share]
+        key = arm.backend if arm.verifier == "none" else f"{arm.backend}+{arm.verifier}"
+        return replace(self, key=key, partners=tuple(arm.partners), arms=(arm,))
 
     def on(self, axis: Axis) -> float:
         return _READERS[axis](self)

@@ -11,7 +11,7 @@ from shunter.spec.graph.inline import inlined
 from shunter.spec.kinds.backend import ModelBackend, ModelBackendSpec
 from shunter.spec.kinds.library import with_callees
 from shunter.spec.kinds.problems import Problem, SpecError, suggestion
-from shunter.spec.kinds.profile import Profile, StepFigures
+from shunter.spec.kinds.profile import OptionFigures, Profile, StepFigures
 from shunter.spec.kinds.status import Reason
 from shunter.spec.kinds.workflow import AgentWorkflow, AgentWorkflowSpec
 
@@ -58,6 +58,11 @@ class Sources:
         spec = inlined(self.workflow.spec, self.library, (self.workflow.name,))
         workflow = _with_measurements(self.workflow.model_copy(update={"spec": spec}), self.profiles)
         return replace(self, workflow=workflow)
+
+    @property
+    def options(self) -> list[OptionFigures]:
+        """What was measured of its own steps against their references."""
+        return [row for p in self.profiles for row in p.spec.options if row.workflow == self.workflow.name]
 
     def require_backends(self) -> None:
         problems = [

@@ -49,6 +49,7 @@ def pick_for(place: Place, option: Option, count_assumed: bool = True) -> Pick:
         chance=place.chance * place.times,
         standby=option.standby,
         partners=tuple(option.partners),
+        arms=tuple(option.arms),
     )
 
 

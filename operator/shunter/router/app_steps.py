@@ -161,7 +161,7 @@ class AppStep:
         try:
             pick, unable = self._pick()
             step = PlannedStep(context, self.node, self.record, pick, unable)
-            if pick.verifier == "none" or not _can_be_verified(self._request.body):
+            if step.selector.pick.verifier == "none" or not _can_be_verified(self._request.body):
                 return await self._relayed(step)
             return await self._verified(step)
         finally:
@@ -180,6 +180,9 @@ class AppStep:
                 backend for backend, flow in selector.flows.items() if flow.state.lacks(api, now)
             }
             unable = found if found != unable and selector.has_detour(name, found, now) else unable
+        promise = self.node and self.node.step.llm and self.node.step.llm.promise
+        if promise and not _can_be_verified(self._request.body):
+            pick = self._unverified(pick, promise.reference)
         if unable and (lacking := [use.backend for use in pick.uses if use.backend in unable]):
             pick = selector.reroute(name, unable, f"{lacking[0]} lacks what {name} asked for", now)
         if pick is None:
@@ -191,6 +194,13 @@ class AppStep:
             error.lacks = needs
             raise error
         return pick, unable
+
+    def _unverified(self, pick: Pick, reference: str) -> Pick:
+        """A verifier's first backend was not promised alone, so such a call goes to the reference."""
+        context, name = self._context, self.record.name
+        if pick.taken_by(context.state.record.id, name).verifier == "none":
+            return pick
+        return context.selector.plan_set.picks[name].get(reference, pick)
 
     async def _verified(self, step: PlannedStep) -> web.StreamResponse:
         request = self._request

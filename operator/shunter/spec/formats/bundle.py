@@ -135,7 +135,7 @@ class Bundle(Record):
     def features(self) -> list[str]:
         steps = self.workflow.steps
         kinds = {kind for step in steps for kind in step.exactly_one_of if getattr(step, kind) is not None}
-        verifiers = {option.verifier for menu in self.menus for option in menu} - {"none"}
+        verifiers = {option.verifier.partition("-")[0] for menu in self.menus for option in menu} - {"none"}
         of_tools = {"read_only" for _, call in self.workflow.calls() if call.read_only}
         kinds |= {
             key for key in ("match", "promise") for step in steps if step.llm and getattr(step.llm, key)

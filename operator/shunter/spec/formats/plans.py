@@ -7,6 +7,7 @@ from functools import cached_property
 from pydantic import Field
 
 from shunter.spec.formats.base import Record
+from shunter.spec.kinds.profile import Arm
 
 NORMAL = "normal"
 
@@ -56,6 +57,7 @@ class Option(Record):
     partners: list[str] = Field(
         []
     )  # the backend that the verifier consults, and the one that it escalates to
+    arms: list[Arm] = Field([])  # of a cascade or a mix, whose `verifier` has a number, as in `mix-2`
     accuracy: float | None = None  # None: unprofiled
     cost: float
     seconds: float

@@ -62,5 +62,6 @@ def test_the_api_server_is_given_only_the_defaults_of_the_first_release():
         for path, node in walk(crd(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
         if "default" in node
     }
-    # It lies within an added field, so it is stored only in an object that sets that one.
-    assert defaulted - set(released) == {"ModelBackend.spec.secretHeaders[].prefix"}
+    # What lies within an added field is stored only in an object that sets that one.
+    added = (".secretHeaders[].", ".llm.promise.", "Profile.spec.options[].")
+    assert {path for path in defaulted - set(released) if not any(part in path for part in added)} == set()
