@@ -318,6 +318,11 @@ spec:
                               type: string
                               minLength: 1
                               maxLength: 16384
+                            user:
+                              description: Text that the first user message has, written as for `system`.
+                              type: string
+                              minLength: 1
+                              maxLength: 16384
                             tools:
                               description: Tools that the call offers, perhaps among others.
                               type: array
@@ -1161,6 +1166,11 @@ spec:
                               maxLength: 512
                             system:
                               description: Text that the system prompt has, whatever its white space. `{{ anything }}` stands for a part that varies, such as a date.
+                              type: string
+                              minLength: 1
+                              maxLength: 16384
+                            user:
+                              description: Text that the first user message has, written as for `system`.
                               type: string
                               minLength: 1
                               maxLength: 16384

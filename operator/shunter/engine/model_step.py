@@ -15,9 +15,11 @@ def model_request(node: Node, llm: Llm, scope: Scope) -> dict[str, Any]:
     system = node.parts["system"] and node.parts["system"].text(scope)
     system = "\n\n".join(filter(None, (system, node.parts.get("instructions"))))
     messages = [{"role": "system", "content": system}] if system else []
-    request: dict[str, Any] = {
-        "messages": [*messages, {"role": "user", "content": node.parts["prompt"].text(scope)}]
-    }
+    return request_with(node, llm, [*messages, {"role": "user", "content": node.parts["prompt"].text(scope)}])
+
+
+def request_with(node: Node, llm: Llm, messages: list[dict[str, Any]]) -> dict[str, Any]:
+    request: dict[str, Any] = {"messages": messages}
     if llm.max_tokens is not None:
         request["max_tokens"] = llm.max_tokens
     if llm.temperature is not None:

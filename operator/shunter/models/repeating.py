@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from shunter.models.call import ModelRequest
+from shunter.models.protocols.chat import CHAT
 from shunter.models.protocols.conversation import ConversationApi, maps_in
 from shunter.models.protocols.messages import MESSAGES
 from shunter.models.protocols.responses import RESPONSES
+from shunter.spec.formats.trajectory import Step
+
+APIS = {api.name: api for api in (CHAT, RESPONSES, MESSAGES)}
 
 _HELD_BY_A_SERVER = ("previous_response_id", "conversation", "container", "prompt")
 _LEFT_OUT = (
@@ -39,3 +43,15 @@ def repeatable(api: ConversationApi, given: Mapping[str, Any]) -> ModelRequest:
     if api is MESSAGES:
         return ModelRequest(body, api=api, headers={"anthropic-version": "2023-06-01"})
     return ModelRequest(body | ({"store": False} if api is RESPONSES else {}), api=api)
+
+
+def request_of(step: Step) -> ModelRequest:
+    """The call as it was made. It can leave nothing at a server, and have no server run a tool."""
+    content = step.content
+    if content is None or content.api not in APIS:
+        raise NotComparable("its request was not recorded")
+    api = APIS[content.api]
+    needed = {"output", "prompt"} if api is CHAT else {"output"}
+    if not isinstance(content.request, dict) or needed & {*content.cut}:
+        raise NotComparable("what was recorded of it is cut")
+    return repeatable(api, content.request | ({"messages": content.prompt} if api is CHAT else {}))

@@ -1,6 +1,8 @@
 """`shunter.client` for Shunter's own commands: replies are typed, and a failure ends the command."""
 
+from collections.abc import AsyncIterator
 from typing import Any, TypeVar
+from urllib.parse import urlencode
 
 import aiohttp
 from pydantic import BaseModel
@@ -11,6 +13,16 @@ from shunter.runtime.errors import FatalError
 from shunter.runtime.printing import printable
 from shunter.spec import data
 from shunter.spec.formats.delivery import ROUTER_PORT
+from shunter.spec.formats.trajectory import (
+    MAX_PAGE,
+    RUN_PATH,
+    RUNS_PATH,
+    RunFilter,
+    RunPage,
+    RunRow,
+    Trajectory,
+    path_of,
+)
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -49,6 +61,29 @@ class Router:
             return kind.model_validate(await self.send(method, path, *more))
         except ValueError:
             raise self.no_router(path) from None
+
+    async def kept(self, run: str) -> Trajectory | None:
+        """None if it is not there: retention may take a run just after it was listed."""
+        try:
+            return await self.read(Trajectory, "GET", path_of(RUN_PATH, run))
+        except RouterError as error:
+            if error.status != 404:
+                raise
+        return None
+
+    async def rows(self, wanted: RunFilter, most: int) -> AsyncIterator[RunRow]:
+        after = None
+        while most > 0:
+            page = await self._page(wanted, most, after)
+            for row in page.runs:
+                yield row
+            most, after = most - len(page.runs) if page.next else 0, page.next
+
+    async def _page(self, wanted: RunFilter, most: int, after: str | None) -> RunPage:
+        wanted = wanted.model_copy(update={"limit": min(most, MAX_PAGE), "after": after})
+        fields = wanted.model_dump(mode="json", exclude_none=True)
+        query = urlencode({k: v if isinstance(v, str) else data.dumps(v) for k, v in fields.items()})
+        return await self.read(RunPage, "GET", f"{RUNS_PATH}?{query}")
 
     def no_router(self, path: str, status: int | None = 200) -> RouterError:
         message = f"{self.url}{path} answered {status}, so it is not a router or is not ready"

@@ -5,15 +5,14 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from shunter.models.call import ModelRequest
-from shunter.models.protocols.conversation import ConversationApi, Json, maps_in, text_of
+from shunter.models.protocols.conversation import ConversationApi, Json
+from shunter.models.traits import INSTRUCTING, traits_of
 from shunter.router.requests import LANGUAGE, parse_spend_limit
 from shunter.router.sink import HttpSink
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.matching import Traits
 
 SPEND_HEADER = "Shunter-Spend-Limit"
-
-_INSTRUCTING = ("system", "developer")
 
 
 @dataclass(slots=True)
@@ -52,7 +51,7 @@ class AppCall:
     @property
     def results(self) -> list[Json]:
         """Those of tools, with which its conversation ends. A framework may add instructions after them."""
-        turns = (message for message in reversed(self.messages) if message.get("role") not in _INSTRUCTING)
+        turns = (message for message in reversed(self.messages) if message.get("role") not in INSTRUCTING)
         return [*takewhile(lambda message: message.get("role") == "tool", turns)][::-1]
 
     @property
@@ -81,12 +80,5 @@ class AppCall:
         except ValueError:
             return parse_spend_limit(given, SPEND_HEADER)
 
-    def traits(self) -> Traits:
-        api, body = self.api, self.request.body
-        system = (m.get("content") for m in self.messages if m.get("role") in _INSTRUCTING)
-        names, fields = set[str](), set[str]()
-        if schema := api.schema_of(body):
-            names = {str(name) for name in (api.format_of(body).get("name"), schema.get("title")) if name}
-            fields = {name for properties in maps_in([schema.get("properties")]) for name in properties}
-        tools = api.tool_names(body) if "tools" in body else set()
-        return Traits(body["model"], " ".join(map(text_of, system)).split(), tools, names, fields)
+    def traits(self, *, with_user: bool) -> Traits:
+        return traits_of(self.api, self.request.body, self.messages, with_user=with_user)

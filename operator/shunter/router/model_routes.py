@@ -154,9 +154,8 @@ class ModelRoutes:
             if step:
                 return workflow, step
         if catalog.matcher and PASS_HEADER not in call.headers and call.is_readable:
-            claims = [
-                claim for claim in catalog.matcher.claimants(call.traits()) if workflow in (None, claim[0])
-            ]
+            traits = call.traits(with_user=catalog.matcher.reads_user)
+            claims = [claim for claim in catalog.matcher.claimants(traits) if workflow in (None, claim[0])]
             if len(claims) == 1:
                 return claims[0]
             if claims:

@@ -4,31 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from shunter.comparison.agreement import difference
-from shunter.models.call import ModelRequest
-from shunter.models.protocols.chat import CHAT
 from shunter.models.protocols.conversation import maps_in
-from shunter.models.protocols.messages import MESSAGES
-from shunter.models.protocols.responses import RESPONSES
-from shunter.models.repeating import NotComparable, repeatable
 from shunter.spec.formats.bundle import Bundle
 from shunter.spec.formats.trajectory import Parting, Step
 from shunter.spec.graph.redaction import REDACTED
 from shunter.spec.graph.templates import as_text
 from shunter.spec.kinds.backend import Cost
-
-_APIS = {api.name: api for api in (CHAT, RESPONSES, MESSAGES)}
-
-
-def request_of(step: Step) -> ModelRequest:
-    """The call as it was made. It can leave nothing at a server, and have no server run a tool."""
-    content = step.content
-    if content is None or content.api not in _APIS:
-        raise NotComparable("its request was not recorded")
-    api = _APIS[content.api]
-    needed = {"output", "prompt"} if api is CHAT else {"output"}
-    if not isinstance(content.request, dict) or needed & {*content.cut}:
-        raise NotComparable("what was recorded of it is cut")
-    return repeatable(api, content.request | ({"messages": content.prompt} if api is CHAT else {}))
 
 
 def by_price(costs: Mapping[str, Cost], own: str | None) -> list[str]:

@@ -1,8 +1,6 @@
 """A router's routes, as attribution uses them."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from urllib.parse import urlencode
 
 from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.confirm import NotReplayable
@@ -19,7 +17,6 @@ from shunter.spec.formats.trajectory import (
     LeaseRequest,
     Leases,
     RunFilter,
-    RunPage,
     RunRow,
     Trajectory,
     path_of,
@@ -32,15 +29,6 @@ AT_ONCE = 8
 class Server(Router):
     async def run(self, run: str) -> Trajectory:
         return await self.read(Trajectory, "GET", path_of(routes.RUN_PATH, run))
-
-    async def kept(self, run: str) -> Trajectory | None:
-        """None if it is not there: retention may take a run just after it was listed."""
-        try:
-            return await self.run(run)
-        except RouterError as error:
-            if error.status != 404:
-                raise
-        return None
 
     async def runs(self, wanted: RunFilter, most: int) -> list[Trajectory]:
         """The latest, replays left out."""
@@ -58,20 +46,6 @@ class Server(Router):
             if (after := page.next) is None:
                 break
         return found
-
-    async def rows(self, wanted: RunFilter, most: int) -> AsyncIterator[RunRow]:
-        after = None
-        while most > 0:
-            page = await self._page(wanted, most, after)
-            for row in page.runs:
-                yield row
-            most, after = most - len(page.runs) if page.next else 0, page.next
-
-    async def _page(self, wanted: RunFilter, most: int, after: str | None) -> RunPage:
-        wanted = wanted.model_copy(update={"limit": min(most, routes.MAX_PAGE), "after": after})
-        fields = wanted.model_dump(mode="json", exclude_none=True)
-        query = urlencode({k: v if isinstance(v, str) else data.dumps(v) for k, v in fields.items()})
-        return await self.read(RunPage, "GET", f"{routes.RUNS_PATH}?{query}")
 
     async def delete(self, run: str) -> None:
         await self.send("DELETE", path_of(routes.RUN_PATH, run))

@@ -40,6 +40,7 @@ class FoundWorkflow:
     workflow: AgentWorkflow  # the user's own, or a draft whose steps `match` the calls
     is_draft: bool
     steps: list[FoundStep]  # the model steps that had calls, in the workflow's order
+    added: list[str] = field(default_factory=list)  # the steps that the user's manifest does not have yet
 
 
 @dataclass

@@ -209,6 +209,7 @@ def exchange_of(request: ModelRequest, messages: list[Json], reply: Completion |
     return {
         "prompt": messages,
         "api": getattr(request.api, "name", None),
+        "model": request.body.get("model"),
         "request": rest,
         "output": reply.said if reply else None,
     }

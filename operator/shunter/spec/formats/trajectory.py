@@ -80,6 +80,7 @@ class StepContent(Content):
     # Of an application's call: its API, and its request less `model` and `stream`. A chat request's messages
     # are only in `prompt`.
     api: str | None = None  # chat, responses or messages
+    model: str | None = None  # as the call named it
     request: JsonValue = None
     call: JsonValue = None  # {"method", "url", "body"}, or {"url", "tool", "arguments"}; never a header
     output: JsonValue = None

@@ -67,7 +67,7 @@ def _check_matches(reader: Reader) -> None:
                 path, pattern = ("spec", field, at, "llm", "match"), Pattern(step.llm.match)
                 if not step.is_applications:
                     reader.report(path, f'step "{step.name}" has a prompt, so no application calls it')
-                elif not (pattern.fragments or any(pattern.clues())):
+                elif not (pattern.fragments or pattern.user_fragments or any(pattern.clues())):
                     reader.report(
                         path, f'the match of step "{step.name}" would claim every call; set one of its fields'
                     )

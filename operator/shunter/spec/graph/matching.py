@@ -23,14 +23,13 @@ class Traits:
     tools: Set[str]
     schema_names: Set[str]  # its name and its title
     fields: Set[str]
+    user_words: Sequence[str] = ()  # of its first user message; needed only where a pattern reads them
 
 
 class Pattern:
     def __init__(self, match: Match) -> None:
         self.match = match
-        self.fragments = [
-            " ".join(part.split()) for part in _VARIABLE.split(match.system or "") if part.strip()
-        ]
+        self.fragments, self.user_fragments = _fragments(match.system), _fragments(match.user)
 
     def claims(self, call: Traits) -> bool:
         match = self.match
@@ -39,30 +38,36 @@ class Pattern:
             and (match.response_schema is None or match.response_schema in call.schema_names)
             and call.tools >= set(match.tools)
             and call.fields >= set(match.response_fields)
-            and self._is_in(" ".join(call.words))
+            and has_in_order(" ".join(call.words), self.fragments)
+            and (not self.user_fragments or has_in_order(" ".join(call.user_words), self.user_fragments))
         )
 
     @cached_property
     def least(self) -> Traits:
         """The barest call that it claims. A pattern that claims this one claims all its calls."""
-        match, words = self.match, " \0 ".join(self.fragments).split()
-        names = {match.response_schema or ""}
-        return Traits(match.model or "", words, set(match.tools), names, set(match.response_fields))
+        match, names = self.match, {self.match.response_schema or ""}
+        words, said = (" \0 ".join(parts).split() for parts in (self.fragments, self.user_fragments))
+        return Traits(match.model or "", words, set(match.tools), names, set(match.response_fields), said)
 
     def clues(self) -> Iterator[str]:
         """Words and names that all its calls have. A fragment may begin or end inside a word."""
-        for fragment in self.fragments:
+        for fragment in (*self.fragments, *self.user_fragments):
             yield from fragment.split()[1:-1]
         yield from (*self.match.tools, *self.match.response_fields)
         yield from filter(None, (self.match.response_schema, self.match.model))
 
-    def _is_in(self, text: str) -> bool:
-        at = 0
-        for fragment in self.fragments:
-            if (at := text.find(fragment, at)) < 0:
-                return False
-            at += len(fragment)
-        return True
+
+def _fragments(template: str | None) -> list[str]:
+    return [" ".join(part.split()) for part in _VARIABLE.split(template or "") if part.strip()]
+
+
+def has_in_order(text: str, fragments: Iterable[str]) -> bool:
+    at = 0
+    for fragment in fragments:
+        if (at := text.find(fragment, at)) < 0:
+            return False
+        at += len(fragment)
+    return True
 
 
 class Matcher(Generic[T]):
@@ -70,6 +75,7 @@ class Matcher(Generic[T]):
 
     def __init__(self, patterns: Iterable[tuple[T, Pattern]]) -> None:
         listed = list(patterns)
+        self.reads_user = any(pattern.user_fragments for _, pattern in listed)
         counts = Counter(clue for _, pattern in listed for clue in set(pattern.clues()))
         self._filed = defaultdict[str, list[tuple[T, Pattern]]](list)
         for owner, pattern in listed:
@@ -84,6 +90,7 @@ class Matcher(Generic[T]):
             "",
             call.model,
             *call.words,
+            *call.user_words,
             *call.tools,
             *call.schema_names,
             *call.fields,

@@ -57,6 +57,13 @@ class Match(ApiModel):
         description="Text that the system prompt has, whatever its white space. "
         "`{{ anything }}` stands for a part that varies, such as a date.",
     )
+    user: str | None = Field(
+        None,
+        min_length=1,
+        max_length=16_384,
+        description="Text that the first user message has, written as for `system`.",
+        json_schema_extra=ADDED,
+    )
     tools: Names = Field(
         [], description="Tools that the call offers, perhaps among others.", json_schema_extra=ADDED
     )

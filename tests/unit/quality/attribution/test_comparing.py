@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shunter.models.repeating import NotComparable
-from shunter.quality.attribution.comparing import parting, request_of
+from shunter.models.repeating import NotComparable, request_of
+from shunter.quality.attribution.comparing import parting
 from shunter.spec.formats.trajectory import Step
 
 

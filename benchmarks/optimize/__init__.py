@@ -1,0 +1,1 @@
+"""`shunter optimize`, from recorded calls to routed answers."""

@@ -1,0 +1,97 @@
+"""Sorts calls into groups that each do one job: by model, tools and schema, and then by their prompts.
+
+Marks are found in a bounded sample of a group and then looked for in all of it, so the work is near linear.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+
+from shunter.quality.optimizing.calls import SYSTEM, Call
+from shunter.quality.optimizing.marks import marks_in
+
+MIN_RUNS = 5  # a group that fewer runs have is too small to matter
+MAX_SAMPLE = 1500
+MAX_SAMPLE_TEXT = 400_000  # characters, counting each sentence once
+MAX_DEPTH = 24
+MAX_TOOL_SETS = 24  # of one model and schema; the rarer ones are taken to be picked for each call
+
+_SETTINGS = "temperature", "top_p", "max_tokens", "max_completion_tokens", "max_output_tokens", "stop"
+
+
+def grouped(calls: Sequence[Call]) -> list[list[Call]]:
+    """Every call is in one group. The groups do not depend on the order of the calls."""
+    calls = sorted(calls, key=lambda call: call.recorded.draw("group"))
+    manners = _settings, _form_of_answer, _places(calls).__getitem__
+    return [group for alike in _by_shape(calls) for group in _split(alike, manners, 0)]
+
+
+def is_small(group: Sequence[Call]) -> bool:
+    return len({call.recorded.run.id for call in group}) < MIN_RUNS
+
+
+def _by_shape(calls: Sequence[Call]) -> Iterator[list[Call]]:
+    by_schema = defaultdict[Hashable, list[Call]](list)
+    for call in calls:
+        shape = call.shape
+        by_schema[shape.model or call.recorded.backend, shape.schema_names, shape.fields].append(call)
+    for alike in by_schema.values():
+        counts = Counter(call.shape.tools for call in alike)
+        usual = {tools for tools, count in counts.most_common(MAX_TOOL_SETS) if count >= MIN_RUNS}
+        by_tools = defaultdict[Hashable, list[Call]](list)
+        for call in alike:
+            by_tools[call.shape.tools if call.shape.tools in usual else bool(call.shape.tools)].append(call)
+        yield from by_tools.values()
+
+
+def _split(
+    calls: list[Call], manners: Sequence[Callable[[Call], Hashable]], depth: int
+) -> Iterator[list[Call]]:
+    marks = [] if is_small(calls) or depth == MAX_DEPTH else marks_in(_sample(calls), manners)
+    parts = defaultdict[Hashable, list[Call]](list)
+    for call in calls:
+        parts[next((mark for mark in marks if mark.is_in(call)), None)].append(call)
+    if len(parts) == 1:
+        yield calls
+    else:
+        for part in parts.values():
+            yield from _split(part, manners, depth + 1)
+
+
+def _sample(calls: list[Call]) -> list[Call]:
+    """The first calls, and some that lack a sentence which all of those have, since a step may be rare."""
+    seen, room, taken = set[str](), MAX_SAMPLE_TEXT, 0
+    common = set(calls[0].texts[SYSTEM].sentences())
+    while taken < min(len(calls), MAX_SAMPLE) and (room > 0 or taken < 10 * MIN_RUNS):
+        system, user = (set(text.sentences()) for text in calls[taken].texts)
+        fresh = (system | user) - seen
+        seen |= fresh
+        common &= system
+        room, taken = room - sum(map(len, fresh)), taken + 1
+    odd = [call for call in calls[taken:] if not all(one in call.texts[SYSTEM].given for one in common)]
+    return calls[:taken] + odd[: 10 * MIN_RUNS]
+
+
+def _settings(call: Call) -> Hashable:
+    content = call.recorded.step.content
+    body = content.request if content and isinstance(content.request, dict) else {}
+    # A limit that is worked out for each call would set every call apart, so only its order counts.
+    return tuple(
+        len(str(body[name])) if "max" in name else str(body[name]) for name in _SETTINGS if name in body
+    )
+
+
+def _form_of_answer(call: Call) -> Hashable:
+    content = call.recorded.step.content
+    answer = content.output if content else None
+    if not isinstance(answer, str):
+        return None
+    return "json" if answer.lstrip().startswith(("{", "[", "```json")) else len(answer) > 60
+
+
+def _places(calls: Sequence[Call]) -> dict[Call, int]:
+    """Where in its run each call's system prompt first came. A run has one user and one date."""
+    places, seen = {}, defaultdict[str, dict[str, int]](dict)
+    for call in sorted(calls, key=lambda call: call.recorded.step.start_seconds or 0):
+        prompts = seen[call.recorded.run.id]
+        places[call] = prompts.setdefault(call.texts[SYSTEM].flat, len(prompts))
+    return places
