@@ -11,7 +11,7 @@ from shunter.quality.optimizing import wording
 from shunter.quality.optimizing.wording import Text, joined, plain_words, tokens
 
 MAX_SENTENCES = 400  # from each end of a prompt
-MAX_TOKENS = 40  # of one piece
+MAX_TOKENS = 80  # of one piece
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Piece:
     words: float
     instructs: bool
     is_doubtful: bool  # it may hold a name, so it is used only where nothing else tells steps apart
-    sentence: tuple[str, ...]  # the fixed tokens around it
+    is_whole: bool  # it is a sentence, and so less likely to end in a value that happened not to vary
 
 
 def pieces_of(texts: Sequence[Text]) -> list[Piece]:
@@ -32,7 +32,9 @@ def pieces_of(texts: Sequence[Text]) -> list[Piece]:
     for number, sentence in enumerate(map(tokens, sentences)):
         at = shortest.flat.find(whole := joined(sentence), at)
         if min(number, len(sentences) - number) <= MAX_SENTENCES:
-            is_filled_in = wording.introduces_data(before) and not wording.instructs(sentence)
+            is_filled_in = not wording.instructs(sentence) and (
+                wording.introduces_data(before) or any(map(wording.is_value, sentence))
+            )
             for span in _common_spans(sentence, flats):
                 found += _pieces(sentence, span, at, is_filled_in or wording.is_personal(whole))
         at, before = at + len(whole), whole
@@ -73,7 +75,9 @@ def _pieces(sentence: Sequence[str], span: range, offset: int, is_doubtful: bool
         text, fixed = joined(sentence[at] for at in places), tuple(sentence[span.start : span.stop])
         at = offset + len("".join(sentence[: places[-1] + 1])) - len(text)
         words = plain_words(sentence, places)
-        return Piece(text, at, words, wording.instructs(fixed), is_doubtful or has_name, fixed)
+        return Piece(
+            text, at, words, wording.instructs(fixed), is_doubtful or has_name, len(places) == len(sentence)
+        )
 
     for run in cut_at(span, names=False):
         plain = cut_at(run, names=True)

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from shunter.quality.optimizing.blocks import LEAST, SENTENCE
 from shunter.quality.optimizing.calls import PARTS, SYSTEM, USER, Call
 from shunter.quality.optimizing.fixed_text import Piece, pieces_of
 from shunter.quality.optimizing.grouping import is_small
-from shunter.quality.optimizing.marks import LEAST, SENTENCE
 from shunter.spec.graph.matching import Matcher, Pattern, has_in_order, overlaps
 from shunter.spec.kinds.step import Match
 
@@ -104,7 +104,8 @@ def _match(group: Group, others: list[Call]) -> Match:
         if part == USER and chosen[SYSTEM]:
             safe = [one for one in safe if one.instructs and one.words >= SENTENCE]
         safe.sort(key=lambda one: (-len(kept_out[part, one]), not one.instructs, -min(one.words, 8), one.at))
-        for piece in safe[:QUOTED]:
+        whole = [one for one in safe[1:] if one.is_whole and one.words >= SENTENCE]
+        for piece in [*safe[:1], *whole][:QUOTED]:
             left -= kept_out[part, piece] if add(part, piece) else set()
     for _ in range(MAX_QUOTED):
         useful = [one for one in offered if kept_out[one] & left or not any(chosen)]

@@ -43,12 +43,16 @@ TASKS = frozenset(
     reply respond return review revise rewrite route say score select shorten solve sort suggest summarise
     summarize tag translate triage validate verify write""".split()  # noqa: SIM905
 )
-_OPENERS = frozenset({"please", "now", "then", "first", "next", "finally", "also", "only", "just", "briefly"})
+_OPENERS = frozenset({"", "you", "to", "please", "now", "then", "first", "next", "also", "only", "briefly"})
 _ADDRESS = re.compile(
-    r"\W*(?:you are (?:an?|the)|you (?:must|should|will)|your (?:\w+ )?(?:task|job|goal|role)|act as"
+    r"^\W*+(?:you are (?:an?|the)|you (?:must|should|will)|your (?:\w+ )?(?:task|job|goal|role)|act as"
     r"|du bist|tu es|vous êtes|eres una?|você é)\b"
     r"|请|請|你是|任务是|あなたは|ください|なさい|하세요|십시오|จง|กรุณา",
     re.I,
+)
+_ROLE = re.compile(r"\b(?:you are|act as) (?:an?|the)$", re.I)
+_UNSPACED_TASKS = re.compile(
+    "分类|总结|概括|翻译|提取|判断|改写|审核|回复|分類|要約|翻訳|抽出|判定|校正|返信"
 )
 _TASK_LABEL = re.compile(
     r"task|instruction|goal|role|job|rule|objective|step|aufgabe|tâche|tarea|任务|任務|指示|指令|タスク|役割",
@@ -59,6 +63,8 @@ _PERSONAL = re.compile(
     r"|(?:user|customer|client|caller) is)\b|今天|今日|本日|日期|用户|姓名|ユーザー|さん|様|님",
     re.I,
 )
+_PERSON = re.compile(r"\W*+(?:the |this |current )*+(?:user|customer|client|caller|they|he|she)\b", re.I)
+_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b|[?\uff1f]$")
 
 
 class Text:
@@ -116,18 +122,22 @@ def plain_words(sentence: Sequence[str], places: Iterable[int]) -> float:
 def verb_at(sentence: Sequence[str]) -> int | None:
     """Where it has the verb of a command, as in "Classify the ticket" and "Your job is to classify it"."""
     before = ""
-    for at, token in enumerate(sentence[:8]):
+    for at, token in enumerate(sentence[:12]):
         word = token.strip().lower()
-        if word in TASKS and (before in ("", "you", "to") or before in _OPENERS):
-            return None if "".join(sentence[at + 1 : at + 2]) == ":" else at
+        is_placed = before in _OPENERS or token.strip().istitle()
+        if word in TASKS and is_placed and "".join(sentence[at + 1 : at + 2]) != ":":
+            return at
         before = word if word.isalpha() else before
     return None
 
 
 def instructs(sentence: Sequence[str]) -> bool:
-    text = joined(sentence)
-    found = _ADDRESS.search(text)
-    return verb_at(sentence) is not None or bool(found and (found.start() == 0 or not found[0].isascii()))
+    return verb_at(sentence) is not None or bool(_ADDRESS.search(joined(sentence)))
+
+
+def names_a_job(before: str, text: str) -> bool:
+    """Whether these few words, after those, say what the model is to be or to do."""
+    return bool(_UNSPACED_TASKS.search(text) or (_ROLE.search(before[-20:]) and text.islower()))
 
 
 def introduces_data(text: str) -> bool:
@@ -140,3 +150,14 @@ def introduces_data(text: str) -> bool:
 def is_personal(text: str) -> bool:
     """Whether it is the kind of sentence into which a user's name or the date is put."""
     return bool(_PERSONAL.search(text))
+
+
+def tells_of_a_person(sentence: Sequence[str]) -> bool:
+    """As "Ann Lee prefers short answers." and "The user lives in Oslo." do."""
+    has_name = len(sentence) > 2 and all(token.strip().istitle() for token in sentence[:2])
+    return (has_name and sentence[2].strip().islower()) or bool(_PERSON.match(joined(sentence)))
+
+
+def is_a_persons(text: str) -> bool:
+    """Whether it sounds like what somebody asked, and not like what a program says to a model."""
+    return bool(_FIRST_PERSON.search(text))

@@ -1,0 +1,161 @@
+"""Text that some of a group's prompts have and the rest lack.
+
+Prompts are compared by their runs of three tokens. Those that occur in just the same calls make a block: a
+step's own instruction, a preamble that several steps share, one user's name, or a document that is often
+retrieved. A set of calls is an integer, with a bit for each.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+from shunter.quality.optimizing import wording
+from shunter.quality.optimizing.wording import Text, joined, plain_words, tokens
+
+LEAST = 3  # calls with a block
+MAX_BLOCKS = 600  # the largest, which are looked at
+MAX_PASSAGES = 12  # of one block
+SENTENCE = 4  # plain words, which are more than a value has
+EXAMPLES = 4  # calls in which a block's place is looked at
+
+Gram = tuple[str, str, str]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """What a block has of one sentence."""
+
+    text: str  # with as much around it as all the block's calls have
+    words: float  # its own
+    is_whole: bool
+    instructs: bool
+    is_data: bool  # it follows a label such as "Context:", or tells of a person
+
+    @property
+    def says_something(self) -> bool:
+        enough = (1 if wording.introduces_data(self.text) else 2) if self.is_whole else SENTENCE
+        return self.instructs or self.words >= enough
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    calls: int
+    size: int
+    passages: list[Passage]  # the most like an instruction first
+    is_data: bool
+    instructs: bool
+
+    @property
+    def best(self) -> Passage:
+        return self.passages[0]
+
+
+def members(calls: int) -> Iterator[int]:
+    while calls:
+        yield (lowest := calls & -calls).bit_length() - 1
+        calls ^= lowest
+
+
+def _grams(sentence: Sequence[str]) -> Iterator[Gram]:
+    """One for each token, which is its middle."""
+    padded = ("", *sentence, "")
+    return zip(padded, padded[1:], padded[2:], strict=False)
+
+
+class Prompts:
+    """The system prompts of some calls, or their first user messages."""
+
+    def __init__(self, texts: Sequence[Text]) -> None:
+        self.texts, self._everyone = texts, (1 << len(texts)) - 1
+        self._sentences = [text.sentences() for text in texts]
+        by_sentence, self._holders = defaultdict[str, int](int), dict[Gram, int]()
+        for at, sentences in enumerate(self._sentences):
+            bit = 1 << at
+            for sentence in sentences:
+                by_sentence[sentence] |= bit
+        known = self._holders.get
+        for sentence, calls in by_sentence.items():
+            for gram in _grams(tokens(sentence)):
+                self._holders[gram] = earlier | calls if (earlier := known(gram)) else calls
+        self._held: dict[str, tuple[list[int], set[int]]] = {}
+        self.common = list(self._passages(self._everyone, 0))
+
+    def blocks(self) -> list[Block]:
+        """Those of most calls first. A phrase that strays into other calls ranks below its sentence."""
+        weights = Counter(calls for calls in self._holders.values() if calls.bit_count() >= LEAST)
+        weights.pop(self._everyone, None)
+        ranked = sorted(
+            (calls for calls, weight in weights.items() if weight > 1),
+            key=lambda calls: (-calls.bit_count() * min(weights[calls], 4), calls),
+        )
+        return [*filter(None, map(self._block, ranked[:MAX_BLOCKS]))]
+
+    def _block(self, calls: int) -> Block | None:
+        examples = members(calls)
+        if not (passages := list(islice(self._passages(calls, next(examples)), MAX_PASSAGES))):
+            return None
+        # A long document is likely to have a command somewhere.
+        orders = [one.instructs for one in passages if one.says_something]
+        instructs = any(orders[:1]) or 3 * sum(orders) > len(orders)
+        passages.sort(key=lambda one: (not one.says_something, one.is_data, not one.instructs, -one.words))
+
+        def follows_a_label(example: int) -> bool:
+            found = islice(self._passages(calls, example), MAX_PASSAGES)
+            return all(one.is_data for one in found if one.says_something)
+
+        # Of several documents, only the first stands next to the label.
+        best = passages[0]
+        is_data = best.is_data or (
+            best.says_something and any(map(follows_a_label, islice(examples, EXAMPLES)))
+        )
+        return Block(calls, calls.bit_count(), passages, is_data, instructs)
+
+    def _holders_in(self, sentence: str) -> tuple[list[int], set[int]]:
+        if sentence not in self._held:
+            holders = [self._holders[gram] for gram in _grams(tokens(sentence))]
+            self._held[sentence] = holders, set(holders)
+        return self._held[sentence]
+
+    def _passages(self, calls: int, example: int) -> Iterator[Passage]:
+        size, others = calls.bit_count(), (self._everyone ^ calls).bit_count()
+        widely = size + max(1, min(0.3 * size, 0.5 * others))
+        is_labelled = False
+        for text in self._sentences[example]:
+            holders, distinct = self._holders_in(text)
+            if calls not in distinct:
+                if any(map(str.isalpha, text)):  # not the number of a document
+                    is_labelled = wording.introduces_data(text)
+                continue
+            sentence, found = tokens(text), False
+            fixed, shared = [False] * (len(sentence) + 2), [False] * (len(sentence) + 2)
+            for at, held in enumerate(holders):
+                if held & calls == calls:
+                    fixed[at : at + 3] = True, True, True
+                    if held.bit_count() >= widely:
+                        shared[at : at + 3] = True, True, True
+            for is_fixed, run in groupby(range(len(sentence)), fixed[1:].__getitem__):
+                places = list(run)
+                if is_fixed and (own := [at for at in places if not shared[at + 1]]):
+                    passage = _passage(sentence, places, own, is_labelled=is_labelled)
+                    found |= passage.is_data and passage.says_something
+                    yield passage
+            is_labelled = found and not text.endswith(">")
+
+
+def _passage(sentence: Sequence[str], places: list[int], own: list[int], *, is_labelled: bool) -> Passage:
+    words, before = plain_words(sentence, own), joined(sentence[: own[0]])
+    instructs = (
+        wording.verb_at(sentence) in own
+        or wording.names_a_job(before, joined(sentence[at] for at in own))
+        or (words >= 3 and wording.instructs(sentence))
+    )
+    # In "User: Ann Lee Sort the ticket.", the label is the name's.
+    begins_anew = any(map(str.isalpha, before)) and sentence[own[0]].strip().istitle()
+    is_data = (
+        (is_labelled and not begins_anew)
+        or wording.introduces_data(before)
+        or (not instructs and wording.tells_of_a_person(sentence))
+    )
+    text = joined(sentence[at] for at in places)
+    return Passage(text, words, len(own) >= len(sentence) - 1, instructs, is_data)
