@@ -142,6 +142,21 @@ spec:
                     default: 100
                     minimum: 0
                     maximum: 100
+              audit:
+                description: How steps' promises are checked on live calls.
+                type: object
+                properties:
+                  percent:
+                    description: The share of planned calls. At most one of a run is taken for a step.
+                    type: number
+                    default: 5
+                    minimum: 0
+                    maximum: 100
+                  maxCostPerHour:
+                    description: What each router may spend on this workflow's audits.
+                    type: number
+                    minimum: 0
+                    maximum: 1000000000
               capture:
                 description: What is kept of the content of its runs.
                 type: object
@@ -1889,3 +1904,124 @@ spec:
                 description: The most pressed tier that any router is in, rewritten at most every 10 s. `normal` if none reports pressure.
                 type: string
                 maxLength: 32768
+              promises:
+                description: Each step's promise. Counts are rewritten at most every 60 s, and a verdict at once.
+                type: array
+                maxItems: 256
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - step
+                items:
+                  description: One step's promise, since it or the step's options last changed. Counts stop once it is broken.
+                  type: object
+                  required:
+                  - step
+                  - terms
+                  - reference
+                  - maxDisagreement
+                  - confidence
+                  properties:
+                    step:
+                      description: The step.
+                      type: string
+                      maxLength: 1024
+                    terms:
+                      description: Hash of the promise and of the options' Profile rows.
+                      type: string
+                      maxLength: 64
+                    reference:
+                      description: The promise's reference.
+                      type: string
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    maxDisagreement:
+                      description: Its limit.
+                      type: number
+                      minimum: 0
+                      maximum: 1
+                    confidence:
+                      description: Its confidence.
+                      type: number
+                      minimum: 0
+                      maximum: 1
+                    broken:
+                      description: The audit has refuted it, so the step is on its reference.
+                      type: boolean
+                      default: false
+                    audited:
+                      description: Calls whose answers were compared with the reference's.
+                      type: integer
+                      default: 0
+                      minimum: 0
+                    differing:
+                      description: Those whose answers differed.
+                      type: integer
+                      default: 0
+                      minimum: 0
+                    skipped:
+                      description: Calls that were sampled, and could not be compared.
+                      type: integer
+                      default: 0
+                      minimum: 0
+                    canary:
+                      description: Calls of planned runs.
+                      type: object
+                      default: {}
+                      properties:
+                        calls:
+                          description: Calls that succeeded or failed.
+                          type: integer
+                          default: 0
+                          minimum: 0
+                        errors:
+                          description: Those that failed.
+                          type: integer
+                          default: 0
+                          minimum: 0
+                        cost:
+                          description: What they cost together, audits aside.
+                          type: number
+                          default: 0
+                          minimum: 0
+                        seconds:
+                          description: The time that they took together.
+                          type: number
+                          default: 0
+                          minimum: 0
+                    control:
+                      description: Calls of runs in shadow.
+                      type: object
+                      default: {}
+                      properties:
+                        calls:
+                          description: Calls that succeeded or failed.
+                          type: integer
+                          default: 0
+                          minimum: 0
+                        errors:
+                          description: Those that failed.
+                          type: integer
+                          default: 0
+                          minimum: 0
+                        cost:
+                          description: What they cost together, audits aside.
+                          type: number
+                          default: 0
+                          minimum: 0
+                        seconds:
+                          description: The time that they took together.
+                          type: number
+                          default: 0
+                          minimum: 0
+                    tested:
+                      description: The audited calls that `stakes` rest on.
+                      type: integer
+                      default: 0
+                      minimum: 0
+                    stakes:
+                      description: The state of the statistical test, from which a restarted controller goes on.
+                      type: array
+                      maxItems: 16
+                      items:
+                        type: number
+                        minimum: 0

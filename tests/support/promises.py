@@ -1,6 +1,6 @@
 """Builders for steps with a promise, and for the Profile rows that they read."""
 
-from tests.support.factories import manifest
+from tests.support.factories import a_fleet, a_workflow, llm, manifest
 
 ALWAYS, NEVER, IF_THEY_DIFFER = [1.0], [-1.0], [0.5, 0, 0, 0, -1]  # a cascade's gates
 
@@ -34,3 +34,14 @@ def a_cascade(first, *partners, gates):
 
 def measured(*options):
     return manifest("Profile", "measured", {"backend": "large", "options": list(options)})
+
+
+def a_promised_workflow(*steps, promise=None, **spec):
+    """Its step `reply` has a promise, and every call of it is audited."""
+    steps = steps or (llm("reply", "{{ inputs.message }}", using=promise or a_promise()),)
+    return a_workflow(*steps, **{"audit": {"percent": 100}} | spec)
+
+
+def a_measured_fleet(*options, **urls):
+    """By default, `small` alone is shown to keep the promise of `reply`."""
+    return [*a_fleet(**urls)[:2], measured(an_option("large", upper=0), *(options or [an_option("small")]))]

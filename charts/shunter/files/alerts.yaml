@@ -71,6 +71,14 @@ groups:
           summary: Some workflows are not ready, for the reason {{ $labels.reason }}.
           description: Each serves its last good plan, if it has one. Run shunter status -A.
 
+      - alert: ShunterPromiseBroken
+        # The controller and the routers all report it, so it fires while either is down.
+        expr: max by (namespace, workflow, step) (shunter_promise_broken) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Step {{ $labels.step }} of {{ $labels.namespace }}/{{ $labels.workflow }} broke its promise.
+          description: It is back on its reference, and costs more. Run shunter status -n {{ $labels.namespace }}.
+
       - alert: ShunterTrajectoriesDropped
         # It does not wait: what is dropped is gone, even if it happens once.
         expr: sum by (namespace, reason) (rate(shunter_trajectories_dropped_total[5m])) > 0

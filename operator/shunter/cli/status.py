@@ -22,7 +22,7 @@ def status(
     ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show backends, their load and replicas, workflows' tiers, and what needs attention."""
+    """Show backends, their load and replicas, workflows' tiers and promises, and what needs attention."""
     from shunter.cli.inspection.router import read_router
     from shunter.cli.inspection.views import show_overview
     from shunter.runtime import process

@@ -8,6 +8,7 @@ from shunter.controller.backends import Backends
 from shunter.controller.cache import Cache, Key, same_spec
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
+from shunter.controller.promises import PromiseBoard
 from shunter.controller.queue import WorkQueue
 from shunter.controller.solver import SolverPool
 from shunter.controller.status import Reconciled
@@ -23,7 +24,7 @@ from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import Reason
 
 REVIEW_SECONDS = 1.0
-_OUTLIVE_ERRORS = ("plan", "tier", "drift")
+_OUTLIVE_ERRORS = ("plan", "tier", "drift", "promises")
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ class Reconciler:
         self.cache = Cache(self._changed, hosts)
         self.queue: WorkQueue[Key] = WorkQueue(self._reconcile)
         self.writer = Writer(kube, self.cache)
-        self.workflows = Workflows(self.cache, self.writer, solver)
+        self.promises = PromiseBoard()
+        self.workflows = Workflows(self.cache, self.writer, solver, self.promises)
         self.backends = Backends(kube, self.cache, self.writer, readers, gpu_budget, self.queue.add)
         self.profiles = Profiles(self.cache)
         self.tiers = TierBoard()
@@ -51,7 +53,8 @@ class Reconciler:
     async def follow_reports(self) -> None:
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
-            for key in (*self.tiers.review(asyncio.get_running_loop().time()), *self.profiles.review()):
+            now = asyncio.get_running_loop().time()
+            for key in (*self.tiers.review(now), *self.promises.review(now), *self.profiles.review()):
                 self.queue.add(key)
 
     def _changed(self, key: Key, old: Object | None, new: Object | None) -> None:
@@ -95,6 +98,7 @@ class Reconciler:
             self.backends.forget(key)
             self.profiles.forget(key)
             self.tiers.forget(key)
+            self.promises.forget(key)
             return
         try:
             outcome = await self._converge(key, body)
@@ -109,6 +113,8 @@ class Reconciler:
             kept = {name: value for name, value in body.get("status", {}).items() if name in _OUTLIVE_ERRORS}
             await self.writer.status(key, body, Reconciled(Reason.RECONCILE_FAILED, str(error), kept))
             raise
+        if key.kind == WORKFLOWS:
+            outcome = self.promises.added_to(outcome, key, body, self.workflows.release(key))
         await self.writer.status(key, body, outcome)
 
     async def _converge(self, key: Key, body: Object) -> Reconciled:

@@ -56,6 +56,8 @@ class Server:
         self._note_tiers(namespace, asked)
         if asked.tallies:
             self._reconciler.profiles.report(namespace, asked.tallies, asyncio.get_running_loop().time())
+        for key in self._reconciler.promises.report(namespace, asked.promises):
+            self._reconciler.queue.add(key)
         if asked.workflows is not None:
             names.intersection_update(asked.workflows)
         offers = {
@@ -138,6 +140,14 @@ class _ReconcilerCollector(Collector):
         for reason, count in reasons.items():
             workflows.add_metric([reason], count)
         yield workflows
+        broken = GaugeMetricFamily(
+            "shunter_promise_broken",
+            "1 while a step is rolled back.",
+            labels=["namespace", "workflow", "step"],
+        )
+        for key, status in reconciler.promises.statuses():
+            broken.add_metric([key.namespace, key.name, status.step], status.broken)
+        yield broken
         yield GaugeMetricFamily(
             "shunter_reconciles_pending", "Objects being reconciled.", len(reconciler.queue)
         )

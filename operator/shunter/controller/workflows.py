@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from shunter.controller.cache import Cache, Key
+from shunter.controller.promises import PromiseBoard
 from shunter.controller.solver import SolverPool
 from shunter.controller.status import Reconciled, plan_status
 from shunter.controller.writer import Writer
@@ -29,7 +30,8 @@ class _State:
 
 
 class Workflows:
-    def __init__(self, cache: Cache, writer: Writer, solver: SolverPool) -> None:
+    def __init__(self, cache: Cache, writer: Writer, solver: SolverPool, promises: PromiseBoard) -> None:
+        self._promises = promises
         self._cache = cache
         self._writer = writer
         self._solver = solver
@@ -47,14 +49,18 @@ class Workflows:
         state = self._states.get(key)
         if state is None or state.uid != body["metadata"]["uid"]:
             state = self._states[key] = await self._recover(body)
+            self._promises.restore(key, body)
+        await self._roll_back(key, state)
         if body["spec"].get("suspend"):
             if state.release is None:
                 return Reconciled(Reason.SUSPENDED, "it is suspended, and has no plan")
+            if state.release.bundle.rolled_back:
+                await self._writer.config_map(body, state.release.text)
             message = f"it is suspended, and revision {state.release.revision} is still served"
             return Reconciled(Reason.SUSPENDED, message, {"plan": state.summary})
         try:
             sources = self._gather(key)
-            await self._publish(sources, body, state)
+            await self._publish(key, sources, body, state)
         except SpecError as error:
             if state.untrusted:  # there is nothing to replace it with, and new pods would mount it
                 await self._writer.withdraw(state.untrusted)
@@ -67,6 +73,14 @@ class Workflows:
         assert state.release is not None
         return Reconciled(Reason.PLANNED, _describe(state.release, sources), {"plan": state.summary})
 
+    async def _roll_back(self, key: Key, state: _State) -> None:
+        """Routers that poll get it at once, whatever then becomes of the latest edit."""
+        if state.release and (summary := state.summary):
+            release = await self._promises.enforced(key, state.release)
+            if release is not state.release:
+                state.release = release
+                state.summary = plan_status(release, summary["generation"], summary["sourceDigest"])
+
     def _gather(self, key: Key) -> Sources:
         return Sources.gather(
             self._cache.parse(AgentWorkflow, key),
@@ -75,7 +89,7 @@ class Workflows:
             self._cache.valid(AgentWorkflow, WORKFLOWS, key.namespace),
         )
 
-    async def _publish(self, sources: Sources, body: Object, state: _State) -> None:
+    async def _publish(self, key: Key, sources: Sources, body: Object, state: _State) -> None:
         digest, release = sources.digest(), state.release
         if state.failure and state.failure[0] == digest:
             raise state.failure[1].with_traceback(None)
@@ -86,6 +100,7 @@ class Workflows:
             except SpecError as error:
                 state.failure = digest, error
                 raise
+            fresh = await self._promises.enforced(key, fresh)
             release = release if release and release.revision == fresh.revision else fresh
         await self._writer.config_map(body, release.text)
         state.untrusted = None

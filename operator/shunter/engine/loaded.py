@@ -12,6 +12,7 @@ from shunter.load.backend_state import FlowSpec
 from shunter.models.call import ModelRequest
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
+from shunter.spec.formats.promises import promises_in
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.matching import Pattern
 from shunter.spec.kinds.duration import seconds
@@ -36,6 +37,7 @@ class LoadedWorkflow:
         self.deadline = seconds(deadline) if deadline else None
         self.outputs = [output.name for output in bundle.workflow.outputs]  # that callers may ask for
         self.request_graphs = RequestGraphs(bundle, self.graph)
+        self.promises = promises_in(bundle)
         self.cache = AnswerCache()
         self.flow_specs = {
             name: FlowSpec(

@@ -126,6 +126,13 @@ class PlanSelector:
             self.chosen.pop(step, None)
             self._ends.pop(step, None)
 
+    def fix(self, step: str, key: str) -> None:
+        """From now on the step runs on that option, whatever it ran on before. Only an outage moves it."""
+        pick = self.plan_set.picks[step][key]
+        self._imposed = {**self._imposed, step: pick}
+        if step in self.chosen and self.chosen[step].key != key:
+            del self.chosen[step]
+
     def adopt(self, added: "PlanSelector") -> None:
         """Joins the selector of steps that were added. They share this one's deadline and minQuality."""
         added.deadline = self.deadline

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from shunter.engine.samples import Audits
 from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
 from shunter.models.call import Transport
@@ -55,5 +56,6 @@ class Ports:
     tools: Tools
     traffic: Traffic = field(default_factory=Traffic)
     spans: Spans = field(default_factory=Spans)
+    audits: Audits | None = None  # only live runs have them
     # Calls that are not idempotent and have outlived their run. A process waits for them before it exits.
     stragglers: set[asyncio.Task[Any]] = field(default_factory=set)

@@ -4,7 +4,7 @@ It holds no reference to a process' own objects, and its times are on the wall c
 start. It can therefore be stored between calls, and taken up again with the bundle of its revision.
 """
 
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from typing import Any
 
 import orjson
@@ -37,6 +37,7 @@ class RunState:
     spent: float = 0.0  # in shadow, at the prices of the backends that its plan would have used
     spend_limit: float | None = None
     plan: PlanProgress | None = None  # as of the last checkpoint
+    audited: list[str] = field(default_factory=list)  # steps that have given the audit a sample
     # An application's run is recorded after every call, by each router that serves one.
     part: str | None = None
     sequence: int = 0

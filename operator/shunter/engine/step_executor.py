@@ -1,10 +1,11 @@
 """Carries out one step that cannot be settled at once: its loop, its cache, and its call."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import astuple, dataclass, field
 from typing import Any, TypeVar
 
+from shunter.engine.audit import answering, draw, hold_to_reference
 from shunter.engine.cache import AnswerCache
 from shunter.engine.context import RunContext
 from shunter.engine.loops import for_each, repeat
@@ -110,15 +111,21 @@ class StepExecutor:
         step = node.step
         if step.llm:
             context = self.context
+            if step.llm.promise:
+                hold_to_reference(context, node)
             planned = PlannedStep(
                 context, node, record, context.selector_of(step.name).choose(step.name, context.clock())
             )
             history = self.history(node, scope)
-            answer = await (
-                self._converse(planned, node, scope, record, history)
-                if step.llm.tools
-                else planned.answer(scope, history)
-            )
+            if step.llm.tools:
+                answer = await self._converse(planned, node, scope, record, history)
+            elif step.llm.promise and not history and (sample := draw(context, node, scope, None)):
+                with answering(context, sample, record):
+                    answer = await planned.answer(scope)
+                    sample.backend = answer.backend
+                    sample.reply = Completion(answer.text, truncated=answer.truncated)
+            else:
+                answer = await planned.answer(scope, history)
             pick = planned.selector.pick
             record.backend, record.verifier = pick.backend, pick.verifier  # a loop's items share the record
             record.answered_by = answer.backend
@@ -134,9 +141,14 @@ class StepExecutor:
     ) -> Answer:
         ports, caller = self.context.ports, planned.caller
 
-        def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
-            record.messages = request.body["messages"]
-            return caller.call(backend, request, read)
+        async def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
+            record.messages, context = request.body["messages"], self.context
+            if not (context.loaded.promises and (sample := draw(context, node, scope, request))):
+                return await caller.call(backend, request, read)
+            with answering(context, sample, record):
+                value, reply = await caller.call(backend, request, lambda reply: (read(reply), reply))
+                sample.backend, sample.reply = backend, reply
+            return value
 
         async def invoke(tool: ToolNode, scope: Scope) -> Any:
             caller.committed = True

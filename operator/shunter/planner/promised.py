@@ -7,6 +7,7 @@ from dataclasses import replace
 from shunter.planner.evidence import Evidence
 from shunter.planner.options import ASSUMED_SPEED, Candidate, Field, tidy
 from shunter.planner.verified import Figures, verified_option
+from shunter.spec.formats.bundle import digest
 from shunter.spec.formats.plans import Option, Use
 from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.profile import Arm, OptionFigures
@@ -124,6 +125,7 @@ def _option(
         verifier=verifier,
         partners=row.arms[0].partners,
         arms=row.arms if "-" in verifier else [],
+        measurement=digest(row.to_json()),
         accuracy=accuracy,
         cost=tidy(
             sum(figures[one.backend].prices.of(one.input_tokens, one.output_tokens) for one in used), 12

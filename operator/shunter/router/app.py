@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -10,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shunter.engine.ports import Ports
 from shunter.router.admission import Admission, interruption
+from shunter.router.audits import Auditor
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.model_routes import APIS, ModelRoutes
@@ -60,8 +62,10 @@ class Router:
         if recorder:
             self.metrics.registry.register(recorder.outbox)
             self.archive = Collected(recorder, catalog, self.metrics, recording, shared=not pass_keys)
-        self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
+        self.auditor = Auditor(catalog, ports.models, self.metrics, self.admission.budget)
+        ports = replace(ports, audits=self.auditor)
+        self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._models = ModelRoutes(
             catalog, ports, self.metrics, self._runs, pass_keys=pass_keys, recording=recording
         )
@@ -78,6 +82,7 @@ class Router:
         app = self.probe_app()
         app.middlewares[:] = [self._admit]
         app.on_shutdown.append(self.admission.drain)
+        app.on_cleanup.append(self.auditor.close)
         app.router.add_post("/v1/workflows/{name}/runs", self._runs.start)
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         add_routes(app, self.archive)

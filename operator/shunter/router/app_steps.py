@@ -6,6 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
+from shunter.engine.audit import answering, draw, hold_to_reference
 from shunter.engine.context import RunContext
 from shunter.engine.planned_step import PlannedStep, StepAccount
 from shunter.engine.record import Status, StepRecord
@@ -81,8 +82,9 @@ class AppStep:
             elif holder:  # it cannot move, and is still bound by the run's limits
                 return await self._in_time(lambda: self._as_asked(catalog, holder))
             else:
+                promised = self.record.name in context.loaded.promises
                 try:
-                    return await self._in_time(self._as_planned)
+                    return await self._in_time(self._as_promised if promised else self._as_planned)
                 except RunError as error:
                     if not (error.lacks and asked_for) or error.backend == asked_for or self._sink.stream:
                         raise
@@ -153,6 +155,19 @@ class AppStep:
         }
         self.record.would_use = next(plan_set.plans_for(tier))[1][self.record.name].key
         self.record.tier = tier_name(tier)
+
+    async def _as_promised(self) -> web.StreamResponse:
+        context, node, record = self._context, self.node, self.record
+        assert node is not None
+        hold_to_reference(context, node)
+        if (sample := draw(context, node, Scope({}), self._request)) is None:
+            return await self._as_planned()
+        self._needs_text = True
+        with answering(context, sample, record):
+            response = await self._as_planned()
+            sample.backend, sample.reply = record.answered_by or record.backend, self.reply
+            sample.relayed = record.answered_by is None
+        return response
 
     async def _as_planned(self) -> web.StreamResponse:
         context = self._context

@@ -3,12 +3,15 @@
 import asyncio
 import logging
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.backend_state import FlowQueue, FlowSpec
 from shunter.load.traffic import Traffic
+from shunter.planner.rollback import rolled_back
+from shunter.router.promises import PROMISES_FOLDER, Promises
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.bundle import BundleError, Endpoint, read_release
+from shunter.spec.formats.bundle import BundleError, Endpoint, publish, read_release
 from shunter.spec.formats.plans import QUEUEING, Level, Pace
 from shunter.spec.formats.status import Notice
 from shunter.spec.graph.matching import Matcher
@@ -22,8 +25,9 @@ log = logging.getLogger(__name__)
 
 
 class Catalog:
-    def __init__(self, wanted: Collection[str] | None = None) -> None:
-        """`wanted` limits it to those workflows."""
+    def __init__(self, wanted: Collection[str] | None = None, state: Path | None = None) -> None:
+        """`wanted` limits it to those workflows. Its own verdicts on promises are kept under `state`."""
+        self.promises = Promises(state and state / PROMISES_FOLDER)
         self.wanted = wanted
         self.traffic = Traffic()
         self.workflows: dict[str, LoadedWorkflow] = {}
@@ -74,12 +78,34 @@ class Catalog:
             log.error("refused the bundle of %s, and keeping the last good one: %s", source, error)
             return None
         self.refused.pop(source, None)
-        return loaded if self.wanted is None or loaded.bundle.name in self.wanted else None
+        return (
+            await self.enforced(loaded) if self.wanted is None or loaded.bundle.name in self.wanted else None
+        )
+
+    async def enforced(self, loaded: LoadedWorkflow) -> LoadedWorkflow:
+        """With each step whose promise this router found broken on its reference. It is no newer for that."""
+        if not (steps := self.promises.to_roll_back(loaded)):
+            return loaded
+        bundle, date = loaded.bundle, loaded.release.published_at
+        return await asyncio.to_thread(lambda: LoadedWorkflow(publish(rolled_back(bundle, steps), date)))
+
+    async def keep_promises(self) -> list[str]:
+        """Call it every second or so. It gives the workflows in which it has just rolled a step back."""
+        self.promises.review(asyncio.get_running_loop().time())
+        changed = []
+        for name in list(self.promises.statuses):
+            loaded = self.workflows.get(name)
+            kept = loaded and await self.enforced(loaded)
+            if kept and kept is not loaded and self.workflows.get(name) is loaded:  # else an edit came first
+                self.put(kept)
+                changed.append(name)
+        return changed
 
     def put(self, loaded: LoadedWorkflow) -> None:
         name, revision = loaded.bundle.name, loaded.release.revision
         current = self.workflows.get(name)
         self.workflows[name] = loaded
+        self.promises.follow(loaded)
         self._align_traffic()
         if current is None or current.release.revision != revision:
             log.info(
@@ -97,6 +123,7 @@ class Catalog:
 
     def drop(self, name: str) -> None:
         self.refused.pop(name, None)
+        self.promises.forget(name)
         if self.workflows.pop(name, None):
             self._align_traffic()
             log.info("no longer serving %s", name, extra={"workflow": name})

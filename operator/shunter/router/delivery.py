@@ -105,6 +105,8 @@ class Delivery:
             await self._read_folder(self._mounts)
         if self._controller is None:
             self._drop_unmounted()
+        for name in await self._catalog.keep_promises():
+            self._seen.pop(name, None)  # so that the controller's next answer has the last word
         self._catalog.synced |= bool(self.connected or self._may_start_empty or self._controller is None)
 
     def _why_awaited(self, name: str) -> str:
@@ -140,6 +142,7 @@ class Delivery:
                     usage=catalog.traffic.usage(clock()),
                     tiers=catalog.tiers(clock()),
                     tallies=catalog.traffic.tallies.collect(),
+                    promises=catalog.promises.unsent() if self.connected else [],  # they wait out an outage
                     features=sorted(FEATURES),
                 )
             )
@@ -152,10 +155,12 @@ class Delivery:
                     "no answer from the controller (%s); serving the plans at hand", cause or "timed out"
                 )
             self.connected = False
+            catalog.promises.judge(alone=True)
             return False
         if not self.connected:
             log.info("connected to the controller")
         self.connected = True
+        catalog.promises.judge(alone=False)
         if reply.load:
             catalog.traffic.absorb(reply.load, clock())
         if reply.backends is not None and reply.backends != catalog.declared:

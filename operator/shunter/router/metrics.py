@@ -55,6 +55,15 @@ class Metrics(Observer):
             ["workflow", "code"],
             registry=registry,
         )
+        self.audits = Counter(
+            "shunter_audits",
+            "Sampled calls of steps with a promise.",
+            ["workflow", "step", "outcome"],
+            registry=registry,
+        )
+        self.audit_cost = Counter(
+            "shunter_audit_cost", "What audits have cost.", ["workflow", "step"], registry=registry
+        )
         self._warnings = Counter(
             "shunter_call_warnings",
             "Calls whose tags or match could not be honoured.",
@@ -175,7 +184,13 @@ class _CatalogCollector(Collector):
         )
         for name in self._catalog.refused:
             refused.add_metric([name], 1)
-        yield from (served, refused)
+        broken = GaugeMetricFamily(
+            "shunter_promise_broken", "1 while a step is rolled back.", labels=["workflow", "step"]
+        )
+        for name, loaded in self._catalog.workflows.items():
+            for step, promised in loaded.promises.items():
+                broken.add_metric([name, step], promised.broken)
+        yield from (served, refused, broken)
         yield from self._pressures()
 
     def _pressures(self) -> Iterator[Metric]:

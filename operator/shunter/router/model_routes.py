@@ -227,6 +227,8 @@ class ModelRoutes:
             session.leave(step.record)
             self._conversations.note(call, step.record.answered_by or step.record.backend, step.reply)
             self._metrics.observe_call(workflow, step.record, state.mode, known=step.node is not None)
+            if loaded.promises:
+                self._catalog.promises.note_call(loaded, step.record, state.mode)
             if state.record.would_stop and not would_stop:
                 self._metrics.would_stop.labels(workflow, state.record.would_stop).inc()
             snapshot = RunSnapshot(state, loaded, capture)

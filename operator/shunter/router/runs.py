@@ -69,7 +69,11 @@ class Runs:
             return run.record
         finally:
             self._metrics.in_flight.dec()
-            self.archive.add(run.snapshot())
+            snapshot = run.snapshot()
+            if (loaded := snapshot.loaded) and loaded.promises:
+                for name in loaded.promises.keys() & run.record.steps.keys():
+                    self._catalog.promises.note_call(loaded, run.record.steps[name], snapshot.state.mode)
+            self.archive.add(snapshot)
             self._note(run.record)
 
     def _note(self, record: RunRecord) -> None:

@@ -56,7 +56,8 @@ def _recording(
 
 
 async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
-    catalog, sharing, drain = Catalog(settings.workflows), settings.sharing, settings.drain_seconds
+    catalog = Catalog(settings.workflows, settings.state)
+    sharing, drain = settings.sharing, settings.drain_seconds
     secrets = mounted_secrets(settings.secrets)
     async with (
         router_ports(secrets, catalog.traffic) as ports,

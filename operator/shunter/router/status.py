@@ -3,13 +3,15 @@
 import math
 from collections.abc import Iterator
 
+from shunter.load.verdicts import describe
 from shunter.router.catalog import Catalog
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.load import Summary
 from shunter.spec.formats.plans import tier_name
+from shunter.spec.formats.promises import PromiseState
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 from shunter.spec.kinds.backend import ModelBackend
-from shunter.spec.kinds.status import UNTROUBLED
+from shunter.spec.kinds.status import UNTROUBLED, Reason
 from shunter.spec.kinds.workflow import AgentWorkflow
 
 
@@ -21,6 +23,11 @@ def overview(catalog: Catalog, now: float) -> Overview:
         workflows=[
             WorkflowState(name=name, revision=loaded.release.revision, tier=tier_name(tiers.get(name, {})))
             for name, loaded in workflows
+        ],
+        promises=[
+            PromiseState.of(status, name)
+            for name, statuses in sorted(catalog.promises.statuses.items())
+            for status in statuses.values()
         ],
         warnings=[*_warnings(catalog, now), *catalog.notices],
     )
@@ -55,6 +62,11 @@ def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
             troubles["Ejected"] = "its calls failed, so it is avoided until one succeeds"
         for reason, message in troubles.items():
             yield Notice(kind=ModelBackend.kind, name=name, reason=reason, message=message)
+    for name, statuses in sorted(catalog.promises.statuses.items()):
+        for message in (describe(status) for status in statuses.values() if status.broken):
+            yield Notice(
+                kind=AgentWorkflow.kind, name=name, reason=Reason.DISAGREEMENT_OVER_LIMIT, message=message
+            )
     for name, message in sorted(catalog.refused.items()):
         yield Notice(kind=AgentWorkflow.kind, name=name, reason="BundleRefused", message=message)
     for name in sorted({*catalog.awaited, *catalog.existing} - {*catalog.workflows, *catalog.refused}):

@@ -20,6 +20,7 @@ tests:
       - {series: 'shunter_backend_replicas{namespace="a",backend="slow"}', values: 1+0x60}
       - {series: 'shunter_backend_ready_replicas{namespace="a",backend="slow"}', values: 0+0x15 1+0x45}
       - {series: 'shunter_backend_load_known{namespace="a",backend="gateway"}', values: 0+0x60}
+      - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="s"}', values: 0+0x60}
       # Losses from before the hour, and then a restart.
       - {series: 'shunter_trajectories_dropped_total{namespace="a",reason="spool_full"}', values: 7+0x30 0+0x30}
     promql_expr_test:
@@ -39,6 +40,9 @@ tests:
       - {series: 'shunter_backend_replicas{namespace="a",backend="large"}', values: 2+0x60}
       - {series: 'shunter_backend_ready_replicas{namespace="a",backend="large"}', values: 0+0x60}
       - {series: 'shunter_backend_load_known{namespace="a",backend="large"}', values: 0+0x60}
+      - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="s"}', values: 0+0x39 1+0x20}
+      - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="s",pod="1"}', values: 0+0x39 1+0x20}
+      - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="t",pod="1"}', values: 0+0x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="1",reason="spool_full"}', values: 0+9x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="spool_full"}', values: 0+9x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="too_large"}', values: 0+0x38 1+0x21}
@@ -54,5 +58,6 @@ tests:
           - {value: 1, labels: '{alertname="ShunterLoadUnknown",namespace="a",backend="large"}'}
           - {value: 1, labels: '{alertname="ShunterDegraded",namespace="a",workflow="w"}'}
           - {value: 1, labels: '{alertname="ShunterWorkflowNotReady",reason="Infeasible"}'}
+          - {value: 1, labels: '{alertname="ShunterPromiseBroken",namespace="a",workflow="w",step="s"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="spool_full"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="too_large"}'}

@@ -8,6 +8,7 @@ from shunter.cli.inspection.drain import drain_problem
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
 from shunter.runtime.kube.kinds import TARGET_KINDS
+from shunter.spec.formats.promises import PromiseState, statuses_in
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import UNTROUBLED
@@ -30,6 +31,7 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
     return Overview(
         backends=list(map(_backend, backends)),
         workflows=list(map(_workflow, workflows)),
+        promises=[state for body in workflows for state in _promises(body)],
         warnings=[*conditions, *filter(None, drains)],
     )
 
@@ -52,6 +54,11 @@ def _workflow(body: Object) -> WorkflowState:
     status = body.get("status", {})
     revision = status.get("plan", {}).get("revision")
     return WorkflowState(**_identity(body), revision=revision, tier=status.get("tier"))
+
+
+def _promises(body: Object) -> Iterator[PromiseState]:
+    for status in statuses_in(body.get("status", {})):
+        yield PromiseState.of(status, body["metadata"]["name"], body["metadata"]["namespace"])
 
 
 def _notice(body: Object, reason: str, message: str) -> Notice:

@@ -55,7 +55,7 @@ class LocalServer:
         self._data = data
         self._recording = recording
         self._payload_megabytes = payload_megabytes
-        self.catalog = Catalog()
+        self.catalog = Catalog(state=data)
         self._paths = paths
         self._namespace = namespace
         self._secrets: dict[tuple[str, str], str] = {}
@@ -94,6 +94,7 @@ class LocalServer:
     async def reload(self) -> None:
         self._stamp = self._stamp_files()
         workflows, self._backends, workspace, namespace = await asyncio.to_thread(self._compile)
+        workflows = [await self.catalog.enforced(loaded) for loaded in workflows]
         self._profiles = workspace.among(workspace.manifests.profiles, namespace)
         self._models = workspace.models(namespace)
         self._secrets.clear()
@@ -132,8 +133,10 @@ class LocalServer:
                     traffic.absorb(monitor.exchange(_HERE, "router", traffic.usage(now), now), now)
                     tallies = traffic.tallies.collect()
                     self.catalog.notices = review.notices(self._profiles, self._models, tallies, now)
+                    await self.catalog.keep_promises()
                     await asyncio.sleep(EXCHANGE_SECONDS)
             finally:
+                self.catalog.promises.save()
                 await monitor.close()
 
     async def _follow_files(self) -> None:

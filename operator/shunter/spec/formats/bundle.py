@@ -97,6 +97,7 @@ class Bundle(Record):
     tiers: list[dict[str, Level]]  # the first is the normal one
     plans: list[Plan]
     goals: list[Goal]  # the first is all outputs together, in no particular language
+    rolled_back: dict[str, str] = Field({})  # steps that are back on their references, with the broken terms
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:

@@ -58,6 +58,7 @@ class Option(Record):
         []
     )  # the backend that the verifier consults, and the one that it escalates to
     arms: list[Arm] = Field([])  # of a cascade or a mix, whose `verifier` has a number, as in `mix-2`
+    measurement: str | None = None  # under a promise: a hash of the Profile row that shows it to be kept
     accuracy: float | None = None  # None: unprofiled
     cost: float
     seconds: float

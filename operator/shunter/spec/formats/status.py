@@ -1,6 +1,9 @@
 """What `shunter status` prints and a router's `GET /v1/status` answers. What is unknown is null."""
 
+from pydantic import Field
+
 from shunter.spec.formats.base import Record
+from shunter.spec.formats.promises import PromiseState
 from shunter.spec.kinds.backend import Cost
 
 STATUS_PATH = "/v1/status"
@@ -40,4 +43,5 @@ class Notice(Record):
 class Overview(Record):
     backends: list[BackendState]
     workflows: list[WorkflowState]
+    promises: list[PromiseState] = Field([])
     warnings: list[Notice]

@@ -6,6 +6,7 @@ from shunter.spec.formats.base import Record
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.live import MAX_TALLIES, Tally
 from shunter.spec.formats.load import LoadSnapshot, Usage
+from shunter.spec.formats.promises import MAX_COUNTS, PromiseCounts
 
 SYNC_PATH = "/v1/sync"
 
@@ -18,6 +19,7 @@ class SyncRequest(Record):
     # For each workflow under pressure, the Level of each backend that is.
     tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
     tallies: list[Tally] = Field([], max_length=MAX_TALLIES)  # of answers since the last poll
+    promises: list[PromiseCounts] = Field([], max_length=MAX_COUNTS)  # since the last poll
     features: list[str] = Field([], max_length=1000)  # of bundles; a router of the first release names none
 
 

@@ -39,6 +39,7 @@ class Reason(StrEnum):
     CALLS_REFUSED = "CallsRefused"
     MODEL_CHANGED = "ModelChanged"
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
+    DISAGREEMENT_OVER_LIMIT = "DisagreementOverLimit"
 
 
 # Every other reason calls for someone's attention.
@@ -80,6 +81,7 @@ MEANINGS: dict[Reason, str] = {
     Reason.CALLS_REFUSED: "`Refusing`: the server turns down the key or model. Check the Secret and `model`.",
     Reason.MODEL_CHANGED: "`Stale`: rows measured on a model that is no longer served are left out.",
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
+    Reason.DISAGREEMENT_OVER_LIMIT: "`PromiseBroken`: a step failed its audit, and is back on its reference.",
 }
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
+from shunter.spec.kinds.audit import MAX_LISTED_PROMISES, Audit, PromiseStatus
 from shunter.spec.kinds.base import (
     ADDED,
     WHOLE,
@@ -133,6 +134,9 @@ class AgentWorkflowSpec(ApiModel):
     rollout: Rollout = Field(
         Rollout(), description="How far the plan applies to the application's own calls."
     )
+    audit: Audit = Field(
+        Audit(), description="How steps' promises are checked on live calls.", json_schema_extra=ADDED
+    )
     capture: Capture = Field(Capture(), description="What is kept of the content of its runs.")
     suspend: bool = Field(
         False, description="Stops the controller from planning it. The last plan serves on, and edits wait."
@@ -214,6 +218,11 @@ class AgentWorkflowStatus(Status):
         description="The most pressed tier that any router is in, rewritten at most every 10 s. "
         "`normal` if none reports pressure.",
     )
+    promises: Annotated[list[PromiseStatus], Field(max_length=MAX_LISTED_PROMISES), Unique("step")] = Field(
+        [],
+        description="Each step's promise. Counts are rewritten at most every 60 s, and a verdict at once.",
+        json_schema_extra=ADDED,
+    )
 
 
 class AgentWorkflow(Resource):
@@ -242,6 +251,7 @@ class AgentWorkflow(Resource):
         Reason.WORKFLOW_NOT_FOUND,
         Reason.CONFIG_MAP_CONFLICT,
         Reason.RECONCILE_FAILED,
+        Reason.DISAGREEMENT_OVER_LIMIT,
     )
 
     spec: AgentWorkflowSpec
