@@ -12,6 +12,7 @@ from shunter.planner.sources import Sources
 from shunter.runtime.kube.client import Object
 from shunter.spec.formats.bundle import BundleError, Release, publish, read_release
 from shunter.spec.formats.delivery import BUNDLE_KEY
+from shunter.spec.formats.promises import promises_in
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.problems import SpecError
 from shunter.spec.kinds.profile import Profile
@@ -133,7 +134,10 @@ class Workflows:
 def _describe(release: Release, sources: Sources) -> str:
     notes = [f"revision {release.revision} is published"]
     notes += [f'Profile "{stale.profile}" is stale, as a model has changed' for stale in sources.stale]
-    if release.bundle.main_plan.quality is None:
+    bundle = release.bundle
+    unpromised = bundle.main_plan.steps.keys() - promises_in(bundle).keys()
+    menus = (menu for step, menu in bundle.menus_in(None).items() if step in unpromised)
+    if any(option.accuracy is None and not option.standby for menu in menus for option in menu):
         notes.append(f"steps with no {'current ' if sources.stale else ''}Profile use their default backend")
     if any(plan.cut_short for plan in release.bundle.plans):
         notes.append("the solver ran out of time, so a plan may not be the best")

@@ -6,6 +6,7 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.planner.rollback import rolled_back
 from shunter.spec.formats.bundle import publish
 from shunter.spec.formats.promises import promises_in
+from shunter.spec.kinds.problems import SpecError
 from tests.support.factories import a_backend, compiled, llm
 from tests.support.promises import (
     NEVER,
@@ -75,15 +76,18 @@ def test_the_bundle_keeps_the_terms_that_were_broken():
     assert promised.terms == promises_in(bundle)["reply"].terms
 
 
+def test_a_template_cannot_have_a_promise_since_nothing_would_audit_it():
+    with pytest.raises(SpecError, match="cannot have a promise"):
+        bundle_of(a_promised_workflow(templates=[llm("added", using=a_promise())]))
+
+
 def terms(workflow=None, *others):
     bundle = compiled(workflow or a_promised_workflow(), *(others or a_measured_fleet())).release.bundle
     return promises_in(bundle)["reply"].terms
 
 
 def test_terms_outlive_a_new_prompt_another_step_and_a_new_price():
-    edited = a_promised_workflow(
-        llm("first"), llm("reply", "other words", using=a_promise(), after=["first"])
-    )
+    edited = a_promised_workflow(llm("first"), llm("reply", "other", using=a_promise(), after=["first"]))
     assert terms(edited, a_backend("large", 20), *a_measured_fleet()[1:]) == terms()
 
 

@@ -8,7 +8,7 @@ from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.templates import Template
 from shunter.spec.kinds.base import TRANSPORT_HEADERS
 from shunter.spec.kinds.problems import FieldPath, suggestion
-from shunter.spec.kinds.step import Llm, Step
+from shunter.spec.kinds.step import Llm, Step, StepTemplate
 from shunter.spec.kinds.tools import Effect, Http, Mcp, Tool
 
 _HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
@@ -92,6 +92,8 @@ def _model_parts(
         if (name := getattr(llm.promise, role)) and name not in allowed:
             message = f'{owner} has "{name}" as its promise\'s {role}, which is not among its backends'
             reader.report((*path, "promise", role), message + suggestion(name, allowed))
+    if llm.promise and isinstance(step, StepTemplate):
+        reader.report((*path, "promise"), f"{owner} cannot have a promise: steps that are added get no audit")
     if llm.promise and llm.verifiers and "none" not in llm.verifiers:
         message = f"{owner} has a promise, so its reference must be able to answer alone; add none"
         reader.report((*path, "verifiers"), message)
