@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -40,6 +42,17 @@ def test_the_fixed_parts_must_come_in_order():
     assert not pattern(system="first {{ x }} second").claims(a_call("second and first"))
 
 
+def test_a_step_may_be_known_by_its_first_user_message():
+    matcher = Matcher([("step", pattern(user="Sort this ticket from {{ name }} by its topic"))])
+    said = "Sort this ticket from Ann by its topic: late"
+    assert matcher.claimants(replace(a_call(), user_words=said.split())) == ["step"]
+    assert matcher.claimants(a_call(said)) == []
+
+
+def test_the_users_message_is_read_only_if_a_pattern_asks_for_it():
+    assert not Matcher([("step", pattern(system="Sort"))]).reads_user
+
+
 def test_a_schema_is_known_by_its_name_or_its_fields():
     call = a_call(names=["Ticket"], fields=["topic", "urgent"])
     assert pattern(responseSchema="Ticket", responseFields=["topic"]).claims(call)
@@ -79,6 +92,7 @@ def agent(name, *matches, namespace="default"):
     [
         ([agent("a", {"tools": ["f"]}, {"tools": ["f", "g"]})], '"s1" matches is matched by "s0" too'),
         ([agent("a", {"system": "Be {{ x }}"}), agent("b", {"system": "Be kind"})], 'by "a/s0" too'),
+        ([agent("a", {"user": "Sort"}, {"user": "Sort it"})], '"s1" matches is matched by "s0" too'),
         ([agent("a", {"system": "{{ anything }}"})], "would claim every call"),
     ],
 )

@@ -30,7 +30,12 @@ class Passage:
     words: float  # its own
     is_whole: bool
     instructs: bool
-    is_data: bool  # it follows a label such as "Context:", or tells of a person
+    label: str  # such as "Context:", if it follows one
+    is_personal: bool
+
+    @property
+    def is_data(self) -> bool:
+        return bool(self.label) or self.is_personal
 
     @property
     def says_something(self) -> bool:
@@ -49,6 +54,12 @@ class Block:
     @property
     def best(self) -> Passage:
         return self.passages[0]
+
+    @property
+    def may_be_a_job(self) -> bool:
+        """Despite its label, as in "What we need: a subject line"."""
+        best = self.best
+        return len(self.passages) <= 2 and not (best.is_personal or wording.names_data(best.label))
 
 
 def members(calls: int) -> Iterator[int]:
@@ -120,14 +131,14 @@ class Prompts:
     def _passages(self, calls: int, example: int) -> Iterator[Passage]:
         size, others = calls.bit_count(), (self._everyone ^ calls).bit_count()
         widely = size + max(1, min(0.3 * size, 0.5 * others))
-        is_labelled = False
+        label = ""
         for text in self._sentences[example]:
             holders, distinct = self._holders_in(text)
             if calls not in distinct:
-                if any(map(str.isalpha, text)):  # not the number of a document
-                    is_labelled = wording.introduces_data(text)
+                if wording.introduces_data(text) or not wording.is_a_divider(text):
+                    label = text if wording.introduces_data(text) else ""
                 continue
-            sentence, found = tokens(text), False
+            sentence, found = tokens(text), ""
             fixed, shared = [False] * (len(sentence) + 2), [False] * (len(sentence) + 2)
             for at, held in enumerate(holders):
                 if held & calls == calls:
@@ -137,13 +148,13 @@ class Prompts:
             for is_fixed, run in groupby(range(len(sentence)), fixed[1:].__getitem__):
                 places = list(run)
                 if is_fixed and (own := [at for at in places if not shared[at + 1]]):
-                    passage = _passage(sentence, places, own, is_labelled=is_labelled)
-                    found |= passage.is_data and passage.says_something
+                    passage = _passage(sentence, places, own, label)
+                    found = passage.label if passage.says_something else found
                     yield passage
-            is_labelled = found and not text.endswith(">")
+            label = "" if text.endswith(">") else found  # a document goes on
 
 
-def _passage(sentence: Sequence[str], places: list[int], own: list[int], *, is_labelled: bool) -> Passage:
+def _passage(sentence: Sequence[str], places: list[int], own: list[int], label: str) -> Passage:
     words, before = plain_words(sentence, own), joined(sentence[: own[0]])
     instructs = (
         wording.verb_at(sentence) in own
@@ -151,11 +162,9 @@ def _passage(sentence: Sequence[str], places: list[int], own: list[int], *, is_l
         or (words >= 3 and wording.instructs(sentence))
     )
     # In "User: Ann Lee Sort the ticket.", the label is the name's.
-    begins_anew = any(map(str.isalpha, before)) and sentence[own[0]].strip().istitle()
-    is_data = (
-        (is_labelled and not begins_anew)
-        or wording.introduces_data(before)
-        or (not instructs and wording.tells_of_a_person(sentence))
-    )
+    if any(map(str.isalpha, before)) and sentence[own[0]].strip().istitle():
+        label = ""
+    label = before if wording.introduces_data(before) else label
+    is_personal = not instructs and wording.tells_of_a_person(sentence)
     text = joined(sentence[at] for at in places)
-    return Passage(text, words, len(own) >= len(sentence) - 1, instructs, is_data)
+    return Passage(text, words, len(own) >= len(sentence) - 1, instructs, label, is_personal)

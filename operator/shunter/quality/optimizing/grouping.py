@@ -4,10 +4,11 @@ Marks are found in a bounded sample of a group and then looked for in all of it,
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 
 from shunter.quality.optimizing.calls import SYSTEM, Call
-from shunter.quality.optimizing.marks import marks_in
+from shunter.quality.optimizing.marks import Manner, Marks
 
 MIN_RUNS = 5  # a group that fewer runs have is too small to matter
 MAX_SAMPLE = 1500
@@ -18,7 +19,13 @@ MAX_TOOL_SETS = 24  # of one model and schema; the rarer ones are taken to be pi
 _SETTINGS = "temperature", "top_p", "max_tokens", "max_completion_tokens", "max_output_tokens", "stop"
 
 
-def grouped(calls: Sequence[Call]) -> list[list[Call]]:
+@dataclass(eq=False)
+class Alike:
+    calls: list[Call]
+    is_mixed: bool = False  # it may hold several kinds of call, which no match tells apart
+
+
+def grouped(calls: Sequence[Call]) -> list[Alike]:
     """Every call is in one group. The groups do not depend on the order of the calls."""
     calls = sorted(calls, key=lambda call: call.recorded.draw("group"))
     manners = _settings, _form_of_answer, _places(calls).__getitem__
@@ -32,8 +39,10 @@ def is_small(group: Sequence[Call]) -> bool:
 def _by_shape(calls: Sequence[Call]) -> Iterator[list[Call]]:
     by_schema = defaultdict[Hashable, list[Call]](list)
     for call in calls:
-        shape = call.shape
-        by_schema[shape.model or call.recorded.backend, shape.schema_names, shape.fields].append(call)
+        shape, has_system = call.shape, bool(call.texts[SYSTEM].flat)
+        by_schema[shape.model or call.recorded.backend, has_system, shape.schema_names, shape.fields].append(
+            call
+        )
     for alike in by_schema.values():
         counts = Counter(call.shape.tools for call in alike)
         usual = {tools for tools, count in counts.most_common(MAX_TOOL_SETS) if count >= MIN_RUNS}
@@ -43,18 +52,18 @@ def _by_shape(calls: Sequence[Call]) -> Iterator[list[Call]]:
         yield from by_tools.values()
 
 
-def _split(
-    calls: list[Call], manners: Sequence[Callable[[Call], Hashable]], depth: int
-) -> Iterator[list[Call]]:
-    marks = [] if is_small(calls) or depth == MAX_DEPTH else marks_in(_sample(calls), manners)
-    parts = defaultdict[Hashable, list[Call]](list)
+def _split(calls: list[Call], manners: Sequence[Manner], depth: int) -> Iterator[Alike]:
+    if is_small(calls) or depth == MAX_DEPTH:
+        yield Alike(calls)
+        return
+    marks, parts = Marks(_sample(calls), manners), defaultdict[Hashable, list[Call]](list)
+    found = marks.find()
     for call in calls:
-        parts[next((mark for mark in marks if mark.is_in(call)), None)].append(call)
-    if len(parts) == 1:
-        yield calls
-    else:
-        for part in parts.values():
-            yield from _split(part, manners, depth + 1)
+        parts[next((mark for mark in found if mark.is_in(call)), None)].append(call)
+    is_mixed = len(parts) == 1 and marks.has_further_orders()
+    del marks  # its index is large
+    for part in parts.values():
+        yield from _split(part, manners, depth + 1) if len(parts) > 1 else [Alike(part, is_mixed)]
 
 
 def _sample(calls: list[Call]) -> list[Call]:

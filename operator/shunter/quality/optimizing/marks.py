@@ -31,21 +31,15 @@ class Mark:
         return self.text in call.texts[self.part].flat
 
 
-def marks_in(calls: Sequence[Call], manners: Sequence[Manner]) -> list[Mark]:
-    """Empty if the calls seem to be one step's."""
-    choice = _Choice(calls, manners)
-    if blocks := choice.of_system():
-        return [Mark(SYSTEM, _text_of(block, choice.system)) for block in blocks]
-    return [Mark(USER, _text_of(block, choice.user)) for block in choice.of_user()]
-
-
 def _text_of(block: Block, prompts: Prompts) -> str:
     """The passage that the fewest other calls have."""
     texts = [one.text for one in block.passages[:4]]
     return min(texts, key=lambda text: abs(sum(text in one.flat for one in prompts.texts) - block.size))
 
 
-class _Choice:
+class Marks:
+    """Of a sample of one group's calls."""
+
     def __init__(self, calls: Sequence[Call], manners: Sequence[Manner]) -> None:
         self._calls = calls
         self._manners = [values for one in manners if len({*(values := [*map(one, calls)])}) > 1]
@@ -55,8 +49,25 @@ class _Choice:
     def user(self) -> Prompts:
         return Prompts([call.texts[USER] for call in self._calls])
 
-    def of_system(self) -> list[Block]:
-        blocks = self.system.blocks()
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return self.system.blocks()
+
+    def find(self) -> list[Mark]:
+        """Empty if the calls seem to be one step's."""
+        if blocks := self._of_system():
+            return [Mark(SYSTEM, _text_of(block, self.system)) for block in blocks]
+        return [Mark(USER, _text_of(block, self.user)) for block in self._of_user()]
+
+    def has_further_orders(self) -> bool:
+        """Whether many calls have an instruction that the rest lack, with none in its place."""
+        orders = [block for block in self._blocks if block.best.instructs and block.best.is_whole]
+        return any(
+            not one.is_data and len(one.passages) <= 2 and 0.25 <= self._share([one]) <= 0.9 for one in orders
+        )
+
+    def _of_system(self) -> list[Block]:
+        blocks = self._blocks
         sentences = [block for block in blocks if block.best.says_something]
         plain = [block for block in sentences if not block.is_data]
         if found := self._alternatives(
@@ -66,6 +77,12 @@ class _Choice:
         orders = [block for block in sentences if block.instructs]
         if found := self._alternatives(orders, lambda family: self._share(family) >= 0.95):
             return found
+        short = [block for block in sentences if block.may_be_a_job]
+        if found := self._alternatives(short, lambda one: self._share(one) >= 0.95 and len(one) <= CROWD):
+            return found
+        # Among hundreds of steps, a sample has too few calls of most. The rest are found in later ones.
+        if len(found := _apart(plain)) > CROWD and _instruct(found) >= 0.8:
+            return found
         if found := [block for block in blocks[:SEEDS] if self._behaves_apart(block)]:
             return found[:1]
         if not blocks or _words(self.system) >= 3 or _words(self.user) >= 3:
@@ -74,7 +91,7 @@ class _Choice:
         rest = [block for block in blocks if not block.is_data and block.best.words > 0]
         return self._alternatives(plain, lambda _: True) or plain[:1] or rest[:1]
 
-    def of_user(self) -> list[Block]:
+    def _of_user(self) -> list[Block]:
         """People repeat themselves too, so the user's message needs more to show for it."""
         fixed = [*self.system.common, *self.user.common]
         has_a_job = sum(one.words for one in fixed) > GENERIC or any(

@@ -12,22 +12,20 @@ from functools import cached_property
 from shunter.quality.optimizing.blocks import LEAST, SENTENCE
 from shunter.quality.optimizing.calls import PARTS, SYSTEM, USER, Call
 from shunter.quality.optimizing.fixed_text import Piece, pieces_of
-from shunter.quality.optimizing.grouping import is_small
+from shunter.quality.optimizing.grouping import Alike, is_small
 from shunter.spec.graph.matching import Matcher, Pattern, has_in_order, overlaps
 from shunter.spec.kinds.step import Match
 
 QUOTED = 3  # pieces, where no more are needed
 MAX_QUOTED = 12
-EXAMPLES = 24  # of each other group, which a match is written to keep out
-MAX_ROUNDS = 6
+EXAMPLES = 240  # calls of other groups that a match is first written to keep out
+MAX_ROUNDS = 8
 VARIES = " {{ ... }} "
 
 
 @dataclass(eq=False)
-class Group:
-    calls: list[Call]
+class Group(Alike):
     match: Match = field(default_factory=Match)
-    is_mixed: bool = False  # it holds several kinds of call, which no match tells apart
 
     @cached_property
     def pieces(self) -> tuple[list[Piece], list[Piece]]:
@@ -55,29 +53,30 @@ class Sorted:
     unclaimable: list[Call]  # any match for them would claim another step's calls too
 
 
-def with_matches(found: Sequence[list[Call]], taken: Sequence[Call], declared: Sequence[Match]) -> Sorted:
+def with_matches(found: Sequence[Alike], taken: Sequence[Call], declared: Sequence[Match]) -> Sorted:
     """`declared` are the matches of steps that exist, and `taken` is the calls that those claim."""
-    result = Sorted([Group(calls) for calls in found if not is_small(calls)], [], [])
-    result.small = [call for calls in found if is_small(calls) for call in calls]
-    by_step = defaultdict[str, list[Call]](list)
-    for call in taken:
-        by_step[call.recorded.step.name].append(call)
-    examples = [call for calls in by_step.values() for call in calls[: 8 * EXAMPLES]]
-    strays = defaultdict[Group, list[Call]](list)  # others' calls that a match of the group has claimed
-    for round_ in range(MAX_ROUNDS + 1):
-        for group in result.groups:
-            others = [call for one in result.groups if one is not group for call in one.calls[:EXAMPLES]]
-            group.match = _match(group, [*strays[group], *others, *examples])
-        wide = _too_wide(result.groups, taken, declared)
-        if not wide:
+    result = Sorted([Group(one.calls, one.is_mixed) for one in found if not is_small(one.calls)], [], [])
+    result.small = [call for one in found if is_small(one.calls) for call in one.calls]
+    strays = dict[Group, list[Call]]()  # others' calls that a match for the group has claimed
+    unwritten = result.groups
+    for tries_left in reversed(range(MAX_ROUNDS)):
+        for group in unwritten:
+            others = _some([*(one.calls for one in result.groups if one is not group), taken])
+            group.match = _match(group, [*strays.get(group, ()), *others])
+        if not (wide := _too_wide(result.groups, taken, declared)):
             break
-        fresh = [group for group in wide if group not in strays or not strays[group]]
-        for group in fresh:
-            strays[group] = [call for calls in wide[group].values() for call in calls[:EXAMPLES]]
-        if round_ or not any(strays[group] for group in fresh):
-            _settle(result, wide, give_up=round_ >= MAX_ROUNDS - 1)
+        unwritten = [group for group in wide if tries_left and group not in strays]
+        strays |= {group: _some([*wide[group].values()]) for group in unwritten}
+        if not unwritten:
+            known = set(result.groups)
+            _settle(result, wide, give_up=not tries_left)
+            unwritten = [group for group in result.groups if group not in known]
     _take_in_small(result)
     return result
+
+
+def _some(groups: Sequence[Sequence[Call]]) -> list[Call]:
+    return [call for calls in groups for call in calls[: 1 + EXAMPLES // len(groups)]]
 
 
 def _match(group: Group, others: list[Call]) -> Match:
@@ -168,12 +167,12 @@ def _settle(result: Sorted, wide: dict[Group, Claimed], *, give_up: bool) -> Non
             if other not in held:  # the calls that both claim would pass through as ambiguous
                 both = set(wide[group][other])
                 result.unclaimable += wide[group][other]
-                result.groups.append(Group([call for call in other.calls if call not in both], other.match))
+                result.groups.append(
+                    Group([call for call in other.calls if call not in both], other.is_mixed)
+                )
         sizes = sorted(len(one.calls) for one in (group, *held))
         is_mixed = any(one.is_mixed for one in (group, *held)) or sum(sizes[:-1]) >= 0.05 * sizes[-1]
-        result.groups.append(
-            Group([call for one in (group, *held) for call in one.calls], group.match, is_mixed)
-        )
+        result.groups.append(Group([call for one in (group, *held) for call in one.calls], is_mixed))
 
 
 def _take_in_small(result: Sorted) -> None:

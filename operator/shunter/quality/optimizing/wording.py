@@ -58,12 +58,19 @@ _TASK_LABEL = re.compile(
     r"task|instruction|goal|role|job|rule|objective|step|aufgabe|tâche|tarea|任务|任務|指示|指令|タスク|役割",
     re.I,
 )
+_DATA_LABEL = re.compile(
+    r"[ck]ontext|doc|source|passage|knowledge|snippet|excerpt|article|result|retriev|fact|note|memor|histor"
+    r"|user|customer|profile|account|name|date|time|location|address|plan|data|info|example|question|input"
+    r"|用户|资料|文档|上下文|ユーザー|資料|文書",
+    re.I,
+)
 _PERSONAL = re.compile(
     r"\b(?:name[ds]?|today|date|(?:talk|speak|chatt)ing (?:to|with)|(?:logg|sign)ed in|helping|assisting"
     r"|(?:user|customer|client|caller) is)\b|今天|今日|本日|日期|用户|姓名|ユーザー|さん|様|님",
     re.I,
 )
 _PERSON = re.compile(r"\W*+(?:the |this |current )*+(?:user|customer|client|caller|they|he|she)\b", re.I)
+_DIVIDER = re.compile(r"[\W_]++|[\[(]\d++[\])]|\d\.")
 _FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b|[?\uff1f]$")
 
 
@@ -145,6 +152,15 @@ def introduces_data(text: str) -> bool:
     is_label = text.endswith((":", "\uff1a", "```", '"""', "】")) or text.startswith("#")
     is_tag = text.endswith(">") and "</" not in text[-40:]
     return (is_label or is_tag) and not _TASK_LABEL.search(text[-24:])
+
+
+def names_data(label: str) -> bool:
+    return bool(_DATA_LABEL.search(label[-60:]))
+
+
+def is_a_divider(text: str) -> bool:
+    """A rule or a number, such as may stand between documents."""
+    return bool(_DIVIDER.fullmatch(text))
 
 
 def is_personal(text: str) -> bool:

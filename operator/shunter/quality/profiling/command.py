@@ -1,14 +1,11 @@
 """`shunter profile` at work: files in, real calls, and Profiles out."""
 
-import io
 import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
-
-from ruamel.yaml import YAML
 
 from shunter.engine.detector import DetectorMissing, detector
 from shunter.engine.http_ports import http_ports
@@ -32,6 +29,7 @@ from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.graph import Graph
 from shunter.spec.kinds.problems import SpecError
 from shunter.spec.kinds.workflow import AgentWorkflow
+from shunter.spec.manifests import writing
 from shunter.spec.manifests.findings import ManifestError
 
 
@@ -135,15 +133,8 @@ def _located(workspace: Workspace, workflow: AgentWorkflow) -> Iterator[None]:
 
 
 def as_yaml(report: Mapping[str, Any]) -> str:
-    """Block style, with a figure to a line, so that the next measurement makes a readable diff."""
-    yaml, text = YAML(), io.StringIO()
-    yaml.indent(sequence=4, offset=2)
-    yaml.version, yaml.explicit_start = (1, 1), True  # kubectl's, in which the language `no` needs quotes
-    yaml.dump_all(report["profiles"], text)
-    lines = [line for line in text.getvalue().splitlines() if line not in ("%YAML 1.1", "...")]
     head = f"Measured by `shunter profile` on {report['examples']} examples of {report['workflow']}."
-    comments = [f"# {printable(' '.join(note.split()))}" for note in (head, *report["notes"])]
-    return "\n".join([*comments, *lines, ""])
+    return writing.as_yaml(report["profiles"], (head, *report["notes"]))
 
 
 def show_report(report: Mapping[str, Any], *, in_full: bool) -> None:

@@ -38,6 +38,13 @@ class Manifests:
         file, node = self._sources[_identity(resource)]
         return f"{file}:{node.line_of(path)}"
 
+    def file_of(self, resource: Resource) -> str:
+        return self._sources[_identity(resource)][0]
+
+    def as_written(self, resource: Resource) -> object:
+        """Its document's value, with no defaults filled in and nothing left out."""
+        return self._sources[_identity(resource)][1].value
+
     def finding(self, resource: Resource, problem: Problem) -> Finding:
         """Places a problem that a later check found, for a `ManifestError`."""
         file, node = self._sources[_identity(resource)]

@@ -5,7 +5,6 @@ impact moves, as far as 1; only what is left over lowers the accuracy. A run wit
 right or wrong, so it counts against whichever change is being weighed.
 """
 
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,14 +12,13 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from shunter.planner.evidence import MIN_SAMPLES
 from shunter.planner.shape import shape
 from shunter.quality.attribution.recorded import trusted_step
 from shunter.spec.formats.bundle import Bundle
 from shunter.spec.formats.trajectory import Step, Trajectory
 from shunter.spec.graph.build import build_graph
+from shunter.spec.manifests.writing import as_yaml
 
 Z = 1.96
 
@@ -34,12 +32,7 @@ class Proposal:
     reasons: list[str] = field(default_factory=list)
 
     def as_yaml(self) -> str:
-        yaml, text = YAML(), io.StringIO()
-        yaml.indent(sequence=4, offset=2)
-        yaml.version, yaml.explicit_start = (1, 1), True  # kubectl's, in which the language `no` needs quotes
-        yaml.dump_all(self.profiles, text)
-        lines = [line for line in text.getvalue().splitlines() if line not in ("%YAML 1.1", "...")]
-        return "\n".join([*(f"# {' '.join(reason.split())}" for reason in self.reasons), *lines, ""])
+        return as_yaml(self.profiles, self.reasons)
 
 
 def interval(count: int, total: int) -> tuple[float, float]:
