@@ -187,9 +187,42 @@ spec:
                       type: string
                       maxLength: 64
                     reference:
-                      description: "Set if there were no labels: `accuracy` is then agreement with this model's answers."
+                      description: "Set if there were no labels: `accuracy` is then agreement with this model's answers. In the model's own row, that is agreement between two of its answers."
                       type: string
                       maxLength: 512
+                    afterFailure:
+                      description: 'What an unverified repair on this backend gains. Absent: estimated from `accuracy`.'
+                      type: array
+                      maxItems: 64
+                      x-kubernetes-list-type: map
+                      x-kubernetes-list-map-keys:
+                      - backend
+                      items:
+                        description: How the backend does on questions that one backend got wrong, when shown the rejected answer.
+                        type: object
+                        required:
+                        - backend
+                        - accuracy
+                        properties:
+                          backend:
+                            description: The ModelBackend that got them wrong, which may be this one.
+                            type: string
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          model:
+                            description: Its model then. Once that differs, this is not used.
+                            type: string
+                            maxLength: 512
+                          accuracy:
+                            description: Share of the new answers that are right.
+                            type: number
+                            minimum: 0
+                            maximum: 1
+                          samples:
+                            description: Answers behind the figure. Under 20 it is not used.
+                            type: integer
+                            minimum: 0
+                            maximum: 1000000000
               steps:
                 description: Figures for steps of workflows that list this backend.
                 type: array

@@ -21,7 +21,8 @@ class PlanSet:
         """`outputs` are the goal's, or some of them, for which its plans are cut down and re-planned."""
         self.language = goal.language
         places = shape(graph, outputs)
-        self.problem = problem_for(graph, places, bundle.menus_in(goal.language), count_assumed=False)
+        self.menus = bundle.menus_in(goal.language)
+        self.problem = problem_for(graph, places, self.menus, count_assumed=False)
         self.tasks = {task.name: task for task in self.problem.tasks if task.picks}
         self.sure = [
             n for n in graph.behind(outputs, sure=True) if n in self.tasks and not graph.nodes[n].when
@@ -44,7 +45,7 @@ class PlanSet:
         ]
         self.normal = next(iter(assignments.values()))
         if set(outputs) != set(goal.outputs):
-            estimated = problem_for(graph, places, bundle.menus_in(goal.language))
+            estimated = problem_for(graph, places, self.menus)
             if keys := _better_keys(estimated, self.normal):
                 self._prefer({name: own[keys[name]] for name, own in picks.items()})
         plans = {id(plan): plan for _, plan in self._tiers if plan is not None}

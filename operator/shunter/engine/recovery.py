@@ -1,8 +1,9 @@
 """After a tool rejects its arguments: who wrote them, what used them, and how the rest should now run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from shunter.engine.next_try import Chances, ranked
 from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.plan_set import MAX_REPLANNED_OPTIONS
 from shunter.planner.problem import Assignment, Axis, Pick, Problem, Task
@@ -35,19 +36,24 @@ def tainted(graph: Graph, sources: Collection[str]) -> set[str]:
     return found
 
 
+def complaint_about(rejection: str) -> str:
+    return f"A tool was called with that answer and rejected it: {rejection}\nAnswer again."
+
+
 def plan_repair(
     selector: PlanSelector,
-    redo: Collection[str],
+    graph: Graph,
+    redo: Mapping[str, Sequence[str]],
     done: Collection[str],
     spent: float,
     now: float,
     *,
-    last: bool,
+    tries: int,
 ) -> Assignment | None:
     """Picks for all that is not `done`, within the time and money left, or None if there are none.
 
-    Each step in `redo` goes to the next stronger model, or on the `last` try to its best option of all.
-    Where that cannot be afforded, it falls back towards the option that it had.
+    `redo` has the options whose answers were rejected, in order, for each step that is to run again. Each
+    gets the best of its next `tries`, or where the rest of the run cannot then be afforded, a lesser one.
     """
     problem, (waits, down) = selector.plan_set.problem, selector.conditions(now)
     left = {
@@ -75,10 +81,16 @@ def plan_repair(
             if step in menus
         }
         menus |= {step: picks for step, picks in kept.items() if picks and step not in redo}
-    used = {**selector.plan_set.normal, **selector.chosen}  # a replay recalls an answer without choosing
-    ladders = {step: list(_ladder(menus[step], used[step], last)) for step in redo}
-    for rung in range(max(map(len, ladders.values()))):
-        fixed = {step: (ladder[min(rung, len(ladder) - 1)],) for step, ladder in ladders.items()}
+    room: dict[Axis, float] = {axis: limit for axis, limit in limits if axis is not Axis.LOSS}
+    rankings = {}
+    for step, failures in redo.items():
+        llm = graph.nodes[step].step.llm
+        assert llm is not None
+        chances = Chances({one.key: one for one in selector.plan_set.menus[step]}, llm.temperature != 0)
+        best = ranked(menus[step], chances, failures, tries, problem.optimize, room)
+        rankings[step] = [*best, next((pick for pick in best if pick.key == failures[0]), best[0])]
+    for place in range(max(map(len, rankings.values()))):
+        fixed = {step: (picks[min(place, len(picks) - 1)],) for step, picks in rankings.items()}
         if found := replan(_remaining(problem, menus | fixed, limits)):
             originals = {step: selector.plan_set.tasks[step] for step in found}
             return {
@@ -86,15 +98,6 @@ def plan_repair(
                 for step, task in originals.items()
             }
     return None
-
-
-def _ladder(picks: tuple[Pick, ...], failed: Pick, last: bool) -> Iterator[Pick]:
-    stronger = sorted(
-        (pick for pick in picks if pick.loss < failed.loss), key=lambda pick: (pick.loss, pick.cost)
-    )
-    unverified = [pick for pick in stronger if pick.verifier == "none"]
-    yield from unverified[-1:] if unverified and not last else stronger
-    yield next((pick for pick in picks if pick.key == failed.key), picks[0])
 
 
 def _remaining(

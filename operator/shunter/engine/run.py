@@ -15,7 +15,7 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status, StepRecord
-from shunter.engine.recovery import plan_repair, tainted, writers
+from shunter.engine.recovery import complaint_about, plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import streamable
@@ -76,6 +76,7 @@ class Executor:
         self._selector = self._context.selector
         self._steps = StepExecutor(self._context)
         self._grower = Grower(self._context)
+        self._rejected: dict[str, list[str]] = {}  # by step, the options whose answers a tool turned down
         self._running: dict[asyncio.Task[Any], str] = {}
         self._finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
 
@@ -222,14 +223,19 @@ class Executor:
         if not redo or tries > allowed or any(records[step].acted or step in self._grower for step in stale):
             return False
         sent = (outputs.keys() | self._running.values()) - stale
-        picks = plan_repair(
-            self._selector, redo, sent, self._context.state.spent, self._loop.time(), last=tries == allowed
-        )
+        used = {
+            **self._selector.plan_set.normal,
+            **self._selector.chosen,
+        }  # a replay recalls without choosing
+        failures = {step: [*self._rejected.get(step, ()), used[step].key] for step in redo}
+        spent, now = self._context.state.spent, self._loop.time()
+        picks = plan_repair(self._selector, graph, failures, sent, spent, now, tries=allowed - tries + 1)
         if picks is None:
             return False
 
         self._selector.impose(picks)
-        complaint = f"A tool was called with that answer and rejected it: {error}\nAnswer again."
+        self._rejected |= failures
+        complaint = complaint_about(str(error))
         self._context.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
         progress.forget(stale)
         self._abandon(lambda step: step in stale)

@@ -34,6 +34,16 @@ class Case:
         return any(field.unprofiled for field in self.fields.values())
 
     @property
+    def references(self) -> list[str]:
+        """The models that some step's figures are agreement with, for want of labels."""
+        return sorted({one.reference for f in self.fields.values() for one in f.allowed if one.reference})
+
+    @property
+    def measure(self) -> str:
+        """What a plan's `quality` is a figure of."""
+        return "agreement" if self.references else "quality"
+
+    @property
     def menus(self) -> Menus:
         return {name: field.menu for name, field in self.fields.items()}
 

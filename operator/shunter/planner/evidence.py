@@ -1,14 +1,16 @@
 """What Profiles say about each backend."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
 from shunter.planner.staleness import Staleness
 from shunter.spec.kinds.language import lookup_order, normalise
-from shunter.spec.kinds.profile import Profile, SkillFigures, Speed, StepFigures
+from shunter.spec.kinds.profile import AfterFailure, Profile, SkillFigures, Speed, StepFigures
 
 MIN_SAMPLES = 20
 TRUSTED_SAMPLES = 200
+SURE = 1.645  # standard errors, for one side at 95%
 
 
 def _weight(row: SkillFigures) -> tuple[bool, bool, float]:
@@ -16,8 +18,15 @@ def _weight(row: SkillFigures) -> tuple[bool, bool, float]:
     return not is_thin(row), not row.reference, MIN_SAMPLES - 0.5 if row.samples is None else row.samples
 
 
-def is_thin(row: SkillFigures | StepFigures) -> bool:
+def is_thin(row: SkillFigures | StepFigures | AfterFailure) -> bool:
     return (math.inf if row.samples is None else row.samples) < MIN_SAMPLES
+
+
+def _spread(row: SkillFigures) -> float:
+    """The variance of one answer. A perfect score is still uncertain."""
+    samples = row.samples or 0
+    smoothed = (row.accuracy * samples + 1) / (samples + 2)
+    return smoothed * (1 - smoothed)
 
 
 def cautious_accuracy(row: SkillFigures) -> float:
@@ -27,9 +36,33 @@ def cautious_accuracy(row: SkillFigures) -> float:
     """
     if row.samples is None or row.samples >= TRUSTED_SAMPLES:
         return row.accuracy
-    smoothed = (row.accuracy * row.samples + 1) / (row.samples + 2)  # a perfect score is still uncertain
-    luck = math.sqrt(smoothed * (1 - smoothed)) * (max(row.samples, 1) ** -0.5 - TRUSTED_SAMPLES**-0.5)
+    luck = math.sqrt(_spread(row)) * (max(row.samples, 1) ** -0.5 - TRUSTED_SAMPLES**-0.5)
     return round(max(0.0, row.accuracy - luck), 6)
+
+
+def clearly_better(row: SkillFigures, other: SkillFigures) -> bool:
+    """Whether the lead is beyond the noise in both figures, which also fades at TRUSTED_SAMPLES."""
+    small = (one for one in (row, other) if one.samples and one.samples < TRUSTED_SAMPLES)
+    variance = sum(_spread(one) * (1 / (one.samples or 1) - 1 / TRUSTED_SAMPLES) for one in small)
+    return row.accuracy - other.accuracy > SURE * math.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class Incumbent:
+    """The backend that keeps a step's lead in accuracy until samples show that another is better."""
+
+    backend: str
+    row: SkillFigures
+    accuracy: float  # as planned
+
+    def doubts(self, backend: str, row: SkillFigures, accuracy: float) -> bool:
+        """Whether to plan with `accuracy` would put the backend ahead by luck."""
+        ahead = row.accuracy > self.row.accuracy or accuracy > self.accuracy
+        return backend != self.backend and ahead and not clearly_better(row, self.row)
+
+    def level(self, row: SkillFigures) -> float:
+        """The accuracy of a row that is taken to have only drawn with it."""
+        return cautious_accuracy(row.model_copy(update={"accuracy": min(row.accuracy, self.accuracy)}))
 
 
 class Evidence:
@@ -92,6 +125,19 @@ class Evidence:
         if own and general and own.accuracy <= accuracy < general.accuracy:  # ahead only by being unmeasured
             accuracy *= own.accuracy / general.accuracy
         return row.model_copy(update={"accuracy": accuracy})
+
+    def incumbent(self, rows: Mapping[str, SkillFigures], skill: str) -> Incumbent:
+        """The default, which is the first of `rows`; or the backend that is clearly better in general.
+
+        The second holds only where `rows` are a language's, so that luck cannot undo the general plan.
+        """
+        default = backend = next(iter(rows))
+        general = {n: row for n in rows if (row := self.figures(n, skill, None)) and not is_thin(row)}
+        if default in general and any(row.language for row in rows.values()):
+            better = [name for name, row in general.items() if clearly_better(row, general[default])]
+            backend = max(better, key=lambda name: cautious_accuracy(general[name]), default=default)
+        row = rows[backend]
+        return Incumbent(backend, row, row.accuracy if backend == default else cautious_accuracy(row))
 
     def languages(self, backends: Iterable[str], skills: Iterable[str]) -> list[str]:
         wanted = {(backend, skill) for backend in backends for skill in skills}

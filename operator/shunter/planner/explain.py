@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from shunter.planner.case import LIMIT_FIELDS, Case
 from shunter.planner.options import lack_of_evidence
-from shunter.planner.problem import MEASURES, Axis, Problem, quality_of
+from shunter.planner.problem import MEASURES, Axis, quality_of
 from shunter.planner.swaps import Swaps
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.plans import Plan
@@ -18,6 +18,7 @@ class StepReason(Record):
 
     accuracy: float | None
     samples: int | None
+    reference: str | None  # the model that `accuracy` is agreement with
     impact: float
     chance: float
     latency_seconds: float
@@ -41,6 +42,7 @@ def explain_steps(case: Case, plan: Plan) -> dict[str, StepReason]:
         name: StepReason(
             accuracy=option.accuracy,
             samples=case.fields[name].candidates[option.key].samples,
+            reference=case.fields[name].candidates[option.key].reference,
             impact=places[name].impact,
             chance=places[name].chance,
             latency_seconds=option.seconds,
@@ -74,11 +76,13 @@ def notes(case: Case, plan: Plan) -> list[str]:
         steps = (case.graph.nodes[name].step for name, field in case.fields.items() if field.unprofiled)
         skills = ", ".join(sorted({step.llm.skill for step in steps if step.llm}))
         found.append(f"Steps of unprofiled skills ({skills}) have no predicted quality{unchecked}.")
-    chosen = (case.fields[name].candidates[o.key] for name, o in case.options(plan.steps).items())
-    if references := sorted({candidate.reference for candidate in chosen if candidate.reference}):
+    if case.references:
+        floor = " minQuality is held against that agreement." if case.graph.spec.objective.min_quality else ""
         found.append(
-            f"Some accuracies are agreement with {' or '.join(references)}, so quality is overstated."
+            f"Some figures are agreement with {' or '.join(case.references)}, so the plan does not say "
+            f"how often a run is right.{floor} Label some examples to measure quality."
         )
+    found += _within_noise(case)
     found += _unmeasured(case)
     if any(
         option.cost_is_assumed or option.seconds_are_assumed for option in case.options(plan.steps).values()
@@ -91,6 +95,21 @@ def notes(case: Case, plan: Plan) -> list[str]:
             "Planning ran out of time. Plans meet the limits, but may not be the best or cover every load."
         )
     return found
+
+
+def _within_noise(case: Case) -> list[str]:
+    level: dict[tuple[str, str], dict[str, None]] = {}
+    for name, field in case.fields.items():
+        llm = case.graph.nodes[name].step.llm
+        for one in field.allowed:
+            if llm and one.level_with:
+                level.setdefault((llm.skill, one.level_with), {})[one.option.key] = None
+    where = f" in {case.language}" if case.language else ""
+    return [
+        f"For {skill}{where}, the lead of {', '.join(keys)} over {backend} is within noise, "
+        "and is not counted until more samples show it."
+        for (skill, backend), keys in level.items()
+    ]
 
 
 def _unmeasured(case: Case) -> list[str]:
@@ -117,25 +136,26 @@ def _why(case: Case, swaps: Swaps, name: str) -> str:
         return "; ".join([f"unprofiled: {lack_of_evidence(field.allowed[0], llm.skill)}", *passed])
     rivals = sorted(swaps.rivals(name), key=lambda option: (option.loss, option.cost if llm.promise else 0))
     clauses = [
-        f"{rival.key} {_against(case.problem, swaps.predicted, swaps.predict(name, rival))}"
+        f"{rival.key} {_against(case, swaps.predicted, swaps.predict(name, rival))}"
         for rival in rivals[:_MAX_ALTERNATIVES]
     ]
     clauses += [f"not {backend}: {reason}" for backend, reason in field.ruled_out.items()]
     return "; ".join(clauses[:_MAX_ALTERNATIVES]) or "the only backend"
 
 
-def _against(problem: Problem, ours: Mapping[Axis, float], theirs: Mapping[Axis, float]) -> str:
+def _against(case: Case, ours: Mapping[Axis, float], theirs: Mapping[Axis, float]) -> str:
     """What is worse about the plan that differs in one step."""
+    problem, closer = case.problem, "agrees more" if case.references else "is more accurate"
     for axis in (*problem.priorities, *MEASURES):
         if theirs[axis] > ours[axis]:
             return {
-                Axis.LOSS: f"would lower quality to {quality_of(theirs[axis]):.3f}",
+                Axis.LOSS: f"would lower {case.measure} to {quality_of(theirs[axis]):.3f}",
                 Axis.COST: f"would raise cost to {theirs[axis]:.3g}",
                 Axis.LATENCY: f"would raise latency to {theirs[axis]:.3g}s",
             }[axis]
         if theirs[axis] < ours[axis] and (broken := problem.exceeded(theirs)):
-            better = {Axis.LOSS: "more accurate", Axis.COST: "cheaper", Axis.LATENCY: "faster"}[axis]
-            return f"is {better} but {_breaks(broken)}"
+            better = {Axis.LOSS: closer, Axis.COST: "is cheaper", Axis.LATENCY: "is faster"}[axis]
+            return f"{better} but {_breaks(broken)}"
     return "is no better"
 
 

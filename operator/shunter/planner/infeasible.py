@@ -34,6 +34,8 @@ def explain_infeasible(cases: Sequence[Case], effort: Effort) -> SpecError:
         for backend, reason in field.ruled_out.items()
     ]
     advice += f" ({barred[0]})" if barred else ""
+    if Axis.LOSS in changes and (references := cases[0].references):
+        advice += f"; minQuality is held against agreement with {' or '.join(references)}, for want of labels"
     path = ("spec", "objective", *(LIMIT_FIELDS[axis] for axis in list(changes)[:1]))
     return SpecError(Reason.INFEASIBLE, [SpecProblem(path, f"no plan for {label} meets {broken}; {advice}")])
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from shunter.planner.evidence import MIN_SAMPLES, Evidence, cautious_accuracy, is_thin
+from shunter.planner.evidence import MIN_SAMPLES, Evidence, Incumbent, cautious_accuracy, is_thin
 from shunter.planner.verified import NEEDS_PARTNER, VERIFIERS, Figures, verified_option
 from shunter.spec.formats.plans import Option, Use
 from shunter.spec.kinds.backend import ModelBackendSpec
@@ -25,6 +25,7 @@ class Candidate:
     stale: bool = False  # it had figures for the skill, from another model
     reference: str | None = None  # the model that its accuracy is agreement with
     general: bool = False  # its figures are not of any one language
+    level_with: str | None = None  # the backend that it leads only within noise
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,27 @@ def field_for(
         }
     fit = [name for name in plain if name not in ruled_out]
     for name in fit[1:]:
-        candidate, row = plain[name], rows[name]
+        candidate = plain[name]
         if lacking := next((c for c in (plain[fit[0]], candidate) if c.option.accuracy is None), None):
             ruled_out[name] = lack_of_evidence(lacking, llm.skill)
             plain[name] = _changed(candidate, standby=standby and "none" in (llm.verifiers or ["none"]))
-        elif row:
-            plain[name] = _changed(candidate, accuracy=cautious_accuracy(row))
+
+    measured = {n: row for n in fit if n not in ruled_out and (row := rows[n]) and not is_thin(row)}
+    incumbent = evidence.incumbent(measured, llm.skill) if measured else None
+    for name, row in measured.items():
+        accuracy = row.accuracy if name == fit[0] else cautious_accuracy(row)
+        after = {
+            one.backend: one.accuracy
+            for one in row.after_failure
+            if one.backend in backends
+            and one.model in (None, backends[one.backend].model)
+            and not is_thin(one)
+        }
+        plain[name] = _credited(_changed(plain[name], after_failure=after), row, accuracy, incumbent)
 
     candidates = dict(plain)
     for name in (name for name in fit if name not in ruled_out):
-        for candidate in _verified(step, llm, plain[name], plain, figures, evidence, language):
+        for candidate in _verified(step, llm, plain[name], plain, figures, evidence, language, incumbent):
             candidates[candidate.option.key] = candidate
         if llm.verifiers and "none" not in llm.verifiers:
             ruled_out[name] = f"the step must use {' or '.join(llm.verifiers)}"
@@ -114,6 +126,14 @@ def _changed(candidate: Candidate, **fields: object) -> Candidate:
     return replace(candidate, option=candidate.option.model_copy(update=fields))
 
 
+def _credited(
+    candidate: Candidate, row: SkillFigures, accuracy: float, incumbent: Incumbent | None
+) -> Candidate:
+    if incumbent and incumbent.doubts(candidate.option.backend, row, accuracy):
+        return _changed(replace(candidate, level_with=incumbent.backend), accuracy=incumbent.level(row))
+    return _changed(candidate, accuracy=accuracy)
+
+
 def _verified(
     step: Step,
     llm: Llm,
@@ -122,6 +142,7 @@ def _verified(
     figures: Mapping[str, Figures],
     evidence: Evidence,
     language: str | None,
+    incumbent: Incumbent | None,
 ) -> Iterator[Candidate]:
     """A verifier is offered on evidence, or because the step insists; it is then credited with no gain."""
     backend = own.option.backend
@@ -144,9 +165,9 @@ def _verified(
             strongest = max(others, key=lambda name: plain[name].option.accuracy or 0, default=backend)
             row, partners = row if others else None, [strongest]
         if row or insisted:
-            option = verified_option(own.option, verifier, partners, row, figures)
+            option = verified_option(_changed(own, after_failure={}).option, verifier, partners, row, figures)
             candidate = Candidate(option, row.samples if row else own.samples, None, reference=own.reference)
-            yield _changed(candidate, accuracy=cautious_accuracy(row)) if row else candidate
+            yield _credited(candidate, row, cautious_accuracy(row), incumbent) if row else candidate
 
 
 def _unverified(

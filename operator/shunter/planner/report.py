@@ -54,6 +54,7 @@ def _entries(bundle: Bundle, case: Case, goal: Goal) -> Iterator[dict[str, Any]]
             "language": case.language,
             "steps": {name: plan.choice(name) for name in case.fields},
             **_figures(plan),
+            "measure": case.measure,
             "gap": plan.gap,
             "cutShort": plan.cut_short,
             "tiers": names,

@@ -21,13 +21,15 @@ def save_cruxeval(folder, right):
 def test_the_figures_are_those_worked_out_by_hand(tmp_path, capsys):
     right = {"7b": [1, 1, 0, 0, 0, 0], "13b": [10, 10, 0, 0, 0, 0], "34b": [10, 10, 10, 10, 0, 0]}
 
-    figures = measure(save_cruxeval(tmp_path, right))
+    figures = measure(save_cruxeval(tmp_path, {model: 2 * counts for model, counts in right.items()}))
 
+    # The questions come twice, so that each half has the samples for a Profile.
     # Of 60 first tries 58 fail. Retrying mends 2 in each of two questions; 13B mends 18, and 34B 20 more.
-    assert figures["recovered_vs_retry"] == pytest.approx(38 / 4)
+    assert figures["policies"]["ladder"]["recovered"] == pytest.approx(38 / 58)
+    assert figures["policies"]["retry"]["recovered"] == pytest.approx(4 / 58)
     assert figures["cost_retry"] == pytest.approx((60 + 58 + 56) / 60)
     assert figures["cost_ladder"] == pytest.approx((60 + 58 * 13 / 7 + 40 * 34 / 7) / 60)
-    assert figures["ladders_climbed"] == [("7b", "13b", "34b")]
+    assert figures["recovered_vs_retry"] == pytest.approx(38 / 4)  # the engine mends as many as the ladder
     assert figures["policies"]["largest_once"]["solved"] == pytest.approx(4 / 6)
     assert "cannot react" in capsys.readouterr().out
 

@@ -32,7 +32,7 @@ async def test_an_answer_from_the_cache_is_repaired_like_any_other():
     await run(outputs=["a"])
     record = await run()
     assert (record.outputs["order"], record.steps["a"].cache_hits) == ("good", 1)
-    assert record.repairs == [{"rejectedBy": "order", "redone": {"a": "large"}}]
+    assert record.repairs == [{"rejectedBy": "order", "redone": {"a": one}} for one in ("small", "large")]
 
 
 async def test_a_rejected_answer_is_forgotten_even_if_it_is_not_repaired():

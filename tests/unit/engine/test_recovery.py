@@ -48,11 +48,45 @@ async def test_the_writer_runs_again_on_the_next_stronger_model_with_the_complai
     assert (said["content"], "no such value" in complaint["content"]) == ("bad", True)
 
 
-async def test_the_last_try_takes_the_best_verifier():
-    record, models, tools = await run(ordering(), middle=["bad"])
-    assert (record.status, len(tools.calls)) == ("succeeded", 3)
-    assert models.calls == ["small", "middle", "large", "large", "large"]
-    assert (record.steps["write"].backend, record.steps["write"].verifier) == ("large", "vote")
+async def test_the_last_try_is_the_cheapest_that_does_as_well_as_a_climb():
+    record, models, _ = await run(ordering(), middle=["bad"])
+    assert (record.status, models.calls) == ("succeeded", ["small", "middle", "large"])
+
+
+async def test_for_quality_a_repair_takes_the_best_verifier():
+    steps = llm("write"), send("order", "{{ steps.write.output }}")
+    models = Models(large=["bad"] * 3 + ["good"])
+    record = await execute(a_workflow(*steps), *LADDER, models=models, tools=Tools())
+    assert record.repairs == [{"rejectedBy": "order", "redone": {"write": "large+vote"}}]
+
+
+async def asked_by(again=None, samples=50, model=None, **using):
+    """The backends of a run that is never mended. `again` is the small one's measured chance on a retry."""
+    after = [{"backend": "small", "accuracy": again, "samples": samples, "model": model}]
+    fleet = [
+        *(a_backend("large", 10), a_profile("large", a_row("write", 0.8)), a_backend("small", 1)),
+        a_profile("small", a_row("write", 0.6, afterFailure=[] if again is None else after)),
+    ]
+    steps = llm("write", using=using), send("order", "{{ steps.write.output }}")
+    models = Models(small=["bad"], large=["bad"])
+    await execute(a_workflow(*steps, objective=CHEAP), *fleet, models=models, tools=Tools())
+    return models.calls[1:]
+
+
+@pytest.mark.parametrize(
+    ("known", "repairs"),
+    [
+        ({}, ["small", "large"]),
+        ({"again": 0.55}, ["small", "small"]),
+        ({"again": 0}, ["large", "large"]),
+        ({"temperature": 0}, ["large", "large"]),
+        ({"temperature": 0, "again": 0.55}, ["small", "small"]),
+        ({"again": 0.55, "samples": 19}, ["small", "large"]),
+        ({"again": 0.55, "model": "an older one"}, ["small", "large"]),
+    ],
+)
+async def test_the_same_model_is_asked_again_as_far_as_that_is_known_to_help(known, repairs):
+    assert await asked_by(**known) == repairs
 
 
 @pytest.mark.parametrize("repairs", [0, 1, 2, 5])
@@ -90,7 +124,7 @@ async def test_the_rest_is_planned_again_with_what_the_repair_leaves():
     steps = llm("write", impact=0.1), send("order", "{{ steps.write.output }}"), llm("reply", after=["order"])
     workflow = a_workflow(*steps, objective={"maxCost": 0.012}, backends=["large", "middle", "small"])
     assert (await run(workflow, small=["good"]))[1].calls == ["small", "large"]
-    assert (await run(workflow))[1].calls == ["small", "middle", "middle"]
+    assert (await run(workflow))[1].calls == ["small", "large", "small"]
 
 
 async def test_what_used_the_bad_value_is_redone_and_nothing_else():
@@ -139,7 +173,7 @@ async def test_over_http_a_repaired_call_whose_fate_is_unknown_is_not_sent_again
     rig.apply(a_workflow(llm("write"), order, objective=CHEAP))
     reply = await rig.run()
     assert (reply.status, len(rig.tool.calls), reply.headers.get("x-should-retry")) == (status, calls, retry)
-    assert "id is required" in rig.large.requests[0]["messages"][-1]["content"]
+    assert "id is required" in rig.small.requests[1]["messages"][-1]["content"]
 
 
 def fanned_out(items):

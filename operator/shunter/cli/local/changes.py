@@ -83,6 +83,9 @@ def _change(
     ]
     same = old and new and old.release.revision == new.release.revision
     notes = list(_notes(old.release, new.release)) if old and new else []
+    for side, compiled in (("Before", old), ("Now", new)):
+        if goals and compiled and any(case.references for case in compiled.cases):
+            notes.append(f"{side}, the figure under Quality is only agreement with a reference model.")
     if existed and new and not old:
         notes.append("It had no plan before: the earlier manifests do not compile.")
     return Change(

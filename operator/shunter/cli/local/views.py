@@ -45,7 +45,7 @@ def show_tiers(console: Console, plans: list[dict[str, Any]]) -> None:
             (refused[0], "-", "refuse" + (f", as in {len(refused) - 1} more tiers" if refused[1:] else ""))
         )
     if rows:
-        indented(console, table(("under load, from tier", "quality", ""), rows))
+        indented(console, table(("under load, from tier", normal["measure"], ""), rows))
 
 
 def _gap(plan: dict[str, Any]) -> str:
@@ -66,7 +66,7 @@ def show_plan(console: Console, plan: dict[str, Any]) -> None:
         (
             name,
             _choice(choice),
-            number(why["accuracy"]),
+            number(why["accuracy"]) + (" (agreement)" if why["reference"] else ""),
             str(why["samples"] or "-"),
             number(why["impact"]),
             why["why"],
@@ -83,7 +83,7 @@ def show_plan(console: Console, plan: dict[str, Any]) -> None:
         (label, number(row["quality"]), number(row["latencySeconds"], "s"), number(row["cost"]), verdict)
         for label, row, verdict in rivals
     ]
-    indented(console, table(("predicted", "quality", "latency", "cost", ""), totals))
+    indented(console, table(("predicted", plan["measure"], "latency", "cost", ""), totals))
 
 
 def show_preview(console: Console, preview: dict[str, Any]) -> None:

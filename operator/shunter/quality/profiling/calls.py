@@ -277,12 +277,13 @@ class Journalled:
     calls: Calls
     step: Step  # whose timeout and retries each call has
     dates: set[str] = field(default_factory=set)  # of the replies
+    skip: int = 0  # attempts at each request that are left to others, so that the replies are its own
     _sent: Counter[str] = field(default_factory=Counter)
 
     async def complete(self, call: CallRecord) -> Completion:
         self._sent[key := digest([call.backend, call.request.body])] += 1
         call.first_token()  # the job's own queue is no load on the backend
-        reply = await self.calls.ask(call.backend, call.request, self.step, self._sent[key] - 1)
+        reply = await self.calls.ask(call.backend, call.request, self.step, self.skip + self._sent[key] - 1)
         self.dates.add(reply.date)
         return reply.completion()
 

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from shunter.planner.evidence import MIN_SAMPLES
+from shunter.planner.evidence import MIN_SAMPLES, SURE
 from shunter.quality.profiling.skills import Case
 from shunter.quality.profiling.trials import Choice
 
 WORTHWHILE_GAIN = 0.02
-_SURE = 1.645  # standard errors, for one side at 95%
 _ENOUGH_TO_PRICE = 10
 
 
@@ -56,7 +55,7 @@ def _clearly_better(one: Choice, other: Choice, cases: Sequence[Case]) -> bool:
 def _lead(one: Choice, other: Choice, cases: Sequence[Case]) -> tuple[int, float]:
     """How many more it got right of the same questions, and how many of those might be luck."""
     margins = [case.trials[one].right - case.trials[other].right for case in cases]
-    return sum(margins), _SURE * math.sqrt(sum(map(abs, margins)) + 1)
+    return sum(margins), SURE * math.sqrt(sum(map(abs, margins)) + 1)
 
 
 def why_hopeless(choice: Choice, cases: Sequence[Case]) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from shunter.quality.profiling.calls import Reply
 from shunter.quality.profiling.profiler import Measurements, pooled
-from shunter.quality.profiling.skills import Skill, trials_of
+from shunter.quality.profiling.skills import Case, Skill, accuracy, trials_of
 from shunter.quality.profiling.trials import Choice, Trial
 from shunter.spec.formats.bundle import digest
 from shunter.spec.kinds.base import API_VERSION
@@ -70,38 +70,55 @@ def _skill_rows(models: Mapping[str, str], skill: Skill, backend: str) -> Iterat
     seen = set()
     for language in [None, *sorted(tags)]:
         cases = [case for case in skill.cases if language in lookup_order(case.language)]
+        unlabelled = [case for case in skill.unlabelled if language in lookup_order(case.language)]
         # A request for pt-BR falls back to pt, so a row for the same cases would add nothing.
         if (same := (language and language.partition("-")[0], *map(id, cases))) in seen:
             continue
         seen.add(same)
         for choice in sorted(choices, key=lambda choice: (choice.verifier != "none", choice.verifier)):
             if trials := trials_of(cases, choice):
-                row = {"skill": skill.name, "language": language} | _figures(choice, trials, models)
+                right = round(accuracy(choice, cases, unlabelled), 4)
+                row = {"skill": skill.name, "language": language} | _figures(choice, trials, right, models)
                 row["reference"] = skill.reference and models[skill.reference]
+                row["afterFailure"] = list(_after_failure(choice, cases, models))
                 yield {key: value for key, value in row.items() if value not in (None, [])}
 
 
-def _figures(choice: Choice, trials: Sequence[Trial], models: Mapping[str, str]) -> dict[str, Any]:
+def _after_failure(
+    choice: Choice, cases: Sequence[Case], models: Mapping[str, str]
+) -> Iterator[dict[str, Any]]:
+    for failed, model in models.items() if choice.verifier == "none" else ():
+        pair = choice.backend, failed
+        if outcomes := [case.retrials[pair] for case in cases if pair in case.retrials]:
+            yield {"backend": failed, "model": model, "accuracy": _share(outcomes), "samples": len(outcomes)}
+
+
+def _figures(
+    choice: Choice, trials: Sequence[Trial], right: float, models: Mapping[str, str]
+) -> dict[str, Any]:
+    """Tokens are for one turn of a `repeat`, since the planner multiplies them by the turns."""
+    turns = sum(trial.turns for trial in trials) or 1
+
     def tokens(backend: str) -> dict[str, float]:
         spent = [spending for trial in trials if (spending := trial.bill.spending.get(backend))]
         return {
-            "inputTokens": round(sum(entry.input_tokens for entry in spent) / len(trials), 1),
-            "outputTokens": round(sum(entry.output_tokens for entry in spent) / len(trials), 1),
+            "inputTokens": round(sum(entry.input_tokens for entry in spent) / turns, 1),
+            "outputTokens": round(sum(entry.output_tokens for entry in spent) / turns, 1),
         }
 
     escalates = choice.verifier not in ("none", "vote", "refine")
     return {
         "verifier": None if choice.verifier == "none" else choice.verifier,
-        "accuracy": _share(trial.right for trial in trials),
+        "accuracy": right,
         "samples": len(trials),
         **tokens(choice.backend),
         "partners": [
             {"backend": name, "model": models[name], **({} if name == choice.backend else tokens(name))}
             for name in choice.partners
         ],
-        "escalationRate": _share(trial.escalated for trial in trials) if escalates else None,
+        "escalationRate": round(sum(trial.escalations for trial in trials) / turns, 4) if escalates else None,
         "model": models[choice.backend],
-        "measuredAt": min(date for trial in trials for date in trial.dates),
+        "measuredAt": min((date for trial in trials for date in trial.dates), default=None),
     }
 
 

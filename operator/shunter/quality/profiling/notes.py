@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
+from statistics import fmean, median
 
 from shunter.planner.evidence import MIN_SAMPLES
-from shunter.quality.evaluation.labels import compared
+from shunter.quality.evaluation.labels import Labels, compared
 from shunter.quality.profiling.calls import Reply
 from shunter.quality.profiling.figures import models_of
 from shunter.quality.profiling.profiler import Measurements, pooled
-from shunter.quality.profiling.skills import Case, Skill
-from shunter.quality.profiling.steps import is_simple
+from shunter.quality.profiling.skills import Case, Skill, trials_of
+from shunter.quality.profiling.trace import Trace
 from shunter.quality.profiling.trials import Choice
 from shunter.spec.graph.templates import TemplateError
 
@@ -34,15 +34,33 @@ def _about_labels(found: Measurements) -> Iterator[str]:
     labelled = {name for example in found.examples for name in example.expected}
     for name in sorted(labelled - found.labels.owners.keys()):
         yield f"expected.{name} is not used, since no one model step decides it. Label the steps instead."
+    for name, node in found.graph.nodes.items():
+        if node.step.for_each and (unused := sum(_cannot_grade(name, t, found.labels) for t in found.traces)):
+            yield (
+                f'The labels of step "{name}" are not used in {unused} examples. '
+                f"Give expected.{name} as a list, with an answer for each item."
+            )
+
+
+def _cannot_grade(step: str, trace: Trace, labels: Labels) -> bool:
+    items = trace.items.get(step)
+    return bool(items and labels.grades(step, trace.example) and not items[0].example.expected)
 
 
 def _about_skill(skill: Skill, models: Mapping[str, str], *, partial: bool) -> Iterator[str]:
     name, count = skill.name, len(skill.cases)
     if skill.reference and count:
         model = models[skill.reference]
+        own = trials_of(skill.cases, Choice(skill.reference))
+        itself = f", which agrees with itself on {fmean(t.right for t in own):.0%}" if own else ""
         yield (
-            f"{name} has no labels, so its accuracy is agreement with {model}. That model scores 1 by "
-            "definition, and nothing can be seen to beat it."
+            f"{name} has no labels, so its figures are agreement with {model}{itself}. "
+            "They do not say how often an answer is right."
+        )
+    if skill.unlabelled and count:
+        yield (
+            f"{name} has {len(skill.unlabelled)} samples with no label. Their accuracy is estimated "
+            f"from what a disagreement costs in the {count} that have one."
         )
     if count < MIN_SAMPLES and not partial:
         kind = "samples" if skill.reference else "labelled samples"
@@ -57,6 +75,13 @@ def _about_skill(skill: Skill, models: Mapping[str, str], *, partial: bool) -> I
             f"Answers for {name} are prose, which seldom matches word for word, so accuracy is understated. "
             "Set llm.compare to the part that matters."
         )
+    if stopped := sum(bool(trial.unsent) for case in skill.cases for trial in case.trials.values()):
+        graded = (
+            "compared by that call, and their tokens are understated"
+            if skill.reference
+            else "counted as wrong"
+        )
+        yield f"{stopped} answers for {name} ended at a tool that may have a side effect. They are {graded}."
     for backend in models:
         tried = [(c.trace.example, trial) for c in skill.cases if (trial := c.trials.get(Choice(backend)))]
         if failed := [(example, trial.error) for example, trial in tried if trial.error]:
@@ -68,10 +93,12 @@ def _about_skill(skill: Skill, models: Mapping[str, str], *, partial: bool) -> I
 
 
 def _length(case: Case) -> int:
-    if case.trace.example.checks:  # it is not matched word for word
+    trial = case.trials.get(case.default)
+    if case.example.checks or not (trial and trial.answer):  # it is not matched word for word
         return 0
+    value = trial.answer.value if case.node.step.for_each else case.trace.value(case.node.step.name)
     try:
-        part = compared(case.node, case.trace.scope, case.trace.value(case.node.step.name))
+        part = compared(case.node, case.scope, value)
     except TemplateError:
         return 0
     texts = part.values() if isinstance(part, dict) else [part]
@@ -90,7 +117,7 @@ def _about_steps(found: Measurements) -> Iterator[str]:
             first = min(failed, key=lambda trace: trace.example.line)
             where = f"{len(failed)} examples, first on line {first.example.line}"
             yield f'Step "{name}" failed in {where}: {first.failed[name]}'
-        if node.step.llm and not is_simple(node.step):
-            yield f'Step "{name}" is more than one question, so it was run but not measured.'
+        if node.step.llm and node.step.grow:
+            yield f'Step "{name}" adds steps, so it was run but not measured.'
         elif node.step.llm and node.step.llm.skill not in skills:
             yield f'Step "{name}" is pinned and has no labels, so there is nothing to measure it against.'

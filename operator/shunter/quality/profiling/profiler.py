@@ -1,4 +1,4 @@
-"""Measures one workflow: plain answers, then impact, then verifiers, so that a cap cuts off the dearest.
+"""Measures one workflow: plain answers, impact, repairs, then verifiers, so that a cap cuts off the dearest.
 
 Examples are taken in an order that their own content fixes. A file that is sorted by label then misleads
 neither an early stop nor a cap, and a resumed job asks the same questions.
@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeVar
 
+from shunter.engine.prompt import Turn, follow_up
+from shunter.engine.record import StepRecord
+from shunter.engine.recovery import complaint_about
 from shunter.planner.cases import cases_for
 from shunter.planner.evidence import MIN_SAMPLES, Evidence
 from shunter.planner.sources import Sources
@@ -21,18 +24,21 @@ from shunter.quality.evaluation.labels import Labels
 from shunter.quality.profiling.calls import Calls, CapReached
 from shunter.quality.profiling.early_stopping import choice_for, ladder_of, why_hopeless
 from shunter.quality.profiling.impact import faults_for, spoils
+from shunter.quality.profiling.items import listed
 from shunter.quality.profiling.skills import Case, Skill, batches
-from shunter.quality.profiling.steps import able, backends_for, insists, is_simple, may_use
+from shunter.quality.profiling.steps import able, backends_for, insists, may_use, repairable
 from shunter.quality.profiling.trace import Trace, Tracer, unconstrained
-from shunter.quality.profiling.trials import Choice, try_choice
-from shunter.spec.errors import RunError
+from shunter.quality.profiling.trials import Choice, Trial, try_choice
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.graph import Graph
 from shunter.spec.graph.narrow import cut
+from shunter.spec.graph.templates import TemplateError, as_text
 
 IMPACT_SAMPLES = 100
 _BETWEEN_LOOKS = 10  # cases between decisions to stop, whatever the concurrency
+_COMPLAINT = complaint_about("it is not right")  # a tool that acts cannot be asked for its own
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # the phase, the work done, and all its work
@@ -69,7 +75,7 @@ class Profiler:
         self._backends = {
             name: backends_for(node.step, sources.backends)
             for name, node in graph.nodes.items()
-            if node.step.llm and is_simple(node.step)
+            if node.step.llm and not node.step.grow
         }
         defaults = {step: backends[0] for step, backends in self._backends.items()}
         self._tracer = Tracer(graph, unconstrained(sources), calls, self._labels, defaults)
@@ -89,7 +95,7 @@ class Profiler:
         for name, steps in by_skill.items():
             # Backends are compared on the same questions, so those that all may answer are preferred.
             steps = [step for step in steps if self._backends[step][1:]] or steps
-            if labelled := [s for s in steps if any(self._labels.grades(s, each) for each in examples)]:
+            if labelled := [s for s in steps if any(self._has_label(s, each) for each in examples)]:
                 skills.append(Skill(name, labelled, None))
                 continue
             reference = able(self._graph.nodes[steps[0]].step, self._specs)[:1]
@@ -97,24 +103,80 @@ class Profiler:
                 skills.append(Skill(name, steps, reference[0]))
         return skills
 
+    def _has_label(self, step: str, example: Example) -> bool:
+        if self._graph.nodes[step].step.for_each:
+            return bool(listed(step, example, self._labels))
+        return self._labels.grades(step, example)
+
     async def _plain_answers(self) -> None:
         found = self._found
 
         async def answer(example: Example) -> None:
             found.traces.append(trace := await self._tracer.baseline(example))
-            cases = [case for skill in found.skills for case in skill.admit(self._graph, trace, self._labels)]
-            await _all(self._try(c, Choice(b)) for c in cases for b in self._backends[c.node.step.name])
+            defaults = self._tracer.defaults
+            await _all(
+                [
+                    self._take(skill, case)
+                    for skill in found.skills
+                    for case in skill.fresh(self._graph, trace, self._labels, defaults)
+                ]
+            )
 
         await self._each("answers", found.examples, answer)
         places = {id(example): at for at, example in enumerate(found.examples)}
         found.traces.sort(key=lambda trace: places[id(trace.example)])
         for skill in found.skills:
-            skill.cases.sort(key=lambda case: places[id(case.trace.example)])
+            order = {name: at for at, name in enumerate(skill.steps)}
+            skill.cases.sort(
+                key=lambda c: (
+                    places[id(c.trace.example)],
+                    order[c.node.step.name],
+                    c.scope.local.get("index", 0),
+                )
+            )
+
+    async def _take(self, skill: Skill, case: Case) -> None:
+        """Puts it to each backend, unless there is nothing to hold their answers against."""
+        if skill.reference:
+            case.standard = await self._trial(case, case.default, afresh=True)
+            if case.standard.error:
+                return
+        await self._try(case, case.default)
+        if (
+            case.labelled and case.trials[case.default].unsent
+        ):  # the label is of an answer that is never reached
+            return
+        skill.add(case)
+        await _all(self._try(case, Choice(name)) for name in self._backends[case.node.step.name][1:])
+
+    async def _repairs(self) -> None:
+        """Each wrong answer that a tool could reject goes back to every backend, as it does in a repair."""
+        steps = repairable(self._graph)
+
+        async def repair(job: tuple[Case, str, str]) -> None:
+            case, backend, failed = job
+            said = case.trials[Choice(failed)].answer
+            assert said is not None
+            trial = await self._trial(case, Choice(backend), follow_up(as_text(said.value), _COMPLAINT))
+            case.retrials[backend, failed] = case.accepts(trial, self._labels)
+
+        jobs = [
+            (case, backend, choice.backend)
+            for skill in self._found.skills
+            for case in skill.cases
+            if case.labelled and case.node.step.name in steps
+            for choice, trial in sorted(case.trials.items(), key=_key)
+            if trial.answer and not trial.right
+            for backend in self._backends[case.node.step.name]
+        ]
+        if jobs:
+            await self._each("repairs", jobs, repair)
 
     async def _impacts(self) -> None:
         found = self._found
         cases = {(id(c.trace), c.node.step.name): c for skill in found.skills for c in skill.cases}
-        ran = {s: [t for t in found.traces if s in t.asked and s not in t.unknown] for s in self._backends}
+        single = (step for step in self._backends if not self._graph.nodes[step].step.for_each)
+        ran = {s: [t for t in found.traces if s in t.asked and s not in t.unknown] for s in single}
 
         async def inject(job: tuple[str, Trace]) -> None:
             step, trace = job
@@ -174,8 +236,30 @@ class Profiler:
                 yield choice, own
 
     async def _try(self, case: Case, choice: Choice) -> None:
-        trial = await try_choice(self._calls, case.node, case.trace.scope, choice, case.language)
-        case.grade(choice, trial, self._labels)
+        trial = await self._trial(case, choice)
+        trial.right = case.accepts(trial, self._labels)
+        case.trials[choice] = trial
+
+    async def _trial(
+        self, case: Case, choice: Choice, history: Sequence[Turn] = (), *, afresh: bool = False
+    ) -> Trial:
+        try:
+            return await try_choice(
+                self._calls,
+                case.node,
+                case.scope,
+                choice,
+                case.language,
+                tools=self._graph.tools,
+                history=history,
+                afresh=afresh,
+            )
+        except (RunError, TemplateError) as error:
+            if isinstance(error, RunError) and choice.verifier != "none":
+                raise
+            # The default backend got through, so this one's own answers led to the fault.
+            fault = error if isinstance(error, RunError) else RunError(Code.TEMPLATE_FAILED, str(error))
+            return Trial(StepRecord(case.node.step.name), error=fault)
 
     async def _each(self, phase: str, jobs: Sequence[T], work: Callable[[T], Awaitable[None]]) -> None:
         waiting, done = iter(jobs), 0
@@ -199,6 +283,7 @@ async def measure_together(profilers: Sequence[Profiler], calls: Calls) -> list[
         calls.require_answers()
         # Impact is not pooled, and too few samples of it would never be used.
         await _all(p._impacts() for p in profilers if alone or len(p._found.examples) >= MIN_SAMPLES)
+        await _all(profiler._repairs() for profiler in profilers)
         # To stop a verifier just in the workflows where it does badly would flatter it.
         await _all(profiler._verified_answers(may_stop=alone) for profiler in profilers)
     except CapReached as cap:
@@ -224,7 +309,8 @@ def pooled(parts: Sequence[Measurements]) -> list[Skill]:
         alike = [skill for skill in skills if skill.reference == reference]
         steps, cases = [s for own in alike for s in own.steps], [c for own in alike for c in own.cases]
         dropped = {choice: why for skill in alike for choice, why in skill.dropped.items()}
-        merged.append(Skill(name, steps, reference, cases, dropped, sum(skill.repeats for skill in alike)))
+        repeats, unlabelled = sum(own.repeats for own in alike), [c for own in alike for c in own.unlabelled]
+        merged.append(Skill(name, steps, reference, cases, dropped, repeats, unlabelled))
     return merged
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from shunter.engine.context import RunContext
 from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.loops import for_each
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress
 from shunter.engine.record import Status, StepRecord
@@ -23,8 +24,9 @@ from shunter.planner.sources import Sources
 from shunter.quality.evaluation.example import Example
 from shunter.quality.evaluation.labels import Labels, agree
 from shunter.quality.profiling.calls import Calls, Journalled, Withheld
-from shunter.quality.profiling.steps import is_simple
-from shunter.quality.profiling.trials import Choice, try_choice
+from shunter.quality.profiling.items import Item, item_of
+from shunter.quality.profiling.steps import first_request, is_simple
+from shunter.quality.profiling.trials import Choice, Trial, try_choice
 from shunter.spec.errors import RunError
 from shunter.spec.graph.demand import Phase
 from shunter.spec.graph.graph import Graph, Node
@@ -41,6 +43,7 @@ class Trace:
     outputs: dict[str, Any] = field(default_factory=dict)  # those that could be worked out
     asked: list[str] = field(default_factory=list)  # model steps whose question could be put
     said: dict[str, Any] = field(default_factory=dict)  # their answers, before any correction
+    items: dict[str, list[Item]] = field(default_factory=dict)  # of those that have a `forEach`
     held: dict[str, bool] = field(default_factory=dict)  # each `when` that was decided
     unsent: dict[str, Any] = field(default_factory=dict)  # calls that a real run would have made
     failed: dict[str, str] = field(default_factory=dict)  # with the cause
@@ -190,14 +193,45 @@ class _TracedRun(Executor):
         if node.step.is_applications:
             raise TemplateError(f"has no prompt; supply its output as given.{node.step.name}")
         if node.step.name in self._tracer.defaults:
-            return await self._ask(self._tracer.graph.nodes[node.step.name])
+            whole = self._tracer.graph.nodes[node.step.name]
+            return await (self._ask_each(whole, record) if whole.step.for_each else self._ask(whole))
         return await super()._perform(node, scope, record)
+
+    async def _try(self, node: Node, scope: Scope) -> Trial:
+        tracer = self._tracer
+        default = Choice(tracer.defaults[node.step.name])
+        return await try_choice(tracer.calls, node, scope, default, tools=tracer.graph.tools)
+
+    async def _ask_each(self, node: Node, record: StepRecord) -> list[Any]:
+        """Every item is asked, so that which of them are measured does not depend on the answers."""
+        name, trace, labels = node.step.name, self._trace, self._tracer.labels
+        assert node.step.for_each is not None
+
+        async def once(scope: Scope) -> tuple[Scope, Trial]:
+            return scope, await self._try(node, scope)
+
+        asked = await for_each(node, node.step.for_each, trace.scope, record, once)
+        trace.asked.append(name)
+        trace.items[name] = [item_of(name, scope, len(asked), trace.example, labels) for scope, _ in asked]
+        values = []
+        for item, (_, trial) in zip(trace.items[name], asked, strict=True):
+            value = _answer_in(trial)
+            if self._baseline is None or self._was_asked(node, item):
+                value = labels.corrected(node, item.scope, value, item.example)
+            values.append(_usable(value, trial))
+        return values
+
+    def _was_asked(self, node: Node, item: Item) -> bool:
+        """Whether a fault has left the item's question alone, so that it keeps its correction."""
+        assert self._baseline is not None
+        before = self._baseline.items.get(node.step.name, [])[item.index : item.index + 1]
+        return any(first_request(node, old.scope) == first_request(node, item.scope) for old in before)
 
     async def _ask(self, node: Node) -> Any:
         name, tracer, trace, baseline = node.step.name, self._tracer, self._trace, self._baseline
-        trial = await try_choice(tracer.calls, node, trace.scope, Choice(tracer.defaults[name]))
+        trial = await self._try(node, trace.scope)
         trace.asked.append(name)
-        value = trial.answer.value if trial.answer else None
+        value = _answer_in(trial)
         if trial.answer:
             trace.said[name] = value
         if baseline is None:
@@ -206,9 +240,19 @@ class _TracedRun(Executor):
             name in baseline.asked and name not in baseline.unknown and _says_the_same(node, trace, baseline)
         ):
             return baseline.value(name)
-        if value is None and trial.error:
-            raise trial.error
-        return value
+        return _usable(value, trial)
+
+
+def _answer_in(trial: Trial) -> Any:
+    if trial.unsent:
+        raise Withheld
+    return trial.answer.value if trial.answer else None
+
+
+def _usable(value: Any, trial: Trial) -> Any:
+    if value is None and trial.error:
+        raise trial.error
+    return value
 
 
 def _owner(step: str) -> str:

@@ -1,17 +1,24 @@
 """One option put to one question, through the verifier that a router would run."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from shunter.engine.prompt import Answer, Prompt
+from shunter.engine.loops import repeat
+from shunter.engine.prompt import Answer, Prompt, Turn
 from shunter.engine.record import StepRecord
+from shunter.engine.tool_loop import converse
+from shunter.engine.tool_step import accepted, outgoing
 from shunter.engine.verifiers import Panel, Verdict, verify
 from shunter.models.call import CallRecord
 from shunter.models.caller import ModelCaller, Named, Observer
 from shunter.models.retry import RetryPolicy
-from shunter.quality.profiling.calls import Calls, Journalled, is_models_fault
-from shunter.spec.errors import RunError
-from shunter.spec.graph.graph import Node
+from shunter.quality.profiling.calls import Calls, Journalled, Withheld, is_models_fault
+from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope
+
+_AFRESH = 1000  # more attempts at one request than any trial makes
 
 
 @dataclass(frozen=True)
@@ -32,9 +39,11 @@ class Trial:
     bill: StepRecord
     answer: Answer | None = None
     error: RunError | None = None
-    escalated: bool = False
+    unsent: Mapping[str, Any] | None = None  # the call with a side effect at which the model was stopped
+    escalations: int = 0
     right: bool = False
     dates: set[str] = field(default_factory=set)
+    turns: int = 0  # the answers in its bill, which are several in a `repeat`
 
 
 @dataclass
@@ -46,28 +55,68 @@ class _Billing(Observer):
 
 
 async def try_choice(
-    calls: Calls, node: Node, scope: Scope, choice: Choice, language: str | None = None
+    calls: Calls,
+    node: Node,
+    scope: Scope,
+    choice: Choice,
+    language: str | None = None,
+    *,
+    tools: Mapping[str, ToolNode],
+    history: Sequence[Turn] = (),
+    afresh: bool = False,
 ) -> Trial:
-    """Raises TemplateError if the question cannot be put, and RunError if the step's check cannot be run."""
-    step, trial = node.step, Trial(StepRecord(node.step.name))
+    """A `repeat` runs to its end, and so does a talk with tools. Of a `forEach`, `scope` has one item.
 
+    With `afresh` it shares no reply with other trials. Raises TemplateError if the question cannot be put,
+    and RunError if a tool or the step's check cannot be run.
+    """
+    step, trial = node.step, Trial(StepRecord(node.step.name))
+    ports = Journalled(calls, step, trial.dates, _AFRESH * afresh)
     # The journal's own caller has dealt with outages and time limits. This one asks again after a bad answer.
     policy = RetryPolicy(step.retry.attempts, "0s")
-    caller = ModelCaller(
-        Journalled(calls, step, trial.dates), Named(calls.endpoints), policy, _Billing(trial.bill)
-    )
+    caller = ModelCaller(ports, Named(calls.endpoints), policy, _Billing(trial.bill))
 
-    def may_escalate() -> bool:
-        trial.escalated = True  # even if the partner then fails
-        return True
-
-    question = Prompt(node, scope, caller.call, lambda call: calls.look_up(call, step))
-    try:
-        panel = Panel(choice.backend, choice.partners, may_escalate, language)
-        trial.answer, verdict = await verify(choice.verifier, question, panel)
-        trial.escalated |= verdict is Verdict.ESCALATED
-    except RunError as error:
-        if not is_models_fault(error):
+    async def invoke(tool: ToolNode, scope: Scope) -> Any:
+        try:
+            response = await ports.call(outgoing(tool.parts, tool.tool.call, scope))
+        except Withheld:
+            trial.unsent = {"tool": tool.tool.name, "arguments": scope.local["arguments"]}
             raise
-        trial.error = error
+        return accepted(tool.parts, response, scope) if tool.parts.get("rejectedWhen") else response
+
+    async def once(scope: Scope) -> Any:
+        trial.turns += 1
+        before = trial.escalations
+
+        def may_escalate() -> bool:
+            trial.escalations = before + 1  # even if the partner then fails
+            return True
+
+        if step.llm and step.llm.tools:
+            trial.answer = await converse(
+                node,
+                scope,
+                tools,
+                choice.backend,
+                consult=caller.call,
+                invoke=invoke,
+                describe=ports.describe,
+                history=history,
+            )
+        else:
+            question = Prompt(node, scope, caller.call, ports.call, history)
+            panel = Panel(choice.backend, choice.partners, may_escalate, language)
+            trial.answer, verdict = await verify(choice.verifier, question, panel)
+            if verdict is Verdict.ESCALATED:
+                may_escalate()
+        return trial.answer.value
+
+    try:
+        await (repeat(node, step.repeat, scope, trial.bill, once) if step.repeat else once(scope))
+    except Withheld:
+        trial.answer = None
+    except RunError as error:
+        if not (is_models_fault(error) or error.code is Code.LIMIT_EXCEEDED):  # it used up its turns
+            raise
+        trial.answer, trial.error = None, error
     return trial

@@ -60,6 +60,7 @@ class Option(Record):
     arms: list[Arm] = Field([])  # of a cascade or a mix, whose `verifier` has a number, as in `mix-2`
     measurement: str | None = None  # under a promise: a hash of the Profile row that shows it to be kept
     accuracy: float | None = None  # None: unprofiled
+    after_failure: dict[str, float] = Field({})  # its accuracy, by the backend whose answer was rejected
     cost: float
     seconds: float
     uses: list[Use]

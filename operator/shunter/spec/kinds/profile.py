@@ -45,6 +45,17 @@ class Partner(ApiModel):
     )
 
 
+class AfterFailure(ApiModel):
+    """How the backend does on questions that one backend got wrong, when shown the rejected answer."""
+
+    backend: ObjectName = Field(description="The ModelBackend that got them wrong, which may be this one.")
+    model: str | None = Field(
+        None, max_length=512, description="Its model then. Once that differs, this is not used."
+    )
+    accuracy: Fraction = Field(description="Share of the new answers that are right.")
+    samples: Count | None = Field(None, description="Answers behind the figure. Under 20 it is not used.")
+
+
 class SkillFigures(ApiModel):
     """How well the backend does one kind of work."""
 
@@ -82,7 +93,13 @@ class SkillFigures(ApiModel):
     reference: str | None = Field(
         None,
         max_length=512,
-        description="Set if there were no labels: `accuracy` is then agreement with this model's answers.",
+        description="Set if there were no labels: `accuracy` is then agreement with this model's answers. "
+        "In the model's own row, that is agreement between two of its answers.",
+    )
+    after_failure: Annotated[list[AfterFailure], Field(max_length=64), Unique("backend")] = Field(
+        [],
+        description="What an unverified repair on this backend gains. Absent: estimated from `accuracy`.",
+        json_schema_extra=ADDED,
     )
 
 

@@ -138,4 +138,5 @@ async def test_real_models_are_profiled_and_planned_by_their_figures(real_models
     )
     assert specs["small"]["speed"]["firstTokenSeconds"] > 0
     plan = (await shunter("plan", "-f", ".", "-o", "json")).json["workflows"][0]["plans"][0]
-    assert (plan["reasons"]["a"]["samples"], plan["notes"]) == (20, [])
+    assert plan["reasons"]["a"]["samples"] == 20
+    assert [note for note in plan["notes"] if "within noise" not in note] == []

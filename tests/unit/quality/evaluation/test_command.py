@@ -156,7 +156,8 @@ async def test_profiles_are_measured_from_a_suite_with_its_graders_and_its_kept_
         ("write", "ja", None): (1, 1),  # the misread order gave way to its label
     }
     assert rows["write", "en", "language"]["escalationRate"] == 0.3333
-    assert (large["metadata"]["name"], rig.large.received - before) == ("suite-large", 2)
+    # One of these calls measures a repair of the misread order.
+    assert (large["metadata"]["name"], rig.large.received - before) == ("suite-large", 3)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,7 @@ from shunter.quality.profiling.calls import BackendFailed
 from shunter.quality.profiling.journal import open_journal
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import MID_ANSWER, Code, RunError
-from tests.support.factories import a_backend, a_profile, a_row, a_workflow, compiled, llm
+from tests.support.factories import a_backend, a_profile, a_row, a_workflow, compiled, llm, tool
 from tests.support.profiling import FLEET, asked, echo, numbered, profile
 from tests.support.scripted import Models
 
@@ -81,6 +82,58 @@ async def test_with_no_labels_the_first_backend_is_the_reference_and_the_plan_sa
     assert "agreement with large" in warnings_about(compiled(ONE, *FLEET, *result.profiles))[0]
     labelled = a_profile("large", a_row("write", 0.9, samples=20), name="z")
     assert compiled(ONE, *FLEET, *result.profiles, labelled).release.bundle.main_plan.quality < 0.91
+
+
+def wavering():
+    """A model whose answer to every fourth number is different each time."""
+    seen = Counter()
+
+    def say(request):
+        seen[number := asked(request)] += 1
+        return number if int(number) % 4 else f"guess {seen[number]}"
+
+    return [say]
+
+
+async def test_the_reference_is_measured_against_another_answer_of_its_own():
+    result = await profile(ONE, numbered(20, None), Models(large=wavering(), small=echo()), verifiers=())
+    assert [result.row(name)["accuracy"] for name in ("large", "small")] == [0.75, 0.75]
+    assert "agrees with itself on 75%" in result.notes
+
+
+async def test_a_verifier_gets_no_credit_for_reusing_the_references_answer():
+    step = llm(
+        "a", "{{ inputs.n }}", using={"verifiers": ["check"], "check": {"expression": "output != 'bad'"}}
+    )
+    models = Models(large=wavering(), small=echo())
+    result = await profile(a_workflow(step), numbered(20, None), models)
+    assert result.row("large", "check")["accuracy"] == 0.75
+
+
+async def test_with_some_labels_a_disagreement_costs_the_accuracy_gap_over_the_disagreement_rate():
+    # Of the 20 with labels, they differ on 8 and small gets 4 fewer right. Of 80 more, they differ on 16.
+    large, small = echo(lambda n: n < 2, "one"), echo(lambda n: 2 <= n < 8 or n >= 84, "other")
+    examples = [*numbered(20), *numbered(100, None)[20:]]
+    result = await profile(ONE, examples, Models(large=large, small=small), verifiers=())
+    assert result.row("large")["accuracy"] == 0.9
+    assert result.row("small")["accuracy"] == pytest.approx(0.9 - 4 / 8 * 24 / 100)
+    assert (result.row("small")["samples"], result.row("small").get("reference")) == (20, None)
+
+
+def learning(request):
+    """Wrong on odd numbers, and on half of those even when told so."""
+    return "wrong" if int(asked(request)) % (4 if request["messages"][1:] else 2) == 1 else asked(request)
+
+
+@pytest.mark.parametrize(("repairs", "small", "large"), [(2, [0.5], [1]), (0, [], [])])
+async def test_a_step_that_may_be_repaired_is_asked_again_about_each_wrong_answer(repairs, small, large):
+    posting = {"method": "POST", "body": "{{ steps.a.output }}"}
+    order = tool("order", "http://shop/order", using=posting, retry={"repairs": repairs})
+    workflow = a_workflow(llm("a", "{{ inputs.n }}"), order)
+    result = await profile(workflow, numbered(40), Models(large=echo(), small=[learning]), verifiers=())
+    for backend, shares in (("small", small), ("large", large)):
+        wanted = [{"backend": "small", "model": "small", "accuracy": one, "samples": 20} for one in shares]
+        assert result.row(backend).get("afterFailure", []) == wanted
 
 
 async def test_a_label_is_for_the_compared_part_or_an_output_made_from_the_step():

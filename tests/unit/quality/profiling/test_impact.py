@@ -90,7 +90,7 @@ async def test_a_check_is_run_unless_its_method_is_one_that_acts(method, called)
     assert (row and (row["accuracy"], row["escalationRate"])) == ((1, 0.25) if called else None)
 
 
-async def test_a_loop_is_run_but_not_measured_and_its_tools_are_guarded_too():
+async def test_a_loops_tools_are_guarded_too():
     each = {"forEach": {"items": "[steps.a.output, 'x']"}}
     loop = llm("loop", "{{ item }}", "looped", **each)
     posts = tool("posts", "http://shop/act", using={"method": "POST"}, **each)
@@ -98,8 +98,6 @@ async def test_a_loop_is_run_but_not_measured_and_its_tools_are_guarded_too():
     examples = [Example(n, {"n": n}, {"b": [n, "x"]}) for n in range(3)]
     result = await measured(workflow, examples, tools := Tools())
     assert (result.row("small", skill="write")["accuracy"], tools.calls) == (1, [])
-    assert result.row("large", skill="looped") is None
-    assert 'Step "loop" is more than one question' in result.notes
 
 
 async def test_a_models_own_tools_are_guarded_too():

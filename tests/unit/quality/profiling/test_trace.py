@@ -18,6 +18,7 @@ EACH = {"forEach": {"items": "[inputs.n]"}}
 LOOPS = pytest.mark.parametrize("loop", [EACH, {"repeat": {"until": "output == 7", "maxIterations": 2}}])
 LOOK_UP = {"url": "http://shop/mcp", "tool": "find", "readOnly": True}
 PARROT = [asked]
+PINNED = {"backend": "small"}  # with no labels, such a step is run and not measured
 
 
 class McpTools(Tools):
@@ -37,8 +38,10 @@ async def traces(workflow, models, count=1, **options):
 
 @LOOPS
 async def test_a_loop_that_answers_badly_and_then_well_succeeds_as_it_does_in_a_run(loop):
-    workflow = a_workflow(llm("a", outputSchema={"type": "integer"}, retry={"backoff": "1ms"}, **loop))
-    profiled, ran = Models(large=["bad", "7"]), Models(large=["bad", "7"])
+    workflow = a_workflow(
+        llm("a", outputSchema={"type": "integer"}, retry={"backoff": "1ms"}, using=PINNED, **loop)
+    )
+    profiled, ran = Models(small=["bad", "7"]), Models(small=["bad", "7"])
     (trace,) = await traces(workflow, profiled)
     record = await execute(workflow, *FLEET, models=ran, inputs={"n": 0})
     assert trace.outputs == record.outputs == {"a": [7] if loop is EACH else 7}
@@ -46,9 +49,9 @@ async def test_a_loop_that_answers_badly_and_then_well_succeeds_as_it_does_in_a_
 
 
 async def test_items_that_put_the_same_question_share_one_call():
-    workflow = a_workflow(llm("a", "{{ item }}", forEach={"items": "['x', 'x']"}))
-    (trace,) = await traces(workflow, models := Models(large=PARROT))
-    assert (trace.outputs, models.calls) == ({"a": ["x", "x"]}, ["large"])
+    workflow = a_workflow(llm("a", "{{ item }}", forEach={"items": "['x', 'x']"}, using=PINNED))
+    (trace,) = await traces(workflow, models := Models(small=PARROT))
+    assert (trace.outputs, models.calls) == ({"a": ["x", "x"]}, ["small"])
 
 
 @LOOPS
@@ -105,8 +108,10 @@ async def test_a_read_only_mcp_tool_is_called_and_a_resumed_job_does_not_call_it
 
 async def test_a_model_may_use_a_read_only_mcp_tool():
     use = Completion("", 1, 1, tool_uses=[ToolUse("1", "find", '{"n": 3}')])
-    workflow = a_workflow(llm("a", using={"tools": ["find"]}), tools=[{"name": "find", "mcp": LOOK_UP}])
-    models = Models(large=[use, lambda request: request["messages"][-1]["content"]])
+    workflow = a_workflow(
+        llm("a", using={"tools": ["find"]} | PINNED), tools=[{"name": "find", "mcp": LOOK_UP}]
+    )
+    models = Models(small=[use, lambda request: request["messages"][-1]["content"]])
     found = await traces(workflow, models, 2, tools=(tools := McpTools()))
     assert [trace.outputs["a"] for trace in found] == ["found 3"] * 2
     assert tools.calls == [("find", "described"), ("find", {"n": 3})]
