@@ -20,12 +20,28 @@ def new_parser(name: str, description: str | None, data: str) -> argparse.Argume
     return parser
 
 
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return number
+
+
 def find_under(root: Path, pattern: str, depth: int = 2) -> Path | None:
     """The shallowest match, so that a data set, its publisher's checkout and their parent all serve."""
     for level in range(depth + 1):
         if found := sorted(root.glob("*/" * level + pattern)):
             return found[0]
     return None
+
+
+def file_named(folder: Path, files: Sequence[Path], model: str) -> Path:
+    """A name may be any part of a file's name that no other has."""
+    matches = [f for f in files if f.stem == model] or [f for f in files if model.lower() in f.stem.lower()]
+    if len(matches) != 1:
+        problem = "several files" if matches else "no file"
+        names = ", ".join(file.stem for file in matches or files) or "nothing"
+        raise DataError(f'{folder} has {problem} for "{model}"; --models may name {names}')
+    return matches[0]
 
 
 def print_table(title: str, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

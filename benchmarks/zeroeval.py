@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.common import DataError, find_under
+from benchmarks.common import DataError, file_named, find_under
 
 SOURCE = "https://github.com/WildEval/ZeroEval"
 TASKS = ("crux", "math-l5")
@@ -50,13 +50,15 @@ class Sheet:
         return fmean(len(answer.output) for answer in self.answers) / CHARACTERS_PER_TOKEN
 
 
-def add_models_flag(parser: argparse.ArgumentParser, default: Sequence[str] = LADDER) -> None:
+def add_models_flag(
+    parser: argparse.ArgumentParser, default: Sequence[str] = LADDER, flag: str = "--models"
+) -> None:
     parser.add_argument(
-        "--models",
+        flag,
         type=lambda text: tuple(name.strip().removesuffix(".json") for name in text.split(",")),
         default=tuple(default),
         metavar="A,B,C",
-        help=f"ZeroEval file names, smallest model first (default: {','.join(default)})",
+        help=f"Names of files, smallest model first (default: {','.join(default)})",
     )
 
 
@@ -74,7 +76,8 @@ def read(folder: Path | None, task: str, models: Sequence[str] = LADDER) -> Mapp
     if results is None:
         where = f"{folder} holds no result_dirs/{TASKS[0]}" if folder else "no data was given"
         raise DataError(f"{where}; clone {SOURCE} and give its folder")
-    sheets = {model: _read_file(_file_of(results / task, model), task) for model in models}
+    files = sorted((results / task).glob("*.json"))
+    sheets = {model: _read_file(file_named(results / task, files, model), task) for model in models}
     shared = [key for key in sheets[models[0]] if all(key in sheet for sheet in sheets.values())]
     if not shared:
         raise DataError(f"{', '.join(models)} have no question of {task} in common")
@@ -93,7 +96,7 @@ def extract(output: str) -> str | None:
 
 
 def canonical(task: str, answer: str | None) -> str | None:
-    """What is compared: for `crux` the text without its quotes, and for `math-l5` its first number."""
+    """What is compared: for `crux` the text without its quotes, and for sums its first number."""
     if answer is None:
         return None
     if task == "crux":
@@ -105,17 +108,6 @@ def canonical(task: str, answer: str | None) -> str | None:
 def is_correct(task: str, answer: str | None, gold: str) -> bool:
     given = canonical(task, answer)
     return given is not None and given == canonical(task, gold)
-
-
-def _file_of(folder: Path, model: str) -> Path:
-    """A name may be any part of a file's name that no other has."""
-    files = sorted(folder.glob("*.json"))
-    matches = [f for f in files if f.stem == model] or [f for f in files if model.lower() in f.stem.lower()]
-    if len(matches) != 1:
-        problem = "several files" if matches else "no file"
-        names = ", ".join(file.stem for file in matches or files) or "nothing"
-        raise DataError(f'{folder} has {problem} for "{model}"; --models may name {names}')
-    return matches[0]
 
 
 def _read_file(path: Path, task: str) -> dict[str, Answer]:

@@ -23,6 +23,10 @@ from shunter.spec.kinds.workflow import AgentWorkflow
 
 PROMPT_WEIGHT = 0.1
 _SIZE = re.compile(r"(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)b(?![a-z])", re.I)
+_UNSTATED_SIZES = {
+    re.compile(rf"phi-3([._]5)?-{name}", re.I): size
+    for name, size in (("mini", 3.8), ("small", 7), ("medium", 14))
+}
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Recordings:
     @classmethod
     def read(cls, folder: Path | None, models: Sequence[str]) -> "Recordings":
         sheets = {task: zeroeval.read(folder, task, models) for task in zeroeval.TASKS}
-        names = {_backend_name(model): model for model in sorted(models, key=_size)}
+        names = {backend_name(model): model for model in sorted(models, key=size_of)}
         if len(names) < 2 or any(len(own[models[0]].answers) < 2 for own in sheets.values()):
             raise DataError("it takes two different models, and two questions of each task")
         gold = {
@@ -56,7 +60,7 @@ class Recordings:
             for task in sheets
             for name, model in names.items()
         }
-        return cls({name: _size(model) for name, model in names.items()}, gold, answers)
+        return cls({name: size_of(model) for name, model in names.items()}, gold, answers)
 
     async def complete(self, call: CallRecord) -> Completion:
         if call.request.body["messages"][1:] or call.request.body.get("temperature"):
@@ -71,14 +75,7 @@ class Recordings:
     use = describe = call
 
     def backends(self) -> list[ModelBackend]:
-        def spec(name: str, size: float) -> dict[str, Any]:
-            cost = {"inputPerMillionTokens": size * PROMPT_WEIGHT, "outputPerMillionTokens": size}
-            return {"url": "http://replay.invalid/v1", "model": name, "cost": cost}
-
-        return [
-            parse_resource(ModelBackend, _manifest("ModelBackend", name, spec(name, size)))
-            for name, size in self.sizes.items()
-        ]
+        return backends_of(self.sizes)
 
     def workflow(self, tasks: Sequence[str], budget: float | None = None) -> AgentWorkflow:
         """Step `sN` answers the input `qN`, and the one output lists their answers."""
@@ -102,15 +99,28 @@ class Recordings:
         return parse_resource(AgentWorkflow, _manifest("AgentWorkflow", "composed", spec))
 
 
+def backends_of(sizes: Mapping[str, float]) -> list[ModelBackend]:
+    def spec(name: str, size: float) -> dict[str, Any]:
+        cost = {"inputPerMillionTokens": size * PROMPT_WEIGHT, "outputPerMillionTokens": size}
+        return {"url": "http://replay.invalid/v1", "model": name, "cost": cost}
+
+    return [
+        parse_resource(ModelBackend, _manifest("ModelBackend", name, spec(name, size)))
+        for name, size in sizes.items()
+    ]
+
+
 def _manifest(kind: str, name: str, spec: Mapping[str, Any]) -> dict[str, Any]:
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def _backend_name(model: str) -> str:
+def backend_name(model: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", model.lower()).strip("-")[:63]
 
 
-def _size(model: str) -> float:
+def size_of(model: str) -> float:
+    if known := [size for name, size in _UNSTATED_SIZES.items() if name.match(model)]:
+        return known[0]
     if not (found := _SIZE.search(model)):
         raise DataError(f'"{model}" does not give its size, as in 7B, and cost is reckoned from that')
     return int(found[1] or 1) * float(found[2])
@@ -124,5 +134,5 @@ def _token(task: str, answer: str | None, author: str) -> str:
 
 def _recorded(task: str, model: str, answer: zeroeval.Answer) -> Recorded:
     read, written = len(answer.prompt), len(answer.output)
-    cost = _size(model) * (written + PROMPT_WEIGHT * read) / 1e6
+    cost = size_of(model) * (written + PROMPT_WEIGHT * read) / 1e6
     return Recorded(_token(task, answer.answer, model), read, written, cost, answer.correct)

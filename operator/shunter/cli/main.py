@@ -16,6 +16,7 @@ from shunter.cli.import_ import import_
 from shunter.cli.inject import inject
 from shunter.cli.injector import injector
 from shunter.cli.learn import learn
+from shunter.cli.optimize import optimize
 from shunter.cli.plan import plan
 from shunter.cli.profile import profile
 from shunter.cli.router import router
@@ -41,6 +42,7 @@ for command in (
     demo,
     validate,
     plan,
+    optimize,
     profile,
     run,
     serve,

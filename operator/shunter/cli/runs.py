@@ -198,7 +198,7 @@ def _filter(
 ) -> "RunFilter":
     from shunter.spec.formats.trajectory import RunFilter
 
-    period = {"since": _moment(since, "--since"), "until": _moment(until, "--until")}
+    period = {"since": moment(since, "--since"), "until": moment(until, "--until")}
     wanted: RunFilter = _checked(
         RunFilter,
         workflow=workflow,
@@ -220,7 +220,7 @@ def _checked(model: Callable[..., Any], **fields: Any) -> Any:
         raise BadParameter(first["msg"], param_hint=f"--{first['loc'][0]}".replace("_", "-")) from None
 
 
-def _moment(text: str | None, flag: str) -> float | None:
+def moment(text: str | None, flag: str) -> float | None:
     if text is None:
         return None
     if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text.strip()):

@@ -13,17 +13,19 @@ from shunter.comparison.grading import folded, matches, parsed
 from shunter.models.answers import json_text
 from shunter.models.protocols.conversation import maps_in
 from shunter.spec.formats.trajectory import Parting
+from shunter.spec.graph.redaction import leaves
 from shunter.spec.graph.templates import as_text
 
 PROSE_WORDS = 5  # a text with this many can say the same in other words
 
 _WORD = re.compile(r"[\u0e00-\u0eff]{4}|[\u3040-\u30ff\u3400-\u9fff]{2}|(?<!\S)[^\W\d_]{2,}+(?![^\s.,;:!?])")
 _REASONING = re.compile(r"reason|rational|thought|think|explanation|analysis|justification|scratchpad", re.I)
+_AROUND_A_VALUE = "\"'\\ $€£¥%"
 _TAIL = 300  # characters, in which a worked answer has its conclusion
 _CONCLUSION = re.compile(
-    r"""(?:\banswer(?:\ is:?|["*]{0,2}\ ?:)|(?<!\#)\#{4}(?=\ -?\d))[\ *]{0,4}
+    r"""(?=(?:\banswer(?:\ is:?|["*]{0,2}\ ?:)|(?<!\#)\#{4}(?=\ -?\d))[\ *]{0,4}
         (?:\((?P<choice>[A-Z])\)|"(?P<quoted>[^\n]{1,80})"|(?P<rest>[^\n]{1,40})(?=[\s`}]*+\Z))
-      | \\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,40}\}){1,80}+)\}""",
+      | \\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,40}\}){1,80}+)\})""",
     re.I | re.X,
 )
 
@@ -61,8 +63,33 @@ def difference(reference: Any, answer: Any, language: str | None = None) -> Diff
     return Difference("value")
 
 
+def labelled_part(label: Any, answer: Any) -> Any:
+    """Of a label that is a JSON object, only its own fields are held against an answer."""
+    wanted, given = _structure(label), _structure(answer)
+    if isinstance(wanted, dict) and isinstance(given, dict) and not _tool_calls(label):
+        return {key: given.get(key) for key in wanted}
+    return answer
+
+
+def conclude_alike(one: Any, other: Any) -> bool:
+    """Whether two texts state one conclusion, whatever their form: `"answer": "$18"` in broken JSON, and 18.
+
+    That is not enough for a promise, since a program may depend on the form. It does say which is right.
+    """
+    if not (isinstance(one, str) and isinstance(other, str)):
+        return False
+    ours, theirs = ((conclusion(text) or text[:_TAIL]).strip(_AROUND_A_VALUE) for text in (one, other))
+    return bool(ours) and not is_prose(ours) and matches(ours, theirs)
+
+
 def is_prose(value: Any) -> bool:
     return isinstance(value, str) and len(_WORD.findall(value[:2000])) >= PROSE_WORDS
+
+
+def prose_in(answer: Any) -> list[str]:
+    """The parts of an answer that a judge might be asked about."""
+    value = [given for _, given in _tool_calls(answer)] or _structure(answer)
+    return [text for text in leaves(value) if is_prose(text)]
 
 
 def conclusion(text: str) -> str | None:
@@ -98,8 +125,15 @@ def _unequal(reference: Any, answer: Any, language: str | None) -> Iterator[tupl
     elif isinstance(reference, list) and isinstance(answer, list) and len(reference) == len(answer):
         for ours, theirs in zip(reference, answer, strict=True):
             yield from _unequal(ours, theirs, language)
-    elif not _equal(reference, answer, language):
+    elif not (_equal(reference, answer, language) and _spelt_alike(reference, answer)):
         yield reference, answer
+
+
+def _spelt_alike(reference: Any, answer: Any) -> bool:
+    """A program reads a field, and to it a name in another case is another name."""
+    if not (isinstance(reference, str) and isinstance(answer, str)) or is_prose(reference):
+        return True
+    return [*filter(str.isalpha, reference)] == [*filter(str.isalpha, answer)]
 
 
 def _equal(reference: Any, answer: Any, language: str | None) -> bool:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from shunter.comparison.agreement import SAME, Difference, difference
+from shunter.comparison.agreement import SAME, Difference, conclude_alike, difference
 from shunter.comparison.grading import parsed
 from shunter.models.answers import json_text
 from shunter.spec.graph.graph import Node
@@ -33,6 +33,13 @@ def step_difference(
         if ours is not None:
             return difference(ours, theirs, language)
     return difference(outputs[0], outputs[1], language)
+
+
+def agree_in_substance(node: Node | None, scope: Scope, one: Any, other: Any) -> bool:
+    """Whether two answers come to the same, even if a program could tell them apart. No judge is asked."""
+    if one is None or other is None:
+        return False
+    return conclude_alike(one, other) or step_difference(node, scope, one, other).is_none
 
 
 def _calls_tools(said: Any) -> bool:

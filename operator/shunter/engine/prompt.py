@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 from shunter.comparison.cascade import features, prompt_length
-from shunter.engine.disagreement import step_difference
+from shunter.engine.disagreement import agree_in_substance
 from shunter.engine.model_step import model_output, model_request
 from shunter.engine.ports import ToolCall
 from shunter.engine.tool_step import accepted, tool_call
@@ -114,9 +114,8 @@ class Prompt:
         """What a cascade's gate weighs."""
 
         def read() -> list[float]:
-            others = (one.value for one in earlier if not one.fault)
             agrees = any(
-                step_difference(self._node, self._scope, one, answer.value).is_none for one in others
+                agree_in_substance(self._node, self._scope, one.value, answer.value) for one in earlier
             )
             length = prompt_length(self._api.messages(self._request))
             return features(length, answer.text, usable=not answer.truncated, agrees=agrees)

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 from shunter.comparison.cascade import goes_on
 from shunter.engine.detector import detector, text_in
@@ -16,6 +17,11 @@ _VERDICT_TOKENS = 256  # room for a model that reasons before it says yes or no
 _JUDGE = "Is that answer correct, and does it follow the instructions? Reply with one word: yes or no."
 _CRITIQUE = "Check that answer step by step, and list any mistakes in it."
 _AGAIN = "Answer the original request again, in the form that it asks for and with nothing else."
+# A verified reply holds only text, and a verifier sets its own temperature and token limit.
+_NO_VERIFIER_WITH = (
+    *("tools", "functions", "mcp_servers", "audio"),
+    *("logprobs", "top_logprobs", "previous_response_id"),
+)
 
 
 class Verdict(StrEnum):
@@ -35,6 +41,11 @@ class Panel:
 
 
 Verified = tuple[Answer, Verdict | None]
+
+
+def can_be_verified(body: Mapping[str, Any]) -> bool:
+    thinks = isinstance(thinking := body.get("thinking"), dict) and thinking.get("type") != "disabled"
+    return not (thinks or any(map(body.get, _NO_VERIFIER_WITH))) and body.get("n") in (None, 1)
 
 
 async def verify(verifier: str, prompt: Prompt, panel: Panel) -> Verified:

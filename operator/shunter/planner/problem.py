@@ -57,8 +57,7 @@ class Pick:
         """Of a mix, the arm that the run takes, which is the same in every router. Else itself."""
         if not self.arms[1:]:
             return self
-        draw = int.from_bytes(hashlib.sha256(f"{step}/mix/{run}".encode()).digest()[:4]) / 2**32
-        arm = self.arms[draw >= self.arms[0].share]
+        arm = self.arms[draw_for(run, step) >= self.arms[0].share]
         key = arm.backend if arm.verifier == "none" else f"{arm.backend}+{arm.verifier}"
         return replace(self, key=key, partners=tuple(arm.partners), arms=(arm,))
 
@@ -153,6 +152,11 @@ class Solution:
     assignment: Assignment
     bound: float | None = None  # on the objective; None if the assignment is known to be the best
     cut_short: bool = False  # by the clock
+
+
+def draw_for(run: str, step: str) -> float:
+    """From 0 to 1. A run takes a mix's first arm if this is under that arm's share."""
+    return int.from_bytes(hashlib.sha256(f"{step}/mix/{run}".encode()).digest()[:4]) / 2**32
 
 
 def loss_of(quality: float) -> float:

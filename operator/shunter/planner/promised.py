@@ -18,14 +18,15 @@ _NOT_SHOWN = "no Profile shows that it keeps the promise"
 
 
 def labelled(rows: Iterable[OptionFigures]) -> Iterator[tuple[str, OptionFigures]]:
-    """Each of a step's rows with the verifier of its key. Several of one sort are told apart by a number."""
+    """Each of a step's rows with its option's key. Several of one sort are told apart by a number."""
     seen = Counter[tuple[str, str]]()
     for row in rows:
         first = row.arms[0]
         sort = "mix" if row.arms[1:] else first.verifier
         seen[first.backend, sort] += 1
         numbered = sort in ("mix", "cascade") or (sort != "none" and seen[first.backend, sort] > 1)
-        yield f"{sort}-{seen[first.backend, sort]}" if numbered else sort, row
+        verifier = f"{sort}-{seen[first.backend, sort]}" if numbered else sort
+        yield first.backend if sort == "none" else f"{first.backend}+{verifier}", row
 
 
 def promised_field(
@@ -44,15 +45,14 @@ def promised_field(
     if not plain[promise.reference].unfit:
         del ruled_out[promise.reference]
     candidates, known = dict(plain), plain[promise.reference].option.accuracy
-    for verifier, row in labelled(row for row in rows if row.reference == promise.reference):
+    for key, row in labelled(row for row in rows if row.reference == promise.reference):
         if any(one.backend not in plain for one in row.usage):
             continue
-        key = row.arms[0].backend + ("" if verifier == "none" else f"+{verifier}")
         if reason := _barred(row, llm, plain) or _falls_short(row, promise):
             ruled_out[key] = reason
         else:
             ruled_out.pop(key, None)
-            candidates[key] = Candidate(_option(verifier, row, backends, evidence, known), row.samples, None)
+            candidates[key] = Candidate(_option(key, row, backends, evidence, known), row.samples, None)
 
     allowed = [one.option for key, one in candidates.items() if key not in ruled_out]
     accuracies = [option.accuracy for option in allowed]
@@ -60,11 +60,8 @@ def promised_field(
     level = objective.optimize == "Quality" or None in accuracies
     lowest = None if None in accuracies else min(filter(None, accuracies), default=0.0)
     for key, one in candidates.items():
-        if key in ruled_out:
-            spare = not (plain[key].unfit or llm.backend or objective.min_quality)
-            changes: dict[str, object] = {"standby": spare}
-        else:
-            changes = {"standby": False} | ({"accuracy": lowest} if level else {})
+        # Not even an outage may move the step to a backend that would break the bound.
+        changes = {"standby": False} | ({"accuracy": lowest} if level and key not in ruled_out else {})
         candidates[key] = replace(one, option=one.option.model_copy(update=changes))
     return Field(candidates, ruled_out)
 
@@ -99,13 +96,14 @@ def _falls_short(row: OptionFigures, promise: Promise) -> str | None:
 
 
 def _option(
-    verifier: str,
+    key: str,
     row: OptionFigures,
     backends: Mapping[str, ModelBackendSpec],
     evidence: Evidence,
     known: float | None,
 ) -> Option:
     """With no labels of its own, every disagreement is taken to cost a right answer of the `known`."""
+    verifier = key.partition("+")[2] or "none"
     figures = {
         one.backend: Figures(
             one.input_tokens / (one.calls or 1),

@@ -1,8 +1,7 @@
 """One call of a step that the application runs: to the planned option, or, in shadow, only noted as such."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
@@ -10,6 +9,7 @@ from shunter.engine.audit import answering, draw, hold_to_reference
 from shunter.engine.context import RunContext
 from shunter.engine.planned_step import PlannedStep, StepAccount
 from shunter.engine.record import Status, StepRecord
+from shunter.engine.verifiers import can_be_verified
 from shunter.models.answers import compile_schema, conforming, json_text, schema_asked_by
 from shunter.models.call import ModelRequest, Output
 from shunter.models.completion import Completion
@@ -24,11 +24,6 @@ from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.graph.templates import Scope
 
-# A verified reply holds only text, and a verifier sets its own temperature and token limit.
-_NO_VERIFIER_WITH = (
-    *("tools", "functions", "mcp_servers", "audio"),
-    *("logprobs", "top_logprobs", "previous_response_id"),
-)
 _NOT_FOR_A_VERIFIER = ("model", "stream", "stream_options", "priority", "shunter")
 
 
@@ -176,7 +171,7 @@ class AppStep:
         try:
             pick, unable = self._pick()
             step = PlannedStep(context, self.node, self.record, pick, unable)
-            if step.selector.pick.verifier == "none" or not _can_be_verified(self._request.body):
+            if step.selector.pick.verifier == "none" or not can_be_verified(self._request.body):
                 return await self._relayed(step)
             return await self._verified(step)
         finally:
@@ -196,7 +191,7 @@ class AppStep:
             }
             unable = found if found != unable and selector.has_detour(name, found, now) else unable
         promise = self.node and self.node.step.llm and self.node.step.llm.promise
-        if promise and not _can_be_verified(self._request.body):
+        if promise and not can_be_verified(self._request.body):
             pick = self._unverified(pick, promise.reference)
         if unable and (lacking := [use.backend for use in pick.uses if use.backend in unable]):
             pick = selector.reroute(name, unable, f"{lacking[0]} lacks what {name} asked for", now)
@@ -244,8 +239,3 @@ class AppStep:
             self._request, checked, Output(self._sink, needs_text=self._needs_text or bool(schema))
         )
         return await self._sink.relay(self.reply)
-
-
-def _can_be_verified(body: Mapping[str, Any]) -> bool:
-    thinks = isinstance(thinking := body.get("thinking"), dict) and thinking.get("type") != "disabled"
-    return not (thinks or any(map(body.get, _NO_VERIFIER_WITH))) and body.get("n") in (None, 1)

@@ -232,7 +232,7 @@ def test_the_server_fills_in_the_defaults_of_released_fields_and_no_others(insta
     [backend] = read(tmp_path, a_backend())
     added = dict.fromkeys(("headers", "secret_headers", "query", "extra_body", "tls", "reasoning"), True)
     released = backend.spec.model_dump(
-        mode="json", exclude_none=True, exclude=added | {"capabilities": {"vision"}}
+        mode="json", exclude_none=True, exclude=added | {"capabilities": {"vision", "responses", "messages"}}
     )
     assert stored["spec"] == released
 

@@ -68,10 +68,9 @@ def test_the_plan_says_why_an_option_is_out():
     assert "may differ on 8.0% of calls" in why
 
 
-def test_no_load_tier_breaks_the_promise_while_the_reference_is_up():
+def test_no_load_tier_or_outage_breaks_the_promise():
     bundle = planned(an_option("small", upper=0.08), an_option(*HALVES)).release.bundle
-    tiers = zip(bundle.tiers, bundle.goals[0].plans, strict=True)
-    taken = {bundle.plans[at].steps["reply"] for tier, at in tiers if tier.get("large") != 5}
+    taken = {bundle.plans[at].steps["reply"] for at in bundle.goals[0].plans if at is not None}
     assert taken == {"large", "small+mix-1"}
 
 

@@ -8,6 +8,7 @@ import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -17,6 +18,7 @@ from shunter.engine.ports import McpCall, ToolCall, ToolDescription, Tools
 from shunter.models.call import CallRecord, ModelRequest, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion, ToolUse
+from shunter.models.protocols.conversation import ConversationApi
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.options import CHARACTERS_PER_TOKEN
 from shunter.quality.profiling.journal import Journal
@@ -30,6 +32,8 @@ TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its spee
 _STATUS = re.compile(r"\banswered (\d{3})\b")
 # The other 4xx are about the key, the address or the load, and would befall any request.
 _NOT_THE_REQUESTS = (401, 402, 403, 404, 405, 407, 408, 429)
+
+Around = Callable[[str, ModelRequest], AbstractAsyncContextManager[object]]
 
 
 class CapReached(Exception):
@@ -95,7 +99,7 @@ def is_models_fault(error: RunError) -> bool:
 
     An answer that is broken off on every try would be on every resumption, and the job could never end.
     """
-    unusable = error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED)
+    unusable = error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED) or bool(error.lacks)
     return unusable or MID_ANSWER in str(error) or is_refusal(error.code, str(error))
 
 
@@ -106,6 +110,10 @@ def is_refusal(code: str | None, message: str) -> bool:
     """
     found = _STATUS.search(message) if code == Code.BACKEND_FAILED else None
     return found is not None and found[1][0] == "4" and int(found[1]) not in _NOT_THE_REQUESTS
+
+
+def _messages(request: ModelRequest) -> Sequence[Mapping[str, Any]]:
+    return request.api.messages(request.body) if isinstance(request.api, ConversationApi) else ()
 
 
 def refused_all(who: str, count: int, first: str) -> str:
@@ -121,7 +129,10 @@ class Calls:
         journal: Journal,
         limits: Limits,
         clock: Callable[[], float] = time.monotonic,
+        around: Around = lambda backend, request: nullcontext(),
     ) -> None:
+        """Each call that is not in the journal is sent within `around`, which may wait or raise."""
+        self._around = around
         self.endpoints, self.limits = endpoints, limits
         self._models, self._tools, self._journal, self._clock = models, tools, journal, clock
         self.made, self.cost, self.reused = 0, 0.0, 0
@@ -205,8 +216,9 @@ class Calls:
     async def _queue(self, backend: str, request: ModelRequest, step: Step) -> dict[str, Any]:
         async with self._alone[backend]:
             if self._answered[backend] < self.limits.timed_calls or self.limits.concurrency == 1:
-                return asdict(await self._send(backend, request, step, timed=True))
-        async with self._slots[backend]:
+                async with self._around(backend, request):
+                    return asdict(await self._send(backend, request, step, timed=True))
+        async with self._slots[backend], self._around(backend, request):
             return asdict(await self._send(backend, request, step, timed=False))
 
     async def _send(self, backend: str, request: ModelRequest, step: Step, *, timed: bool) -> Reply:
@@ -225,7 +237,7 @@ class Calls:
         finally:
             self.cost += timer.wasted
         if estimated := not (said.input_tokens or said.output_tokens):
-            prompt = sum(len(str(message.get("content"))) for message in request.body["messages"])
+            prompt = sum(len(str(message.get("content"))) for message in _messages(request))
             said.input_tokens = 1 + prompt // CHARACTERS_PER_TOKEN
             said.output_tokens = 1 + len(said.text) // CHARACTERS_PER_TOKEN
         self._answered[backend] += 1

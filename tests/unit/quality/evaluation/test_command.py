@@ -109,7 +109,7 @@ async def test_a_judge_with_another_model_is_asked_again(rig, folder):
 async def test_the_judge_never_changes_a_score(rig, folder):
     plain = await evaluate(in_process(backend="large"))
     assert "Rubrics were not judged; name a backend with --judge." in plain.notes
-    # The simulator echoes the question, whose last verdict is "no".
+    rig.small.responder = lambda request: "No."
     judged = await evaluate(in_process(backend="large", judge="small"))
     assert (scores(judged), judged.overall.judge.passed.mean) == (scores(plain), 0)
     assert (judged.overall.judge.agreement.mean, judged.overall.judge.kappa) == (pytest.approx(1 / 3), 0)

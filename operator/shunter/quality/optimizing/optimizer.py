@@ -1,0 +1,206 @@
+"""Studies each step that was found, the dearest first, and makes the proposal."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from shunter.engine.workspace import Workspace
+from shunter.planner.compile import compile_workflow
+from shunter.planner.promised import labelled
+from shunter.planner.sources import Sources
+from shunter.quality.optimizing.courtesy import Purse
+from shunter.quality.optimizing.figures import rows, worth_keeping
+from shunter.quality.optimizing.found import Findings, FoundStep, FoundWorkflow
+from shunter.quality.optimizing.proposal import proposal
+from shunter.quality.optimizing.reach import candidates
+from shunter.quality.optimizing.report import StepReport
+from shunter.quality.optimizing.settings import Settings
+from shunter.quality.optimizing.studying import Study, study
+from shunter.quality.optimizing.summary import step_report
+from shunter.quality.profiling.calls import Calls
+from shunter.quality.profiling.profiler import Progress
+from shunter.runtime.errors import FatalError
+from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.backend import ModelBackend
+from shunter.spec.kinds.problems import SpecError
+from shunter.spec.kinds.profile import OptionFigures
+from shunter.spec.kinds.step import Llm, Promise
+from shunter.spec.kinds.workflow import AgentWorkflow, AgentWorkflowSpec
+from shunter.spec.manifests.reader import read_manifests
+
+
+@dataclass
+class Proposed:
+    steps: list[StepReport] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # by their paths within --out
+    notes: list[str] = field(default_factory=list)
+    complete: bool = True
+
+
+@dataclass(frozen=True)
+class _Studied:
+    study: Study
+    before: str
+    left_out: Mapping[str, str]
+
+
+class Optimizer:
+    def __init__(self, workspace: Workspace, backends: Sequence[ModelBackend], settings: Settings) -> None:
+        """`backends` are those of one namespace."""
+        self._workspace, self._backends, self._settings = workspace, backends, settings
+        self._fleet = {backend.name: backend.spec for backend in backends}
+        self._proposed = Proposed()
+
+    async def propose(self, findings: Findings, calls: Calls, purse: Purse, progress: Progress) -> Proposed:
+        """What is left of --max-cost is shared among the steps still to come, by what each costs now."""
+        plans = {found.workflow.name: self._present_plan(found) for found in findings.workflows}
+        pending = [(found, step) for found in findings.workflows for step in found.steps]
+        pending.sort(key=lambda pair: pair[1].cost)
+        studied: dict[tuple[str, str], _Studied] = {}
+        while pending:
+            weight = sum(step.cost for _, step in pending)
+            found, step = pending.pop()
+            if (cap := self._settings.max_cost) is not None:
+                purse.limit = calls.cost + (cap - calls.cost) * (step.cost / weight if weight else 1)
+            purse.longest_answer = max((sample.output_tokens for sample in step.samples), default=0)
+            before = plans[found.workflow.name].get(step.name, step.reference)
+            studied[found.workflow.name, step.name] = await self._study(found, step, before, calls, progress)
+        for found in findings.workflows:
+            self._add(found, [studied[found.workflow.name, step.name] for step in found.steps])
+        return self._proposed
+
+    def _present_plan(self, found: FoundWorkflow) -> dict[str, str]:
+        """Of the steps with a promise or a verifier. The others are known by who answered their calls."""
+        if found.is_draft:
+            return {}
+        own = next(one for one in self._workspace.manifests.workflows if _same(one, found.workflow))
+        plan = self._workspace.compile([own])[0].release.bundle.main_plan.steps
+        promised = {step.name for step in own.spec.steps if step.llm and step.llm.promise}
+        return {step: key for step, key in plan.items() if step in promised or "+" in key}
+
+    async def _study(
+        self, found: FoundWorkflow, step: FoundStep, before: str, calls: Calls, progress: Progress
+    ) -> _Studied:
+        settings, spec = self._settings, found.workflow.spec
+        node = build_graph(spec).nodes[step.name]
+        llm = node.step.llm
+        assert llm is not None
+        step = replace(step, samples=step.samples[: settings.samples])
+        listed = None if step.name in found.added else spec.backends
+        others, left_out = candidates(step, llm, listed, self._fleet, settings.backends)
+        if cause := self._obstacle(llm, step, before):
+            others, left_out = [], dict.fromkeys(others, cause) | left_out
+        promise = Promise.model_validate(
+            {
+                "reference": step.reference,
+                "maxDisagreement": settings.max_disagreement,
+                "confidence": settings.confidence,
+                "judge": settings.judge or (llm.promise.judge if llm.promise else None),
+            }
+        )
+        done = await study(step, node, promise, others, settings.verifiers, calls, progress)
+        self._proposed.complete &= not done.stopped
+        return _Studied(done, before, left_out)
+
+    def _obstacle(self, llm: Llm, step: FoundStep, before: str) -> str | None:
+        if (llm.verifiers and "none" not in llm.verifiers) or ("+" in before and not llm.promise):
+            return "the step has a verifier, which a promise would take away"
+        if not self._fleet[step.reference].cost.of(1, 1):
+            return f"{step.reference} has no price to save"
+        return None
+
+    def _add(self, found: FoundWorkflow, studied: Sequence[_Studied]) -> None:
+        """A promise under which the workflow's limits cannot be met is given up, the least useful first."""
+        promised = {step.name for step in found.workflow.spec.steps if step.llm and step.llm.promise}
+        studies = [one.study for one in sorted(studied, key=lambda one: -one.study.found.cost)]
+        taken = [
+            one
+            for one in studies
+            if worth_keeping(one.verdict)[1:] or (one.verdict and one.found.name in promised)
+        ]
+        found = _opened(found, studies)
+        while True:
+            files = self._files(found, taken, [one for one in studies if one.found.name in found.added])
+            try:
+                plan = self._plan_from(found, files)
+                break
+            except SpecError as error:
+                if not taken:
+                    raise FatalError(
+                        f'the workflow "{found.workflow.name}" cannot be planned: {error}'
+                    ) from None
+                self._proposed.notes.append(
+                    f"{found.workflow.name}/{taken.pop().found.name} was not moved: {error}"
+                )
+        self._proposed.files = files if taken or found.added else self._proposed.files
+        for one in studied:
+            name, chosen = one.study.found.name, None
+            to = plan[name] if any(one.study is other for other in taken) else one.before
+            if any(one.study is other for other in taken):
+                options = labelled(self._rows(found, one.study))
+                chosen = next(
+                    tested
+                    for (key, _), tested in zip(options, worth_keeping(one.study.verdict), strict=True)
+                    if key == to
+                )
+            audited = found.workflow.spec.audit.percent / 100
+            report = step_report(
+                one.study, found.workflow.name, one.before, to, chosen, audited, one.left_out
+            )
+            self._proposed.steps.append(report)
+
+    def _rows(self, found: FoundWorkflow, done: Study) -> list[OptionFigures]:
+        models = {name: spec.model for name, spec in self._fleet.items()}
+        return rows(done, found.workflow.name, models, datetime.now(UTC).date().isoformat())
+
+    def _files(self, found: FoundWorkflow, taken: Sequence[Study], added: Sequence[Study]) -> dict[str, str]:
+        """A new step gets its promise even if it stays, so that nothing else can move it."""
+        options = [row for done in taken for row in self._rows(found, done)]
+        return proposal(
+            found,
+            {done.found.name: done.promise for done in (*added, *taken)},
+            options,
+            [one.backend for row in options for one in row.usage],
+            self._settings.percent,
+            self._workspace.manifests,
+            out=self._settings.out,
+            earlier=self._proposed.files,
+        )
+
+    def _plan_from(self, found: FoundWorkflow, files: Mapping[str, str]) -> dict[str, str]:
+        """What the planner makes of the files as they will be written, beside the user's other objects."""
+        with TemporaryDirectory() as folder:
+            for at, (name, text) in enumerate(files.items()):
+                Path(folder, f"{at}{Path(name).suffix}").write_text(text, encoding="utf-8")
+            written = read_manifests([folder])
+        workspace, namespace = self._workspace, self._workspace.namespace_of(self._backends[0])
+        workflows = {
+            one.name: one
+            for one in workspace.among((*workspace.manifests.workflows, *written.workflows), namespace)
+        }
+        profiles = {
+            one.name: one
+            for one in workspace.among((*workspace.manifests.profiles, *written.profiles), namespace)
+        }
+        sources = Sources.gather(
+            workflows[found.workflow.name], self._backends, profiles.values(), workflows.values()
+        )
+        return compile_workflow(sources, 0).release.bundle.main_plan.steps
+
+
+def _opened(found: FoundWorkflow, studies: Sequence[Study]) -> FoundWorkflow:
+    """New steps list each backend that was tried, so that a later job may try it again."""
+    tried = {one.found.name: one.others for one in studies if one.found.name in found.added}
+    spec = found.workflow.spec.to_json()
+    for step in (step for step in spec["steps"] if step["name"] in tried):
+        step["llm"]["backends"] += tried[step["name"]]
+        spec["backends"] = [*dict.fromkeys([*spec["backends"], *step["llm"]["backends"]])]
+    return replace(
+        found, workflow=found.workflow.model_copy(update={"spec": AgentWorkflowSpec.model_validate(spec)})
+    )
+
+
+def _same(one: AgentWorkflow, other: AgentWorkflow) -> bool:
+    return (one.name, one.namespace) == (other.name, other.namespace)
