@@ -44,8 +44,9 @@ def counted(status: PromiseStatus, counts: PromiseCounts, *, tested: bool = True
         test = SequentialTest(status.max_disagreement, status.confidence)
         if len(status.stakes) == len(ODDS_RATIOS):
             test.samples, test.stakes = status.tested, tuple(status.stakes)
-        changes["broken"] = test.add(audited, counts.differed)
-        changes |= {"tested": test.samples, "stakes": list(test.stakes)}
+        broken = test.add(audited, counts.differed)
+        # Winning stakes are of no more use, and can be too large for the API server to give back exactly.
+        changes |= {"broken": broken, "tested": test.samples, "stakes": [] if broken else list(test.stakes)}
     return status.model_copy(update=changes)
 
 

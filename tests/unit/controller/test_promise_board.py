@@ -60,6 +60,11 @@ def test_a_restarted_controller_goes_on_with_the_evidence_in_the_status():
     assert a_board(outcome(board).fields).report("shop", counts(differed=1)) == {KEY}
 
 
+def test_a_verdict_holds_no_number_that_the_api_server_would_round():
+    (board := a_board()).report("shop", counts(agreed=1, differed=24))
+    assert outcome(board).fields["promises"][0]["stakes"] == []
+
+
 def test_a_verdict_is_news_once():
     (board := a_board()).report("shop", counts(differed=9))
     first = outcome(board)
