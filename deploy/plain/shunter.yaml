@@ -110,10 +110,10 @@ metadata:
   name: shunter-controller
 rules:
   - apiGroups: [shunter.dev]
-    resources: [agentworkflows, modelbackends, profiles]
+    resources: [agentworkflows, modelbackends, modelgrants, profiles]
     verbs: [get, list, watch]
   - apiGroups: [shunter.dev]
-    resources: [agentworkflows/status, modelbackends/status, profiles/status]
+    resources: [agentworkflows/status, modelbackends/status, modelgrants/status, profiles/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [configmaps]

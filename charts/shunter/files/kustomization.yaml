@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - crds/agentworkflows.shunter.dev.yaml
   - crds/modelbackends.shunter.dev.yaml
+  - crds/modelgrants.shunter.dev.yaml
   - crds/profiles.shunter.dev.yaml
 # Pruning a CRD would delete every object of its kind.
 commonAnnotations:

@@ -1,9 +1,9 @@
 {{- define "shunter.controllerRules" -}}
 - apiGroups: [shunter.dev]
-  resources: [agentworkflows, modelbackends, profiles]
+  resources: [agentworkflows, modelbackends, modelgrants, profiles]
   verbs: [get, list, watch]
 - apiGroups: [shunter.dev]
-  resources: [agentworkflows/status, modelbackends/status, profiles/status]
+  resources: [agentworkflows/status, modelbackends/status, modelgrants/status, profiles/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [configmaps]

@@ -15,6 +15,7 @@ from shunter.spec.formats.base import Record
 from shunter.spec.formats.plans import Goal, Level, Option, Pace, Plan
 from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Reasoning, Timeouts, Tls
 from shunter.spec.kinds.base import SecretHeader, SecretKeyRef
+from shunter.spec.kinds.grant import Limits, ModelGrant
 from shunter.spec.kinds.secrets import backend_secret_refs
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
@@ -24,6 +25,7 @@ FEATURES = frozenset(
     | {"language", "read_only"}
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
     | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
+    | {"grant", "gateway", "max_priority", "token_quota", "spend_quota"}
 )
 GENERAL = "*"  # in place of a language
 
@@ -33,6 +35,36 @@ MAX_BYTES = 1_048_576 - 1024
 
 class BundleError(Exception):
     """The text is not a bundle that this release can serve."""
+
+
+class Granted(Record):
+    """The terms on which a namespace uses another's backend. Quotas are for each grant and namespace."""
+
+    owner: str  # the namespace of the backend and of the grant
+    backend: str  # its name there
+    grant: str
+    limits: Limits = Limits()
+    gateway: str | None = None  # the gateway's URL, which is then the endpoint's too
+
+    @property
+    def features(self) -> set[str]:
+        used = {
+            "gateway": self.gateway,
+            "max_priority": self.limits.max_priority,
+            "token_quota": self.limits.tokens_per_minute,
+            "spend_quota": self.limits.spend,
+        }
+        return {"grant", *(feature for feature, value in used.items() if value is not None)}
+
+    @classmethod
+    def of(cls, grant: ModelGrant, backend: str) -> "Granted":
+        return cls(
+            owner=grant.namespace,
+            backend=backend,
+            grant=grant.name,
+            limits=grant.spec.limits.model_copy(update={"gpus": None}),  # which is the controller's to keep
+            gateway=grant.spec.gateway.url if grant.spec.gateway else None,
+        )
 
 
 class Endpoint(Record):
@@ -53,6 +85,7 @@ class Endpoint(Record):
     concurrency_per_replica: int | None = None
     capabilities: Capabilities = Capabilities()
     timeouts: Timeouts = Timeouts()
+    granted: Granted | None = None  # if it is another namespace's
 
     @property
     def address(self) -> str:
@@ -77,11 +110,12 @@ class Endpoint(Record):
             "messages": not self.capabilities.messages,
             "cached_price": self.cost.cached_input_per_million_tokens is not None,
         }
-        return {feature for feature, in_use in used.items() if in_use}
+        features = {feature for feature, in_use in used.items() if in_use}
+        return features | self.granted.features if self.granted else features
 
     @classmethod
     def of(cls, backend: ModelBackendSpec) -> "Endpoint":
-        fields = {name: getattr(backend, name) for name in cls.model_fields}
+        fields = {name: getattr(backend, name) for name in cls.model_fields if name != "granted"}
         # Routers tell only `other` from the rest, so a change among the rest is no new revision.
         return cls(**fields | {"engine": "other" if backend.engine == "other" else "vllm"})
 

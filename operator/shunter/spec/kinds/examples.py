@@ -49,4 +49,14 @@ spec:  # figures invented for this example
     - {skill: write, accuracy: 0.81, samples: 400, inputTokens: 600, outputTokens: 250}
     - {skill: write, language: ja, accuracy: 0.52, samples: 200, inputTokens: 800, outputTokens: 400}
 """,
+    "ModelGrant": """\
+apiVersion: shunter.dev/v1alpha1
+kind: ModelGrant
+metadata:
+  name: product-teams
+spec:
+  backends: [small]
+  to: {namespaces: [team-a, team-b]}
+  limits: {maxPriority: 50, tokensPerMinute: 200000, spend: {limit: 500, per: Month}}
+""",
 }

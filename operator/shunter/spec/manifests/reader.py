@@ -7,6 +7,7 @@ from itertools import islice
 
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import API_VERSION, Resource
+from shunter.spec.kinds.grant import ModelGrant
 from shunter.spec.kinds.parse import parse_resource
 from shunter.spec.kinds.problems import FieldPath, Problem, SpecError
 from shunter.spec.kinds.profile import Profile
@@ -29,6 +30,8 @@ class Manifests:
     workflows: list[AgentWorkflow] = field(default_factory=list)
     backends: list[ModelBackend] = field(default_factory=list)
     profiles: list[Profile] = field(default_factory=list)
+    grants: list[ModelGrant] = field(default_factory=list)
+    labels: dict[str, dict[str, str]] = field(default_factory=dict)  # of each Namespace that was read
     secrets: dict[tuple[str, str, str], str] = field(default_factory=dict, repr=False)
     ignored: int = 0
     _sources: dict[_Identity, tuple[str, Node]] = field(default_factory=dict, repr=False, compare=False)
@@ -122,6 +125,8 @@ def _read_object(node: Node, file: str, manifests: Manifests) -> list[Problem] |
     if (data.get("apiVersion"), data.get("kind")) == ("v1", "Secret"):
         manifests.secrets |= secret_values(data)
         return []
+    if (data.get("apiVersion"), data.get("kind")) == ("v1", "Namespace"):
+        manifests.labels |= _namespace_labels(data.get("metadata"))
 
     problems: list[Problem] = []
     try:
@@ -144,7 +149,17 @@ def _read_object(node: Node, file: str, manifests: Manifests) -> list[Problem] |
             manifests.backends.append(resource)
         case Profile():
             manifests.profiles.append(resource)
+        case ModelGrant():
+            manifests.grants.append(resource)
     return problems
+
+
+def _namespace_labels(metadata: object) -> dict[str, dict[str, str]]:
+    if not isinstance(metadata, dict) or not isinstance(name := metadata.get("name"), str):
+        return {}
+    labels = metadata.get("labels")
+    entries = labels.items() if isinstance(labels, dict) else ()
+    return {name: {key: value for key, value in entries if isinstance(value, str)}}
 
 
 def _is_ours(data: dict[str, object]) -> bool:
