@@ -17,6 +17,7 @@ LEAST = 3  # calls with a block
 MAX_BLOCKS = 600  # the largest, which are looked at
 MAX_PASSAGES = 12  # of one block
 SENTENCE = 4  # plain words, which are more than a value has
+SHORT = 6  # tokens
 EXAMPLES = 4  # calls in which a block's place is looked at
 
 Gram = tuple[str, str, str]
@@ -56,10 +57,14 @@ class Block:
         return self.passages[0]
 
     @property
+    def is_short(self) -> bool:
+        return len(self.passages) <= 2
+
+    @property
     def may_be_a_job(self) -> bool:
         """Despite its label, as in "What we need: a subject line"."""
         best = self.best
-        return len(self.passages) <= 2 and not (best.is_personal or wording.names_data(best.label))
+        return self.is_short and not (best.is_personal or wording.names_data(best.label))
 
 
 def members(calls: int) -> Iterator[int]:
@@ -128,6 +133,18 @@ class Prompts:
             self._held[sentence] = holders, set(holders)
         return self._held[sentence]
 
+    def _less_the_frame(self, sentence: Sequence[str], own: list[int], calls: int) -> list[int]:
+        """Beside a value, fixed words may be too few to make a run of three, as in "Hello ann, welcome."."""
+        frames = list[set[str]]()
+        for other in islice(members(self._everyone ^ calls), EXAMPLES):
+            overlaps = (
+                {*sentence}.intersection(tokens(text)) for text in self._sentences[other][:MAX_BLOCKS]
+            )
+            if 2 * len(most := max(overlaps, key=len, default=set())) >= len({*sentence}):
+                frames.append(most)
+        frame = set.intersection(*frames) if frames else set()
+        return [at for at in own if sentence[at] not in frame] or own
+
     def _passages(self, calls: int, example: int) -> Iterator[Passage]:
         size, others = calls.bit_count(), (self._everyone ^ calls).bit_count()
         widely = size + max(1, min(0.3 * size, 0.5 * others))
@@ -148,10 +165,11 @@ class Prompts:
             for is_fixed, run in groupby(range(len(sentence)), fixed[1:].__getitem__):
                 places = list(run)
                 if is_fixed and (own := [at for at in places if not shared[at + 1]]):
+                    own = self._less_the_frame(sentence, own, calls) if len(own) <= SHORT else own
                     passage = _passage(sentence, places, own, label)
                     found = passage.label if passage.says_something else found
                     yield passage
-            label = "" if text.endswith(">") else found  # a document goes on
+            label = found  # a document goes on
 
 
 def _passage(sentence: Sequence[str], places: list[int], own: list[int], label: str) -> Passage:
@@ -165,6 +183,8 @@ def _passage(sentence: Sequence[str], places: list[int], own: list[int], label: 
     if any(map(str.isalpha, before)) and sentence[own[0]].strip().istitle():
         label = ""
     label = before if wording.introduces_data(before) else label
-    is_personal = not instructs and wording.tells_of_a_person(sentence)
+    is_personal = not instructs and (
+        wording.tells_of_a_person(sentence) or (words < SENTENCE and wording.is_personal(joined(sentence)))
+    )
     text = joined(sentence[at] for at in places)
     return Passage(text, words, len(own) >= len(sentence) - 1, instructs, label, is_personal)

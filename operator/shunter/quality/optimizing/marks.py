@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import islice
 
 from shunter.quality.optimizing import wording
-from shunter.quality.optimizing.blocks import LEAST, Block, Prompts, members
+from shunter.quality.optimizing.blocks import LEAST, Block, Passage, Prompts, members
 from shunter.quality.optimizing.calls import SYSTEM, USER, Call
 
 CROWD = 8  # more alternatives than this are data, unless they read as instructions
@@ -62,26 +62,23 @@ class Marks:
     def has_further_orders(self) -> bool:
         """Whether many calls have an instruction that the rest lack, with none in its place."""
         orders = [block for block in self._blocks if block.best.instructs and block.best.is_whole]
-        return any(
-            not one.is_data and len(one.passages) <= 2 and 0.25 <= self._share([one]) <= 0.9 for one in orders
-        )
+        return any(not one.is_data and one.is_short and 0.25 <= self._share([one]) <= 0.9 for one in orders)
 
     def _of_system(self) -> list[Block]:
         blocks = self._blocks
         sentences = [block for block in blocks if block.best.says_something]
         plain = [block for block in sentences if not block.is_data]
-        if found := self._alternatives(
-            plain, lambda family: len(family) <= CROWD or _instruct(family) >= 0.4
-        ):
+        if found := self._alternatives(plain, self._are_jobs):
             return found
-        orders = [block for block in sentences if block.instructs]
+        orders = [block for block in sentences if block.best.instructs]
         if found := self._alternatives(orders, lambda family: self._share(family) >= 0.95):
             return found
         short = [block for block in sentences if block.may_be_a_job]
         if found := self._alternatives(short, lambda one: self._share(one) >= 0.95 and len(one) <= CROWD):
             return found
         # Among hundreds of steps, a sample has too few calls of most. The rest are found in later ones.
-        if len(found := _apart(plain)) > CROWD and _instruct(found) >= 0.8:
+        found = _apart(plain)
+        if len(found) >= (3 if self._share(found) >= 0.6 else CROWD) and _instruct(found) >= 0.8:
             return found
         if found := [block for block in blocks[:SEEDS] if self._behaves_apart(block)]:
             return found[:1]
@@ -94,14 +91,13 @@ class Marks:
     def _of_user(self) -> list[Block]:
         """People repeat themselves too, so the user's message needs more to show for it."""
         fixed = [*self.system.common, *self.user.common]
-        has_a_job = sum(one.words for one in fixed) > GENERIC or any(
-            wording.verb_at(wording.tokens(one.text)) is not None for one in fixed
-        )
         templates = [block for block in self.user.blocks() if self._may_be_a_template(block)]
-        if has_a_job:
-            carrying = [block for block in templates if self._has_payload(block)]
-            return self._alternatives(carrying, lambda one: self._share(one) >= 0.9 and _instruct(one) >= 0.3)
-        found = self._alternatives(templates, lambda family: len(family) <= CROWD or _instruct(family) >= 0.4)
+        if sum(one.words for one in fixed) > GENERIC or _commands(fixed):  # they have a job already
+            carrying = [
+                one for one in templates if self._has_payload(one) and (one.instructs or one.is_short)
+            ]
+            return self._alternatives(carrying, lambda one: self._share(one) >= 0.9 and self._are_jobs(one))
+        found = self._alternatives(templates, self._are_jobs)
         return found or _apart([one for one in templates if one.instructs and self._has_payload(one)])
 
     def _alternatives(self, blocks: list[Block], will_do: Callable[[list[Block]], bool]) -> list[Block]:
@@ -114,11 +110,20 @@ class Marks:
             default=[],
         )
 
+    def _are_jobs(self, family: list[Block]) -> bool:
+        if _instruct(family) >= 0.4:
+            return True
+        # Several long texts that give no order, in a prompt that gives one, are what it works on.
+        are_texts = sum(not block.is_short for block in family) >= 4 and _commands(self.system.common)
+        return len(family) <= CROWD and not are_texts
+
     def _share(self, family: list[Block]) -> float:
         return sum(block.size for block in family) / len(self._calls)
 
     def _may_be_a_template(self, block: Block) -> bool:
-        if block.is_data or not block.best.says_something or wording.is_a_persons(block.best.text):
+        if block.is_data or not block.best.says_something:
+            return False
+        if wording.is_a_persons(block.best.text) and not self._has_payload(block):
             return False
         return len({self.user.texts[at].flat for at in members(block.calls)}) >= LEAST
 
@@ -150,6 +155,10 @@ def _apart(blocks: list[Block]) -> list[Block]:
             chosen.append(block)
             taken |= block.calls
     return chosen
+
+
+def _commands(passages: list[Passage]) -> bool:
+    return any(wording.verb_at(wording.tokens(one.text)) is not None for one in passages)
 
 
 def _instruct(family: list[Block]) -> float:

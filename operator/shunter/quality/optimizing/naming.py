@@ -44,7 +44,8 @@ def names_for(groups: Sequence[Group], taken: Collection[str]) -> list[str]:
 def _choices(group: Group) -> Iterator[str]:
     match = group.match
     quoted = f"{match.system} {match.user}"
-    pieces = [piece for part in PARTS for piece in group.pieces[part] if not piece.is_doubtful]
+    pieces = [piece for part in PARTS for piece in group.pieces[part]]
+    pieces = [piece for piece in pieces if piece.text in quoted or not piece.is_doubtful]
     pieces.sort(key=lambda piece: piece.text not in quoted)
     commands, others = list[list[str]](), list[list[str]]()
     for piece in pieces[:12]:

@@ -23,7 +23,7 @@ _MARKS = (
 _LETTERS = rf"[^\s{_MARKS}{_UNSPACED}]++"
 # A date, an address or an id is one token, so that no part of it can pass for fixed text.
 _TOKEN = re.compile(rf" ?(?:{re.escape(REDACTED)}|{_LETTERS}(?:[-.@_/:+'’]{{1,3}}{_LETTERS})*+|\S)")
-_SENTENCE_END = re.compile(r"\n|(?<=[.!?:\u061f\u0964])\s|(?<=[。\uff01\uff1f\uff1a])")
+_SENTENCE_END = re.compile(r"(</?\w[^<>\n]{0,80}+>)|\n|(?<=[.!?:\u061f\u0964])\s|(?<=[。\uff01\uff1f\uff1a])")
 _SHARES = tuple(
     (re.compile(f"[{script}]"), share) for script, share in ((_HAN, 0.5), (_KATAKANA, 0.15), (_THAI, 0.25))
 )
@@ -51,6 +51,7 @@ _ADDRESS = re.compile(
     re.I,
 )
 _ROLE = re.compile(r"\b(?:you are|act as) (?:an?|the)$", re.I)
+_BEFORE_AN_OBJECT = re.compile(r"\b(?:the|this|its|all|any|each|every|by|whether)$")
 _UNSPACED_TASKS = re.compile(
     "分类|总结|概括|翻译|提取|判断|改写|审核|回复|分類|要約|翻訳|抽出|判定|校正|返信"
 )
@@ -81,8 +82,8 @@ class Text:
         self.given, self.flat = given, " ".join(given.split())  # `flat` is what a match is looked for in
 
     def sentences(self) -> list[str]:
-        """A line is one too, and so is a label that ends in a colon."""
-        return [*filter(None, map(str.strip, _SENTENCE_END.split(self.given)))]
+        """A line is one too, and so are a tag and a label that ends in a colon."""
+        return [*filter(None, map(str.strip, filter(None, _SENTENCE_END.split(self.given))))]
 
 
 @lru_cache(maxsize=8192)
@@ -144,7 +145,9 @@ def instructs(sentence: Sequence[str]) -> bool:
 
 def names_a_job(before: str, text: str) -> bool:
     """Whether these few words, after those, say what the model is to be or to do."""
-    return bool(_UNSPACED_TASKS.search(text) or (_ROLE.search(before[-20:]) and text.islower()))
+    is_object = verb_at(tokens(before)) is not None and _BEFORE_AN_OBJECT.search(before[-20:])
+    is_plain = text.islower() and not any(map(is_value, tokens(text)))
+    return bool(_UNSPACED_TASKS.search(text) or (is_plain and (is_object or _ROLE.search(before[-20:]))))
 
 
 def introduces_data(text: str) -> bool:

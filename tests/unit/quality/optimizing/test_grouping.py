@@ -33,6 +33,9 @@ VALUES = {
         f"User: {USERS[n % 2]} (u{n % 2}@example.com, {('free', 'gold')[n % 2]} plan)"
     ),
     "a user's story": lambda n: f"{USERS[n % 2]} {('keeps bees on a roof', 'has just moved house')[n % 2]}.",
+    "a greeting": lambda n: f"Hello {('ann', 'bo')[n % 2]}.",
+    "a tone": lambda n: f"Write in a {('formal', 'warm')[n % 2]} tone for {USERS[n % 5]}.",
+    "a few long documents": lambda n: DOCUMENTS[n % 6],
     "long new text": lambda n: text(n, 40),
     "three labelled documents": lambda n: f"Context:\n{DOCUMENTS[n % 3]}",
     "documents in a tag": lambda n: f"<docs>{DOCUMENTS[n % 4]}</docs>",
@@ -47,6 +50,12 @@ def test_one_sentence_parts_two_steps_and_no_value_splits_them(value, layout):
     runs = each_alone(lambda n: [a_call(layout.format(PREAMBLE, job, value(n))) for job in JOBS], 60)
     found = found_in(runs).workflows[0]
     assert {step.name: step.calls for step in found.steps} == {"classify_ticket": 60, "summarise_thread": 60}
+
+
+@pytest.mark.parametrize("template", ["Classify the {} of the message.", "You are the {} agent."])
+def test_one_word_parts_two_steps_if_it_names_the_job(template):
+    calls = [a_call(f"{PREAMBLE}\n{template.format(word)}") for word in ("mood", "urgency")]
+    assert len(steps_in(each_alone(lambda n: calls))) == 2
 
 
 def test_steps_in_a_script_without_spaces_are_told_apart_whoever_the_user_is():
