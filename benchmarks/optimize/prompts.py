@@ -26,6 +26,11 @@ JOBS = (
     "Tell us which warehouse ought to handle it.",
     "Check the draft for claims that the policy does not support.",
     "Come up with two follow-up questions.",
+    "Is this about a delivery that is late?",
+    "Which of our products does it concern?",
+    "Extract every date that is mentioned.",
+    "Classify the mood of the writer.",
+    "Classify the language of the writer.",
 )
 ROLES = (
     "You are a careful reviewer of contracts.",
@@ -69,6 +74,7 @@ WHO = (
     "Today is {date}. You are talking to {user}.",
     "Date: {date}\nUser: {user}",
     "The customer is {user} and it is {date} where they live.",
+    "Hello {user}.\n<date>{date}</date>",
     "[session {id}] {user}, {date}",
     "Current user: {user} ({email}, {plan} plan). Current date: {date}.",
     "It is {date}.\n\nAbout the user:\n{user} {habit}",

@@ -207,6 +207,8 @@ class ModelRoutes:
         if not (asked_for or loaded.bundle.workflow.backends):
             raise RunError(Code.MODEL_NOT_FOUND, f'workflow "{workflow}" has no backend')
         state, capture = session.enter(), loaded.bundle.workflow.capture
+        if self._untagged:
+            capture = self._untagged.recording.redacting_too(capture)
         state.lower_spend_limit(spend_limit)
         if (
             latest := self._catalog.workflows.get(workflow)

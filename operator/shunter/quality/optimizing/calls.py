@@ -1,7 +1,7 @@
 """The model calls in recorded runs, and what each shows of the step that made it."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ class Recorded:
 
     run: Trajectory
     step: Step
+    steps: Mapping[str, Step]  # all of the run's, by name
 
     @property
     def backend(self) -> str | None:
@@ -55,12 +56,13 @@ def drawn(*keys: str) -> int:
 
 def model_steps(run: Trajectory) -> Iterator[tuple[str, str, Recorded]]:
     """Each that made a call, with its workflow and its name there. One trace may pass through several."""
+    steps = {step.name: step for step in run.steps}
     for step in run.steps:
         if step.kind == "llm" and step.backend and not step.given:
             workflow, slash, name = step.name.partition("/")
             if not (slash and run.by_application):
                 workflow, name = run.workflow, step.name
-            yield workflow, name, Recorded(run, step)
+            yield workflow, name, Recorded(run, step, steps)
 
 
 def call_of(recorded: Recorded) -> Call | None:

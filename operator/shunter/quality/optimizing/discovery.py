@@ -1,5 +1,6 @@
 """From recorded runs to workflows, their steps, and samples of each step's calls. There is no I/O."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -134,6 +135,9 @@ class _Search:
                     f"{home}/{name} holds several kinds of call that no match can tell apart, since some "
                     "have only what the others have too. Tag them with Shunter-Step to plan each alone."
                 )
+        kept_for = {one.run.retention_seconds for name in named for one in steps[name]}
+        if not earlier and (shortest := min(filter(None, kept_for), default=None)):
+            spec["capture"] = {"retention": f"{math.ceil(shortest)}s"}
         metadata = {"name": home, "namespace": namespace}
         self.workflows[home] = AgentWorkflow.model_validate({"metadata": metadata, "spec": spec})
 

@@ -7,13 +7,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
-from shunter.quality.optimizing.calls import SYSTEM, Call
+from shunter.quality.optimizing.calls import PARTS, SYSTEM, Call
 from shunter.quality.optimizing.marks import Manner, Marks
 
 MIN_RUNS = 5  # a group that fewer runs have is too small to matter
 MAX_SAMPLE = 1500
 MAX_SAMPLE_TEXT = 400_000  # characters, counting each sentence once
-MAX_DEPTH = 24
+MAX_DEPTH = 48
 MAX_TOOL_SETS = 24  # of one model and schema; the rarer ones are taken to be picked for each call
 
 _SETTINGS = "temperature", "top_p", "max_tokens", "max_completion_tokens", "max_output_tokens", "stop"
@@ -69,14 +69,16 @@ def _split(calls: list[Call], manners: Sequence[Manner], depth: int) -> Iterator
 def _sample(calls: list[Call]) -> list[Call]:
     """The first calls, and some that lack a sentence which all of those have, since a step may be rare."""
     seen, room, taken = set[str](), MAX_SAMPLE_TEXT, 0
-    common = set(calls[0].texts[SYSTEM].sentences())
+    common = [set(text.sentences()) for text in calls[0].texts]
     while taken < min(len(calls), MAX_SAMPLE) and (room > 0 or taken < 10 * MIN_RUNS):
-        system, user = (set(text.sentences()) for text in calls[taken].texts)
-        fresh = (system | user) - seen
-        seen |= fresh
-        common &= system
-        room, taken = room - sum(map(len, fresh)), taken + 1
-    odd = [call for call in calls[taken:] if not all(one in call.texts[SYSTEM].given for one in common)]
+        for part in PARTS:
+            own = set(calls[taken].texts[part].sentences())
+            room -= sum(map(len, own - seen))
+            seen |= own
+            common[part] &= own
+        taken += 1
+    wanted = [(part, sentence) for part in PARTS for sentence in common[part]]
+    odd = [call for call in calls[taken:] if not all(one in call.texts[part].given for part, one in wanted)]
     return calls[:taken] + odd[: 10 * MIN_RUNS]
 
 

@@ -10,7 +10,7 @@ from shunter.models.call import ModelRequest
 from shunter.models.protocols.conversation import Json, maps_in
 from shunter.models.repeating import NotComparable, request_of
 from shunter.quality.optimizing.calls import Recorded
-from shunter.spec.formats.trajectory import Step, Trajectory
+from shunter.spec.formats.trajectory import Step
 from shunter.spec.graph.graph import Graph, Node
 from shunter.spec.graph.templates import Scope, TemplateError, templates_in
 
@@ -53,7 +53,7 @@ def of_router(recorded: Recorded, graph: Graph, node: Node) -> Rebuilt:
         raise NotComparable("what was recorded of it is cut")
     if step.fields is not None and node.schema:
         node = replace(node, schema=node.schema.only(step.fields) or node.schema)
-    scope, messages = _scope_of(recorded.run, node), list(maps_in(step.content.prompt))
+    scope, messages = _scope_of(recorded, node), list(maps_in(step.content.prompt))
     if looped := node.step.for_each or node.step.repeat:
         scope, messages = _one_round(recorded, node, scope, messages)
     body = request_with(node, llm, messages)
@@ -98,21 +98,16 @@ def _tools(graph: Graph, names: Sequence[str]) -> list[Json]:
     ]
 
 
-def _scope_of(run: Trajectory, node: Node) -> Scope:
-    """Only what was recorded whole. A run's steps may be thousands, so only those that the step reads."""
-    inputs = run.content.inputs if run.content else None
-    scope, wanted = Scope(inputs if isinstance(inputs, dict) else {}), set(node.parents)
-    for step in run.steps:
-        name = step.name if step.name in wanted else step.name.removesuffix("__all")
-        if name in wanted and step.status == "skipped":
+def _scope_of(recorded: Recorded, node: Node) -> Scope:
+    """The inputs, and the outputs that the step reads, where they were recorded whole."""
+    inputs = recorded.run.content.inputs if recorded.run.content else None
+    scope = Scope(inputs if isinstance(inputs, dict) else {})
+    for name in node.parents:
+        step = recorded.steps.get(f"{name}__all") or recorded.steps.get(name)  # the first is a workflow's
+        if step and step.status == "skipped":
             scope.steps[name] = {"output": None}
             scope.skipped.add(name)
-        elif (
-            name in wanted
-            and step.status == "succeeded"
-            and step.content
-            and "output" not in step.content.cut
-        ):
+        elif step and step.status == "succeeded" and step.content and "output" not in step.content.cut:
             scope.steps[name] = {"output": step.content.output}
     tests = list(templates_in([node.parts.get(part) for part in ("expression", "check", "compare")]))
     if any(name not in scope.steps for test in tests for name in test.steps) or (

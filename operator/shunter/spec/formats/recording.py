@@ -30,6 +30,12 @@ class Recording:
     capture: Capture
     sample: float = 1.0  # the share of runs
 
+    def redacting_too(self, capture: Capture) -> Capture:
+        """A workflow's, for an application's calls. What was hidden stays so once a step claims them."""
+        if not (own := self.capture.redact_patterns):
+            return capture
+        return capture.model_copy(update={"redact_patterns": [*capture.redact_patterns, *own]})
+
     def takes(self, run: str) -> bool:
         """By a hash, so that every router takes all of a run's calls or none."""
         return (

@@ -25,21 +25,25 @@ class Traits:
     fields: Set[str]
     user_words: Sequence[str] = ()  # of its first user message; needed only where a pattern reads them
 
+    def texts(self) -> tuple[str, str]:
+        return " ".join(self.words), " ".join(self.user_words)
+
 
 class Pattern:
     def __init__(self, match: Match) -> None:
         self.match = match
         self.fragments, self.user_fragments = _fragments(match.system), _fragments(match.user)
 
-    def claims(self, call: Traits) -> bool:
-        match = self.match
+    def claims(self, call: Traits, texts: tuple[str, str] | None = None) -> bool:
+        """`texts` are the call's, where they have been joined already."""
+        match, (system, user) = self.match, texts or call.texts()
         return (
             match.model in (None, call.model)
             and (match.response_schema is None or match.response_schema in call.schema_names)
             and call.tools >= set(match.tools)
             and call.fields >= set(match.response_fields)
-            and has_in_order(" ".join(call.words), self.fragments)
-            and (not self.user_fragments or has_in_order(" ".join(call.user_words), self.user_fragments))
+            and has_in_order(system, self.fragments)
+            and has_in_order(user, self.user_fragments)
         )
 
     @cached_property
@@ -95,7 +99,8 @@ class Matcher(Generic[T]):
             *call.schema_names,
             *call.fields,
         }
-        return [owner for clue in clues for owner, pattern in self._filed[clue] if pattern.claims(call)]
+        texts = call.texts() if clues else None
+        return [owner for clue in clues for owner, one in self._filed[clue] if one.claims(call, texts)]
 
 
 def overlaps(patterns: Sequence[tuple[T, Pattern]]) -> Iterator[tuple[T, T]]:

@@ -65,3 +65,7 @@ async def test_recorded_calls_become_steps_whose_matches_claim_a_new_users_calls
             (folder / name).write_text(text, encoding="utf-8")
         async with serving(*flags) as (_, url):
             assert await handle_a_ticket(http, url, 99, "Cy") == ["small", "large"]
+            latest, *_ = await read_runs(
+                Router(http, url), since=None, workflow="app", limit=1, progress=print
+            )
+    assert "@example.com" not in latest.model_dump_json()

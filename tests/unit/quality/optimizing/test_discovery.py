@@ -149,3 +149,8 @@ def test_calls_that_cannot_be_placed_are_counted_in_a_note(runs, note):
     (said,) = found_in(runs, shop()).notes
     assert said.startswith("6 calls were left out")
     assert note in said
+
+
+def test_a_draft_keeps_its_runs_no_longer_than_they_were_kept():
+    runs = [run.model_copy(update={"retention_seconds": 3600}) for run in runs_of(lambda n: [SORT], 6)]
+    assert found_in(runs).workflows[0].workflow.spec.capture.retention == "3600s"
