@@ -18,6 +18,7 @@ from testbed.tools import tool
 LARGE = "SmolLM2-360M-Instruct"
 SMALL = "SmolLM2-135M-Instruct"
 CONTEXT_TOKENS = 2048
+TEMPLATE = Path(__file__).with_name("chat_template.jinja")
 
 # These servers are on this machine, whatever proxy the environment names.
 _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -88,7 +89,13 @@ def _build(model: str, folder: Path) -> None:
 
 @contextmanager
 def serve(
-    model: str, *, host: str = "127.0.0.1", api_key: str | None = None, port: int = 0, slots: int = 1
+    model: str,
+    *,
+    host: str = "127.0.0.1",
+    api_key: str | None = None,
+    port: int = 0,
+    slots: int = 1,
+    template: Path = TEMPLATE,
 ) -> Iterator[ModelServer]:
     """Serve one model, by default on a free port and one request at a time."""
     command: list[str | Path] = [tool("llama-server"), "--model", weights(model), "--alias", model]
@@ -103,7 +110,7 @@ def serve(
         "--metrics",
         "--jinja",
     ]
-    command += ["--chat-template-file", Path(__file__).with_name("chat_template.jinja")]
+    command += ["--chat-template-file", template]
     # One thread each: llama.cpp's threads spin while they wait, and stall badly on shared cores.
     command += ["--parallel", str(slots), "--threads", "1"]
     # With no prompt cache, the token counters rise by exactly the usage that each reply reports.

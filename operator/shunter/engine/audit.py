@@ -35,7 +35,7 @@ def draw(context: RunContext, node: Node, scope: Scope, request: ModelRequest | 
 
 @contextmanager
 def answering(context: RunContext, sample: Sample, record: StepRecord) -> Iterator[None]:
-    """The block notes the answer in the sample. An outage, or an answer from a standby, gives none."""
+    """The block notes the answer in the sample. An outage gives none."""
     try:
         yield
     except RunError as error:
@@ -43,6 +43,5 @@ def answering(context: RunContext, sample: Sample, record: StepRecord) -> Iterat
             sample.backend = error.backend or record.backend
         raise
     finally:
-        pick = context.selector_of(record.name).chosen.get(record.name)
-        if context.ports.audits and sample.backend and not (pick and pick.standby):
+        if context.ports.audits and sample.backend:
             context.ports.audits.offer(sample)

@@ -15,7 +15,6 @@ from shunter.spec.formats.plans import Option, Plan
 from shunter.spec.formats.promises import promises_in
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.narrow import cut
-from shunter.spec.kinds.step import Llm
 from shunter.spec.kinds.workflow import Objective
 
 
@@ -32,14 +31,13 @@ def rolled_back(bundle: Bundle, steps: Collection[str]) -> Bundle:
 
 def _with_menus(bundle: Bundle, references: Mapping[str, str]) -> Bundle:
     """Steps may have shared a menu, so each of these gets its own, and those left unused go."""
-    llms = {step.name: step.llm for step in bundle.workflow.steps if step.llm}
     menus: list[list[Option]] = []
     places: dict[tuple[int, str | None], int] = {}
 
     def place_of(step: str, old: int) -> int:
         if (key := (old, step if step in references else None)) not in places:
             places[key], menu = len(menus), bundle.menus[old]
-            menus.append(_narrowed(menu, llms[step], bundle.workflow.objective) if key[1] else menu)
+            menus.append([option for option in menu if option.key == references[step]] if key[1] else menu)
         return places[key]
 
     step_menus = {
@@ -47,17 +45,6 @@ def _with_menus(bundle: Bundle, references: Mapping[str, str]) -> Bundle:
         for language, own in sorted(bundle.step_menus.items())
     }
     return bundle.model_copy(update={"menus": menus, "step_menus": step_menus})
-
-
-def _narrowed(menu: Sequence[Option], llm: Llm, objective: Objective) -> list[Option]:
-    """Other backends become standbys, as if they had never been measured, wherever the planner allows any."""
-    assert llm.promise is not None
-    reference, spares = llm.promise.reference, not (llm.backend or objective.min_quality)
-    return [
-        option.model_copy(update={"standby": option.key != reference})
-        for option in menu
-        if option.key == reference or (spares and option.verifier == "none")
-    ]
 
 
 def _replanned(bundle: Bundle, references: Mapping[str, str]) -> Bundle:

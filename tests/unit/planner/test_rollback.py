@@ -45,9 +45,9 @@ def test_the_predicted_cost_is_the_reference_s():
     assert back(bundle_of()).main_plan.cost == pytest.approx(0.01)
 
 
-def test_a_plain_option_becomes_a_standby_and_a_cascade_goes():
+def test_only_the_reference_is_left_on_the_menu():
     menu = back(bundle_of(None, an_option("small"), CASCADE)).menus_in(None)["reply"]
-    assert {option.key: option.standby for option in menu} == {"large": False, "small": True}
+    assert [option.key for option in menu] == ["large"]
 
 
 def test_other_steps_keep_their_options():

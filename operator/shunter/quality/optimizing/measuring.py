@@ -29,7 +29,7 @@ from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import as_text
 from shunter.spec.kinds.profile import Arm
 
-ASKED_TWICE = 50  # samples, to see how often the reference differs from itself
+ASKED_TWICE = 50  # samples at most, and no more than half, to see how often the reference differs from itself
 
 T = TypeVar("T")
 Tick = Callable[[int, int], None]
@@ -55,7 +55,8 @@ class Measurer:
     async def trials(self, tick: Tick) -> list[Trial]:
         """Each backend alone. Under a cap, as many of the first samples as could be finished."""
         numbered = list(enumerate(self._samples.values()))
-        found = await self._each(numbered, lambda pair: self._trial(pair[1], pair[0] < ASKED_TWICE), tick)
+        twice = min(ASKED_TWICE, (len(numbered) + 1) // 2)
+        found = await self._each(numbered, lambda pair: self._trial(pair[1], pair[0] < twice), tick)
         self.unanswered = sum(trial is None for trial in found)
         return [trial for trial in found if trial]
 
