@@ -7,6 +7,7 @@ answers exactly. Only prose is left for a judge.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from shunter.comparison.grading import folded, matches, parsed
@@ -22,10 +23,11 @@ _WORD = re.compile(r"[\u0e00-\u0eff]{4}|[\u3040-\u30ff\u3400-\u9fff]{2}|(?<!\S)[
 _REASONING = re.compile(r"reason|rational|thought|think|explanation|analysis|justification|scratchpad", re.I)
 _AROUND_A_VALUE = "\"'\\ $€£¥%"
 _TAIL = 300  # characters, in which a worked answer has its conclusion
+_OPENING = re.compile(r"answer|Answer|ANSWER|####|\\boxed")
 _CONCLUSION = re.compile(
-    r"""(?=(?:\banswer(?:\ is:?|["*]{0,2}\ ?:)|(?<!\#)\#{4}(?=\ -?\d))[\ *]{0,4}
+    r"""(?:\banswer(?:\ is:?|["*]{0,2}\ ?:)|(?<!\#)\#{4}(?=\ -?\d))[\ *]{0,4}
         (?:\((?P<choice>[A-Z])\)|"(?P<quoted>[^\n]{1,80})"|(?P<rest>[^\n]{1,40})(?=[\s`}]*+\Z))
-      | \\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,40}\}){1,80}+)\})""",
+      | \\boxed\{(?P<boxed>(?:[^{}]|\{[^{}]{0,40}\}){1,80}+)\}""",
     re.I | re.X,
 )
 
@@ -83,7 +85,7 @@ def conclude_alike(one: Any, other: Any) -> bool:
 
 
 def is_prose(value: Any) -> bool:
-    return isinstance(value, str) and len(_WORD.findall(value[:2000])) >= PROSE_WORDS
+    return isinstance(value, str) and any(islice(_WORD.finditer(value, 0, 2000), PROSE_WORDS - 1, None))
 
 
 def prose_in(answer: Any) -> list[str]:
@@ -94,8 +96,11 @@ def prose_in(answer: Any) -> list[str]:
 
 def conclusion(text: str) -> str | None:
     """What a worked answer ends by stating, as in "The answer is 42." or `\\boxed{42}`."""
-    stated = [found[found.lastgroup or 0] for found in _CONCLUSION.finditer(text[-_TAIL:])]
-    return stated[-1].strip() if stated and not is_prose(stated[-1]) else None
+    tail = text[-_TAIL:]
+    starts = [found.start() for found in _OPENING.finditer(tail)]
+    found = next(filter(None, (_CONCLUSION.match(tail, at) for at in reversed(starts))), None)
+    stated = found[found.lastgroup or 0].strip() if found else None
+    return None if is_prose(stated) else stated
 
 
 def is_well_formed(answer: Any) -> bool:
