@@ -54,8 +54,10 @@ def optimize(
     from shunter.quality.optimizing import command
     from shunter.quality.optimizing.report import Report
     from shunter.quality.optimizing.settings import VERIFIERS, Settings
+    from shunter.quality.optimizing.views import applying, saving, terminal
     from shunter.quality.router import Router
     from shunter.runtime import process
+    from shunter.runtime.terminal import new_console
 
     if unknown := [verifier for verifier in verifiers or () if verifier not in ("none", *VERIFIERS)]:
         raise BadParameter(
@@ -90,12 +92,17 @@ def optimize(
         resume,
     )
 
-    async def main() -> Report:
-        workspace = Workspace.read(files, namespace)
+    async def main(workspace: Workspace) -> Report:
         async with new_session() as session:
             router = Router(session, server, os.environ.get("SHUNTER_API_KEY"))
-            return await command.optimize(workspace, router, settings)
+            return saving.with_reports(await command.optimize(workspace, router, settings), out)
 
     with errors_as(output):
-        report = process.run(main())
-    print_json(report.model_dump(mode="json"))
+        workspace = Workspace.read(files, namespace)
+        report = process.run(main(workspace))
+    if output is Format.JSON:
+        print_json(report.model_dump(mode="json"))
+    else:
+        terminal.show_report(console := new_console(), report)
+        terminal.show_files(console, report)
+        terminal.show_commands(console, applying.next_commands(report, out, workspace, files))

@@ -28,13 +28,19 @@ def forget(journal: Path) -> None:
         journal.parent.parent.rmdir()
 
 
-def save(path: Path, text: str) -> None:
-    """Whole or not at all, since `shunter serve` may be watching the folder."""
+def save(path: Path, text: str, *, private: bool = False) -> None:
+    """Whole or not at all, since `shunter serve` may be watching the folder.
+
+    If `private`, the new file can at no moment be read by any but its owner.
+    """
     draft = path.with_name(f".{path.name}.draft")
     try:
         if path.is_symlink() or (path.exists() and not path.is_file()):
             path.write_text(text, encoding="utf-8")
         else:
+            if private:
+                draft.unlink(missing_ok=True)
+                draft.touch(0o600, exist_ok=False)
             draft.write_text(text, encoding="utf-8")
             draft.replace(path)
     except OSError as error:

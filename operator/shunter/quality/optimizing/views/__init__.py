@@ -1,0 +1,1 @@
+"""A report for people. Only the page quotes recorded content."""
