@@ -144,8 +144,28 @@ async def test_a_port_in_use_is_a_clear_error(rig):
     assert "already in use" in result.err
 
 
-async def test_the_demo_shows_spared_steps_a_moved_one_and_a_burst():
-    seen = (await shunter("demo", "-o", "json")).json
+async def test_the_demo_optimises_an_agent_rolls_back_and_tours_a_workflow(tmp_path):
+    seen = (await shunter("demo", "--out", tmp_path, "-o", "json")).json
+    assert_the_story_was_told(seen["story"], tmp_path)
+    assert_the_tour_showed_spared_steps_a_moved_one_and_a_burst(seen)
+
+
+def assert_the_story_was_told(story, out):
+    plan = {step["name"]: step["to"] for step in story["report"]["steps"]}
+    assert plan == {"classify_ticket": "small", "fetch_order": "small", "calculate_refund": "large"}
+    assert "My order" not in (out / "report.md").read_text()
+    assert "discount" in (out / "report.html").read_text()
+    cheaper = {
+        one["step"]
+        for one in story["rollout"]
+        if one["canary"]["costPerCall"] < one["control"]["costPerCall"] / 2
+    }
+    assert cheaper == {"classify_ticket", "fetch_order"}
+    assert {one["step"] for one in story["rollback"]["promises"] if not one["holds"]} == cheaper
+    assert story["rollback"]["smallCallsAfter"] == 0
+
+
+def assert_the_tour_showed_spared_steps_a_moved_one_and_a_burst(seen):
     assert seen["simulated"]
     assert [plan["steps"]["reply"]["backend"] for plan in seen["plans"][:2]] == ["large", "small"]
     assert {step["status"] for run in seen["runs"] for step in run["steps"]} == {
@@ -177,6 +197,7 @@ async def test_the_demo_runs_on_one_server_of_the_users(rig):
     assert (result.code, "SIMULATED" in result.out) == (0, False)
     assert sim.received >= 4
     assert "burst" not in result.out
+    assert "optimize" not in result.out
 
 
 HI = [{"role": "user", "content": "hello there you"}]

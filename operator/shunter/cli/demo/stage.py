@@ -46,11 +46,15 @@ class Stage:
         self.path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": self.documents}))
 
 
+def manifests() -> list[dict[str, Any]]:
+    return list(YAML(typ="safe").load_all(files(__package__).joinpath("support.yaml").read_text()))
+
+
 @asynccontextmanager
 async def staged(servers: Sequence[str], models: Sequence[str], api_key: str | None) -> AsyncIterator[Stage]:
     if len(servers) > len(ROLES) or len(models) > len(ROLES) or (models and not servers):
         raise FatalError("give --server once or twice, and --model at most twice")
-    documents = list(YAML(typ="safe").load_all(files(__package__).joinpath("support.yaml").read_text()))
+    documents = manifests()
     async with AsyncExitStack() as stack:
 
         async def start(app: web.Application) -> str:

@@ -26,7 +26,8 @@ def show_overview(console: Console, overview: Overview, *, namespaces: bool) -> 
         [(named(w), w.revision, w.tier) for w in overview.workflows],
     )
     if overview.promises:
-        _show_promises(console, overview.promises, namespaces=namespaces)
+        show_promises(console, overview.promises, namespaces=namespaces)
+        show_sides(console, overview.promises, namespaces=namespaces)
     for notice in overview.warnings:
         line = f"{notice.kind} {named(notice)}: {notice.reason}: {notice.message}"
         console.print(printable(line), style="yellow", soft_wrap=True)
@@ -34,22 +35,29 @@ def show_overview(console: Console, overview: Overview, *, namespaces: bool) -> 
         console.print("Nothing needs attention.")
 
 
-def _show_promises(console: Console, promises: Sequence[PromiseState], *, namespaces: bool) -> None:
-    verdicts, sides = [], []
+def show_promises(console: Console, promises: Sequence[PromiseState], *, namespaces: bool = False) -> None:
+    rows = []
     for one in promises:
-        name = f"{one.namespace}/" * namespaces + f"{one.workflow}/{one.step}"
         share = f" ({number(100 * one.differing / one.audited, '%')})" if one.audited else ""
         limit = number(100 * one.max_disagreement, "%")
         state = "broken" if not one.holds else "holds" if one.audited else "not audited yet"
-        verdicts.append(
-            (name, one.reference, one.audited, f"{one.differing}{share}", one.skipped, limit, state)
-        )
-        sides += [
-            (name, side, own.calls, number(own.cost_per_call), number(own.latency_seconds, "s"), own.errors)
-            for side, own in (("canary", one.canary), ("control", one.control))
-        ]
-    _show(console, ("step", "reference", "audited", "differing", "skipped", "limit", "promise"), verdicts)
-    _show(console, ("step", "side", "calls", "cost per call", "latency", "errors"), sides)
+        name = _step(one, namespaces)
+        rows.append((name, one.reference, one.audited, f"{one.differing}{share}", one.skipped, limit, state))
+    _show(console, ("step", "reference", "audited", "differing", "skipped", "limit", "promise"), rows)
+
+
+def show_sides(console: Console, promises: Sequence[PromiseState], *, namespaces: bool = False) -> None:
+    rows = [
+        (name, side, own.calls, number(own.cost_per_call), number(own.latency_seconds, "s"), own.errors)
+        for one in promises
+        for name in [_step(one, namespaces)]
+        for side, own in (("canary", one.canary), ("control", one.control))
+    ]
+    _show(console, ("step", "side", "calls", "cost per call", "latency", "errors"), rows)
+
+
+def _step(promise: PromiseState, namespaces: bool) -> str:
+    return f"{promise.namespace}/" * namespaces + f"{promise.workflow}/{promise.step}"
 
 
 def _replicas(backend: BackendState) -> object:

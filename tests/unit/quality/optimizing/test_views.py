@@ -44,9 +44,7 @@ def a_step(**changes):
         "skipped": {"it failed": 2},
         "options": options,
         "disagreement": Disagreement(estimate=0.01, upper=0.04, itself=0.005),
-        "examples": [
-            EXAMPLE
-        ],
+        "examples": [EXAMPLE],
     }
     return StepReport(**fields | changes)
 
@@ -93,6 +91,10 @@ def summary(report):
 )
 def test_the_summary_gives_the_figures(words):
     assert words in summary(a_report(files=["report.html"]))
+
+
+def test_a_step_that_stays_says_how_close_a_cheaper_option_came():
+    assert "closest cheaper option was small: 1% of its" in summary(a_report(a_step(to="large")))
 
 
 @pytest.mark.parametrize("view", [summary, as_markdown])

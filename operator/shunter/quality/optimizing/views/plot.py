@@ -39,7 +39,7 @@ class Plot:
 def plot(step: StepReport, limit: float) -> Plot:
     """Height goes by the square root, so that a limit of 5% and an option at 80% can both be read."""
     options = sorted(step.options, key=lambda one: one.cost)
-    widest = max([1, *(math.ceil(one.cost) for one in options)])
+    widest = max([1, *(math.ceil(round(one.cost, 2)) for one in options)])
     highest = min(1, max([2 * limit, *(one.upper for one in options)]))
     top = next(level for level in _LEVELS if level >= highest)
 

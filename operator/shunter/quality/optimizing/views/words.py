@@ -60,6 +60,12 @@ def row(step: StepReport) -> list[str]:
 
 
 def step_notes(step: StepReport) -> Iterator[str]:
+    cheaper = [one for one in step.options if one.cost < 1 and one.description != step.reference]
+    if step.to == step.reference and (best := min(cheaper, key=lambda one: one.upper, default=None)):
+        yield (
+            f"The closest cheaper option was {best.description}: {percent(best.estimate)} of its answers "
+            f"differed, with a bound of {percent(best.upper)}."
+        )
     yield from step.notes
     for cause, calls in step.skipped.items():
         yield f"Skipped {counted(calls, 'call')}: {cause}."
