@@ -29,7 +29,7 @@ SIZES = (50, 500)
 FLEET = 20
 RESYNC_SECONDS = 5
 SKILLS = ("classify", "extract", "write")
-_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controller"
+_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
 
 
 def _resource(kind: str, name: str, **spec: Any) -> Object:

@@ -46,6 +46,11 @@ class Kube:
         ]
         return self.kubectl("create", "token", service_account, *flags).stdout.strip()
 
+    def leading_controller(self) -> str:
+        """The name of its pod, or nothing while the Lease is free."""
+        lease = self.get(SYSTEM_NAMESPACE, "lease", f"{RELEASE}-controller")
+        return str(lease["spec"].get("holderIdentity", "")).partition("@")[0]
+
     def create_namespace(self) -> str:
         """Create a namespace with a new name, ready to admit pods."""
         name = f"test-{secrets.token_hex(4)}"

@@ -4,6 +4,8 @@ image:
   repository: shunter
   # Empty means the chart's appVersion.
   tag: ""
+  # As in sha256:0123..., to pin the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 
 # For the controller and the injector, as in [{name: registry}]. A sidecar uses its own pod's.
@@ -29,6 +31,8 @@ crds:
   install: true
 
 controller:
+  # One leads, under a Lease. The others hand routers' polls on to it, and take over if it goes.
+  replicas: 2
   # Plans are solved in worker processes, which count against the memory limit.
   resources:
     requests: {cpu: 100m, memory: 512Mi}
@@ -36,6 +40,11 @@ controller:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  serviceAccountAnnotations: {}
 
 # Where load is read. With no URL, the controller reads each backend's own /metrics.
 prometheus:
@@ -57,6 +66,9 @@ metrics:
 scaling:
   # GPUs that all scaled backends may hold together. null means no limit.
   gpuBudget: null
+  # What may be scaled besides Deployments and StatefulSets, as in
+  # [{apiGroup: leaderworkerset.x-k8s.io, resource: leaderworkersets}].
+  otherKinds: []
 
 # For watching Shunter itself. The first two need the Prometheus Operator's CRDs.
 monitoring:
@@ -96,6 +108,13 @@ collector:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
+  service:
+    type: ClusterIP
+    annotations: {}
 
 # Finds the step at fault in failed runs, with a CronJob in each of these namespaces. They must exist.
 attribution:
@@ -130,6 +149,10 @@ injector:
   nodeSelector: {}
   tolerations: []
   affinity: {}
+  topologySpreadConstraints: []
+  priorityClassName: ""
+  podAnnotations: {}
+  podLabels: {}
 
 sidecar:
   resources:

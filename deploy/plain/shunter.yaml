@@ -8,6 +8,25 @@ metadata:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
+  name: shunter-controller
+  labels:
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/instance: "shunter"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "shunter-system"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: shunter
+      app.kubernetes.io/instance: "shunter"
+      app.kubernetes.io/component: controller
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
   name: shunter-injector
   labels:
     app.kubernetes.io/name: shunter
@@ -38,13 +57,13 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: shunter-controller
   labels:
-    app.kubernetes.io/name: shunter
-    app.kubernetes.io/instance: "shunter"
     app.kubernetes.io/component: controller
-    app.kubernetes.io/version: "0.1.0"
-  namespace: "shunter-system"
+    app.kubernetes.io/instance: shunter
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/version: 0.1.0
+  name: shunter-controllers
+  namespace: shunter-system
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -210,7 +229,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shunter-controller}
 subjects:
   - kind: ServiceAccount
-    name: shunter-controller
+    name: shunter-controllers
     namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -225,7 +244,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shunter-controller-reviews}
 subjects:
   - kind: ServiceAccount
-    name: shunter-controller
+    name: shunter-controllers
     namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -262,6 +281,25 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: shunter
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/version: 0.1.0
+  name: shunter-controller-lease
+  namespace: shunter-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create] # which cannot be limited to one name
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [shunter-controller]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  labels:
     app.kubernetes.io/component: injector
     app.kubernetes.io/instance: shunter
     app.kubernetes.io/name: shunter
@@ -273,6 +311,22 @@ rules:
     resources: [secrets]
     resourceNames: [shunter-injector]
     verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  labels:
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/instance: shunter
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/version: 0.1.0
+  name: shunter-controller-lease
+  namespace: shunter-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shunter-controller-lease}
+subjects:
+  - kind: ServiceAccount
+    name: shunter-controllers
+    namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -301,6 +355,7 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   namespace: "shunter-system"
 spec:
+  type: ClusterIP
   selector:
     app.kubernetes.io/name: shunter
     app.kubernetes.io/instance: "shunter"
@@ -366,10 +421,10 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: shunter
-        app.kubernetes.io/instance: "shunter"
         app.kubernetes.io/component: collector
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: shunter
+        app.kubernetes.io/name: shunter
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: shunter-collector
       enableServiceLinks: false
@@ -381,6 +436,8 @@ spec:
         - {"name":"data","persistentVolumeClaim":{"claimName":"shunter-collector"}}
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+      topologySpreadConstraints:
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"collector","app.kubernetes.io/instance":"shunter","app.kubernetes.io/name":"shunter"}},"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       containers:
         - args:
             - collector
@@ -434,9 +491,10 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
   namespace: "shunter-system"
 spec:
-  # One writer: the old pod is gone before the new one starts. Routers serve on meanwhile.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: 2
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
       app.kubernetes.io/name: shunter
@@ -445,12 +503,12 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: shunter
-        app.kubernetes.io/instance: "shunter"
         app.kubernetes.io/component: controller
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: shunter
+        app.kubernetes.io/name: shunter
+        app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: shunter-controller
+      serviceAccountName: shunter-controllers
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -458,10 +516,13 @@ spec:
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
+      topologySpreadConstraints:
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"controller","app.kubernetes.io/instance":"shunter","app.kubernetes.io/name":"shunter"}},"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       containers:
         - args:
             - controller
             - --port=8080
+            - --lease=shunter-system/shunter-controller
           ports:
             - {name: http, containerPort: 8080}
           name: controller
@@ -469,6 +530,7 @@ spec:
           imagePullPolicy: IfNotPresent
           env:
             - {name: SHUNTER_LOG_LEVEL, value: info}
+            - {"name":"SHUNTER_OWN_ADDRESS","valueFrom":{"fieldRef":{"fieldPath":"status.podIP"}}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -518,10 +580,10 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: shunter
-        app.kubernetes.io/instance: "shunter"
         app.kubernetes.io/component: injector
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/instance: shunter
+        app.kubernetes.io/name: shunter
+        app.kubernetes.io/version: 0.1.0
     spec:
       serviceAccountName: shunter-injector
       enableServiceLinks: false
@@ -532,14 +594,7 @@ spec:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 64Mi}
       topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              app.kubernetes.io/name: shunter
-              app.kubernetes.io/instance: "shunter"
-              app.kubernetes.io/component: injector
+        - {"labelSelector":{"matchLabels":{"app.kubernetes.io/component":"injector","app.kubernetes.io/instance":"shunter","app.kubernetes.io/name":"shunter"}},"maxSkew":1,"topologyKey":"kubernetes.io/hostname","whenUnsatisfiable":"ScheduleAnyway"}
       containers:
         - args:
             - injector

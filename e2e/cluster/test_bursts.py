@@ -160,7 +160,8 @@ def test_demand_wakes_a_model_at_zero_and_each_pod_behind_its_service_is_read(te
         f"shunter_backend_running_requests{labels} {SLOTS + 1}.0",
         f"shunter_backend_waiting_requests{labels} 3.0",
     }
-    metrics = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/services/shunter-controller:http/proxy/metrics"
+    leader = tenant.kube.leading_controller()
+    metrics = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/pods/{leader}:8080/proxy/metrics"
     wait_until(
         lambda: expected <= set(tenant.kubectl("get", "--raw", metrics).splitlines()),
         "the sum over both pods",

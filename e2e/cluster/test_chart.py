@@ -9,7 +9,7 @@ from testbed.kube import SYSTEM_NAMESPACE
 def test_the_controller_watches_and_plans_without_complaint(support: Tenant) -> None:
     """Its periodic relist would hide broken watches from every other test, and only slow them down."""
     log = support.kube.kubectl(
-        "logs", "deployment/shunter-controller", f"--namespace={SYSTEM_NAMESPACE}"
+        "logs", support.kube.leading_controller(), f"--namespace={SYSTEM_NAMESPACE}"
     ).stdout
     entries = [json.loads(line) for line in log.splitlines()]
 

@@ -26,7 +26,7 @@ def controller_stopped(kube: Kube) -> Iterator[None]:
         wait_until(is_gone, "the controller to stop")
         yield
     finally:
-        kube.kubectl("scale", *deployment, "--replicas=1")
+        kube.kubectl("scale", *deployment, "--replicas=2")
         kube.kubectl("rollout", "status", *deployment, "--timeout=120s")
 
 

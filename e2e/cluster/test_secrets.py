@@ -46,7 +46,7 @@ def test_a_key_from_a_secret_reaches_a_backend_and_a_tool(tenant: Tenant, host: 
         tenant.kubectl("get", "configmaps,pods,events,agentworkflows,modelbackends", "--output=json"),
         tenant.kubectl("logs", app.name, f"--container={SIDECAR}"),
         tenant.kube.kubectl(
-            "logs", "deployment/shunter-controller", f"--namespace={SYSTEM_NAMESPACE}"
+            "logs", tenant.kube.leading_controller(), f"--namespace={SYSTEM_NAMESPACE}"
         ).stdout,
     ]
     assert [text for text in visible if key in text] == []

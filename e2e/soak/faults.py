@@ -23,7 +23,7 @@ class Faults:
         ours, theirs = "app.kubernetes.io/component=", self.tenant.namespace
         return {
             "None": lambda: time.sleep(10),
-            "The controller is killed": lambda: self._kill(SYSTEM_NAMESPACE, ours + "controller"),
+            "Both controllers are killed": lambda: self._kill(SYSTEM_NAMESPACE, ours + "controller"),
             "Both injectors are killed": lambda: self._kill(SYSTEM_NAMESPACE, ours + "injector"),
             "The collector is killed": lambda: self._kill(SYSTEM_NAMESPACE, ours + "collector"),
             f"Prometheus is away for {OUTAGE_SECONDS} s": self._lose_prometheus,
@@ -88,16 +88,6 @@ class Faults:
             verb, RELEASE, *map(str, args), f"--namespace={SYSTEM_NAMESPACE}", "--force-conflicts"
         )
 
-        def has_one_writer_and_is_new() -> bool:
-            pods = self._pods(SYSTEM_NAMESPACE, "-l", "app.kubernetes.io/component=controller")
-            assert sum("running" in _status(pod).get("state", {}) for pod in pods) <= 1
-            return (
-                len(pods) == 1
-                and _status(pods[0]).get("ready")
-                and "deletionTimestamp" not in pods[0]["metadata"]
-            )
-
-        wait_until(has_one_writer_and_is_new, "a new controller", timeout=300)
         for namespace in (SYSTEM_NAMESPACE, self.tenant.namespace):
             self._settle(namespace)
 

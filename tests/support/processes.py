@@ -16,7 +16,7 @@ from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import free_port, run, wait_until
 from testbed.releases import WORKING_TREE
 
-CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controller"
+CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
 
 _without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -60,6 +60,9 @@ class Process:
         """Sends SIGTERM, and gives the exit status. It gets no longer than a pod would."""
         self._process.terminate()
         return self._process.wait(30)
+
+    def signal(self, number):
+        self._process.send_signal(number)
 
     def kill(self):
         self._process.kill()

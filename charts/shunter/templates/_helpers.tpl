@@ -8,6 +8,7 @@
 {{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
 {{- /* A values file gives a tag of digits as a float, which would print with an exponent. */ -}}
 {{- .Values.image.repository }}:{{ kindIs "string" $tag | ternary $tag (int64 $tag) -}}
+{{- with .Values.image.digest }}@{{ . }}{{ end -}}
 {{- end -}}
 
 {{- define "shunter.controllerUrl" -}}
@@ -26,6 +27,12 @@ http://{{ include "shunter.fullname" . }}-collector.{{ .Release.Namespace }}.svc
 
 {{- define "shunter.name" -}}
 {{ include "shunter.fullname" .root }}-{{ .component }}
+{{- end -}}
+
+{{/* The first release's controller takes no Lease. Its account was NAME-controller, so an upgrade strips it of
+its rights before any newer one starts. */}}
+{{- define "shunter.account" -}}
+{{ include "shunter.name" . }}{{ eq .component "controller" | ternary "s" "" }}
 {{- end -}}
 
 {{- define "shunter.selectorLabels" -}}
@@ -82,13 +89,35 @@ subjects:
 {{- end -}}
 
 {{- define "shunter.spread" -}}
+{{- $values := .values | default (get .root.Values .component) -}}
+{{- $usual := list (dict "maxSkew" 1 "topologyKey" "kubernetes.io/hostname" "whenUnsatisfiable" "ScheduleAnyway") -}}
+{{- $own := dict "labelSelector" (dict "matchLabels" (include "shunter.selectorLabels" . | fromYaml)) -}}
 topologySpreadConstraints:
-  - maxSkew: 1
-    topologyKey: kubernetes.io/hostname
-    whenUnsatisfiable: ScheduleAnyway
-    labelSelector:
-      matchLabels:
-        {{- include "shunter.selectorLabels" . | nindent 8 }}
+  {{- range $values.topologySpreadConstraints | default $usual }}
+  - {{ (hasKey . "labelSelector" | ternary . (merge (dict) . $own)) | toJson }}
+  {{- end }}
+{{- end -}}
+
+{{/* A pod's metadata. A shared router gives its "values". */}}
+{{- define "shunter.podMetadata" -}}
+{{- $values := .values | default (get .root.Values .component) -}}
+labels:
+  {{- merge (include "shunter.labels" . | fromYaml) ($values.podLabels | default dict) | toYaml | nindent 2 }}
+{{- with $values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end -}}
+
+{{/* A Service's metadata and the first of its spec, for one whose type can be chosen. */}}
+{{- define "shunter.serviceHead" -}}
+{{- $service := (.values | default (get .root.Values .component)).service | default dict -}}
+metadata:
+  {{- include "shunter.metadata" . | nindent 2 }}
+  {{- with $service.annotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  type: {{ $service.type | default "ClusterIP" }}
 {{- end -}}
 
 {{- define "shunter.disruptionBudget" -}}
@@ -106,14 +135,14 @@ spec:
 
 {{- define "shunter.subjects" -}}
 - kind: ServiceAccount
-  name: {{ include "shunter.name" . }}
+  name: {{ include "shunter.account" . }}
   namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
 {{/* No runAsUser: the image's is numeric and not root, and OpenShift assigns its own. */}}
 {{- define "shunter.pod" -}}
 {{- $values := get .root.Values .component -}}
-serviceAccountName: {{ include "shunter.name" . }}
+serviceAccountName: {{ include "shunter.account" . }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
@@ -136,7 +165,7 @@ volumes:
 imagePullSecrets:
   {{- toYaml . | nindent 2 }}
 {{- end }}
-{{- range $field := list "nodeSelector" "tolerations" "affinity" }}
+{{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with get $values $field }}
 {{ $field }}:
   {{- toYaml . | nindent 2 }}

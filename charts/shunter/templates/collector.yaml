@@ -26,10 +26,10 @@ spec:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "shunter.labels" $this | nindent 8 }}
+      {{- include "shunter.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "shunter.pod" $this | nindent 6 }}
+      {{- include "shunter.spread" $this | nindent 6 }}
       containers:
         - args:
             - collector
@@ -45,13 +45,15 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata:
-  {{- include "shunter.metadata" $this | nindent 2 }}
-spec:
+{{ include "shunter.serviceHead" $this }}
   selector:
     {{- include "shunter.selectorLabels" $this | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+{{- if gt (int $values.replicas) 1 }}
+---
+{{ include "shunter.disruptionBudget" $this }}
+{{- end }}
 {{- if and $claim (not $values.persistence.existingClaim) }}
 ---
 apiVersion: v1

@@ -17,6 +17,14 @@
 - apiGroups: [apps]
   resources: [deployments/scale, statefulsets/scale]
   verbs: [update]
+{{- range (.Values.scaling | default dict).otherKinds }}
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: [{{ quote .resource }}]
+  verbs: [get]
+- apiGroups: [{{ quote .apiGroup }}]
+  resources: [{{ printf "%s/scale" .resource | quote }}]
+  verbs: [get, update]
+{{- end }}
 - apiGroups: [""]
   resources: [pods] # which are ready, unschedulable or still terminating
   verbs: [list]
@@ -31,10 +39,24 @@
   verbs: [list]
 {{- end -}}
 
+{{- define "shunter.leaseRules" -}}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create] # which cannot be limited to one name
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "shunter.name" . }}]
+  verbs: [get, update]
+{{- end -}}
+
 {{- $this := dict "root" . "component" "controller" -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "shunter.metadata" $this | nindent 2 }}
+  {{- set (include "shunter.metadata" $this | fromYaml) "name" (include "shunter.account" $this) | toYaml | nindent 2 }}
+  {{- with .Values.controller.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 {{ include "shunter.role" (merge (dict "namespace" .Values.watchNamespace "rules" (include "shunter.controllerRules" .)) $this) }}
 {{ include "shunter.role" (merge (dict "suffix" "-reviews" "rules" (include "shunter.reviewRules" .)) $this) }}
+{{ include "shunter.role" (merge (dict "suffix" "-lease" "namespace" .Release.Namespace "rules" (include "shunter.leaseRules" $this)) $this) }}

@@ -6,28 +6,31 @@
 {{- with $prometheus.caConfigMap -}}
 {{- $files = append $files (dict "configMap" (dict "name" . "items" (list (dict "key" "ca.crt" "path" "ca.crt")))) -}}
 {{- end -}}
-{{- $this := dict "root" . "component" "controller" "files" $files -}}
+{{- $env := list (dict "name" "SHUNTER_OWN_ADDRESS" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP"))) -}}
+{{- $this := dict "root" . "component" "controller" "files" $files "env" $env -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "shunter.metadata" $this | nindent 2 }}
 spec:
-  # One writer: the old pod is gone before the new one starts. Routers serve on meanwhile.
-  replicas: 1
-  strategy: {type: Recreate}
+  replicas: {{ .Values.controller.replicas | default 2 }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
     matchLabels:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "shunter.labels" $this | nindent 8 }}
+      {{- include "shunter.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "shunter.pod" $this | nindent 6 }}
+      {{- include "shunter.spread" $this | nindent 6 }}
       containers:
         - args:
             - controller
             - --port=8080
+            - --lease={{ .Release.Namespace }}/{{ include "shunter.name" $this }}
             {{- with .Values.watchNamespace }}
             - --namespace={{ . }}
             {{- end }}
@@ -70,3 +73,5 @@ spec:
     {{- include "shunter.selectorLabels" $this | nindent 4 }}
   ports:
     - {name: http, port: 8080, targetPort: http}
+---
+{{ include "shunter.disruptionBudget" $this }}

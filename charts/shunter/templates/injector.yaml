@@ -15,8 +15,7 @@ spec:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "shunter.labels" $this | nindent 8 }}
+      {{- include "shunter.podMetadata" $this | nindent 6 }}
     spec:
       {{- include "shunter.pod" $this | nindent 6 }}
       {{- include "shunter.spread" $this | nindent 6 }}

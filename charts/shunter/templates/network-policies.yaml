@@ -11,7 +11,8 @@
 {{- $routers = append $routers (dict "namespaceSelector" $namespaces "podSelector" (dict "matchLabels" $labels)) }}
 {{- end }}
 {{- $fromRouters := list (dict "from" (concat $routers $peers) "ports" (list (dict "port" 8080))) }}
-{{- $rules := dict "controller" $fromRouters }}
+{{- $standbys := dict "podSelector" (dict "matchLabels" (include "shunter.selectorLabels" (dict "root" . "component" "controller") | fromYaml)) }}
+{{- $rules := dict "controller" (append $fromRouters (dict "from" (list $standbys) "ports" (list (dict "port" 8080)))) }}
 {{- if include "shunter.collectorUrl" . }}
 {{- $_ := set $rules "collector" $fromRouters }}
 {{- end }}

@@ -15,14 +15,16 @@
 {{- $items := list (dict "key" "bundle.json" "path" (printf "%s.json" $name)) }}
 {{- $bundles = append $bundles (dict "configMap" (dict "name" $name "optional" true "items" $items)) }}
 {{- end }}
-{{- $this := dict "root" $ "component" "router" "namespace" $router.namespace }}
+{{- $this := dict "root" $ "component" "router" "namespace" $router.namespace "values" $router }}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "shunter.metadata" $this | nindent 2 }}
 spec:
+  {{- if not $router.autoscaling }}
   replicas: {{ $replicas }}
+  {{- end }}
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   selector:
@@ -30,8 +32,7 @@ spec:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}
   template:
     metadata:
-      labels:
-        {{- include "shunter.labels" $this | nindent 8 }}
+      {{- include "shunter.podMetadata" $this | nindent 6 }}
     spec:
       serviceAccountName: {{ include "shunter.name" $this }}
       enableServiceLinks: false
@@ -43,7 +44,7 @@ spec:
       {{- with $.Values.imagePullSecrets }}
       imagePullSecrets: {{ toJson . }}
       {{- end }}
-      {{- range $field := list "nodeSelector" "tolerations" "affinity" }}
+      {{- range $field := list "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
       {{- with get $router $field }}
       {{ $field }}: {{ toJson . }}
       {{- end }}
@@ -130,9 +131,7 @@ spec:
 ---
 apiVersion: v1
 kind: Service
-metadata:
-  {{- include "shunter.metadata" $this | nindent 2 }}
-spec:
+{{ include "shunter.serviceHead" $this }}
   # So that the calls of one run meet one deadline and one budget.
   sessionAffinity: ClientIP
   sessionAffinityConfig: {clientIP: {timeoutSeconds: 900}}
@@ -148,4 +147,24 @@ metadata:
 automountServiceAccountToken: false
 ---
 {{ include "shunter.disruptionBudget" $this }}
+{{- with $router.autoscaling }}
+{{- if gt (int $replicas) (int .maxReplicas) }}
+{{- fail (printf "routers: the router of %s has more replicas than autoscaling.maxReplicas" $router.namespace) }}
+{{- end }}
+---
+apiVersion: autoscaling/v2
+kind: HorizontalPodAutoscaler
+metadata:
+  {{- include "shunter.metadata" $this | nindent 2 }}
+spec:
+  scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: {{ include "shunter.name" $this }}}
+  minReplicas: {{ $replicas }}
+  maxReplicas: {{ .maxReplicas }}
+  metrics:
+    # A router is one event loop, so what counts is its share of one core, and not of its request.
+    - type: Resource
+      resource:
+        name: cpu
+        target: {type: AverageValue, averageValue: {{ .targetCpu | default "600m" | quote }}}
+{{- end }}
 {{- end }}

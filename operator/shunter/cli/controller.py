@@ -1,9 +1,10 @@
 """`shunter controller`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import BadParameter, Option
 
 from shunter.cli import prometheus
 from shunter.cli.common import AllowHost, Format, FormatOption, allowed_hosts
@@ -29,12 +30,32 @@ def controller(
         int | None, Option(min=0, help="GPUs that scaled backends may hold together.")
     ] = None,
     allow_host: AllowHost = None,
+    lease: Annotated[
+        str | None,
+        Option(metavar="NAMESPACE/NAME", help="Lead only while holding this Lease. Without it, run one."),
+    ] = None,
+    lease_seconds: Annotated[
+        int, Option(min=2, max=300, help="How long a silent leader keeps the Lease.")
+    ] = 15,
+    own_address: Annotated[
+        str | None,
+        Option(envvar="SHUNTER_OWN_ADDRESS", help="With --lease, the IP address at which standbys reach it."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the controller, which compiles workflows into ConfigMaps, reads load and scales backends."""
+    if lease is not None and not re.fullmatch(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}", lease):
+        raise BadParameter("write it as NAMESPACE/NAME", param_hint="--lease")
+    if lease and not own_address:
+        raise BadParameter("it needs --own-address, to which standbys hand on polls", param_hint="--lease")
+
+    from shunter.controller.lease import LeaseSettings
     from shunter.controller.main import Settings, run_controller
     from shunter.runtime import process
     from shunter.runtime.logs import configure_logs
+
+    space, _, name = (lease or "").partition("/")
+    election = LeaseSettings(space, name, own_address, lease_seconds) if lease and own_address else None
 
     async def main() -> None:
         source = prometheus.settings(
@@ -47,6 +68,7 @@ def controller(
         settings = Settings(
             *(kubeconfig, namespace, host, port, solvers, resync_seconds),
             *(source, allow_queries, direct_metrics, gpu_budget, allowed_hosts(allow_host)),
+            lease=election,
         )
         await run_controller(settings, process.stop_signal())
 

@@ -1,14 +1,17 @@
-"""The controller as a process. Run one: the chart's Deployment has one replica and never overlaps two."""
+"""The controller as a process. Until it leads, it only hands routers' requests on to the one that does."""
 
 import asyncio
 import logging
+from contextlib import aclosing
 from dataclasses import dataclass
 from pathlib import Path
 
+from shunter.controller.lease import Lease, LeaseSettings
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.reconciler import Reconciler
 from shunter.controller.server import Server
 from shunter.controller.solver import SolverPool
+from shunter.controller.standby import Standby
 from shunter.controller.watch import Watcher
 from shunter.models.http import new_session
 from shunter.runtime.kube.client import connect
@@ -35,19 +38,33 @@ class Settings:
     direct_metrics: bool
     gpu_budget: int | None
     hosts: AllowedHosts
+    lease: LeaseSettings | None = None
 
 
 async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
     prometheus = Prometheus(settings.prometheus) if settings.prometheus else None
     # A reused connection would always reach the same pod behind a load balancer.
-    async with connect(settings.kubeconfig) as kube, new_session(reuse=False) as session:
+    async with (
+        connect(settings.kubeconfig) as kube,
+        connect(settings.kubeconfig) as lease_kube,
+        new_session(reuse=False) as session,
+        new_session() as to_leader,
+    ):
+        lease = Lease(lease_kube, settings.lease)
+        kube.write_only_while(lease.seconds_left)
         readers = Readers(
             session, prometheus, settings.allow_queries, settings.direct_metrics, namespaced=True
         )
         solver = SolverPool(settings.solvers)
         reconciler = Reconciler(kube, solver, readers, settings.gpu_budget, settings.hosts)
         watcher = Watcher(kube, reconciler.cache, settings.namespace, settings.resync_seconds)
-        server = Server(reconciler, TokenReviewer(kube, TOKEN_AUDIENCE), watcher)
+        server = Server(reconciler, TokenReviewer(kube, TOKEN_AUDIENCE), watcher, lease)
+        app = server.app()
+        app.middlewares.insert(0, Standby(lease, to_leader).hand_on)
+
+        async def relist_forever() -> None:
+            await lease.won.wait()  # everything else waits for the first listing
+            await watcher.relist_forever()
 
         async def resync_forever() -> None:
             await watcher.listed.wait()
@@ -62,15 +79,16 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
 
         try:
             async with (
-                listening(server.app(), settings.host, settings.port, drain_seconds=1) as port,
-                background(watcher.relist_forever()) as relisting,
+                listening(app, settings.host, settings.port, drain_seconds=1) as port,
+                background(lease.contend_forever(port)) as contending,
+                aclosing(reconciler.queue),
+                background(relist_forever()) as relisting,
                 background(watcher.watch_forever()) as watching,
                 background(resync_forever()) as resyncing,
                 background(scale_forever()) as scaling,
                 background(reconciler.follow_reports()) as following,
             ):
                 log.info("listening on port %d", port)
-                await until_stopped(stop, relisting, watching, resyncing, scaling, following)
+                await until_stopped(stop, contending, relisting, watching, resyncing, scaling, following)
         finally:
-            await reconciler.queue.close()
             solver.close()

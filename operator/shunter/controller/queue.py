@@ -38,7 +38,7 @@ class WorkQueue(Generic[K]):
             task.add_done_callback(self._tasks.discard)
         self._due[key].set()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         self._open.clear()
         for task in self._tasks:
             task.cancel()

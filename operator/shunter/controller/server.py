@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Gauge, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
 
 from shunter.controller.cache import Key
+from shunter.controller.lease import Lease
 from shunter.controller.load_metrics import LoadCollector
 from shunter.controller.reconciler import Reconciler
 from shunter.controller.status import condition
@@ -27,12 +28,16 @@ from shunter.spec.kinds.registry import BACKENDS, WORKFLOWS
 
 
 class Server:
-    def __init__(self, reconciler: Reconciler, tokens: TokenReviewer, watcher: Watcher) -> None:
+    def __init__(self, reconciler: Reconciler, tokens: TokenReviewer, watcher: Watcher, lease: Lease) -> None:
+        self._lease = lease
         self._reconciler = reconciler
         self._tokens = tokens
         self._watcher = watcher
         self._registry = CollectorRegistry()
-        ProcessCollector(registry=self._registry)
+        self._own_registry = CollectorRegistry()  # all that a standby has to say
+        ProcessCollector(registry=self._own_registry)
+        leading = Gauge("shunter_controller_leading", "1 while it leads.", registry=self._own_registry)
+        leading.set_function(lambda: lease.leading)
         self._registry.register(_ReconcilerCollector(reconciler))
         self._registry.register(LoadCollector(reconciler.backends))
 
@@ -115,13 +120,15 @@ class Server:
         return web.Response(text="ok")
 
     async def _readiness(self, request: web.Request) -> web.Response:
-        if not self._watcher.listed.is_set():
+        standing_by = self._lease.known and not self._lease.won.is_set()
+        if not (standing_by or self._watcher.listed.is_set()):
             raise web.HTTPServiceUnavailable(text="the cluster has not been listed yet")
         return web.Response(text="ok")
 
     async def _metrics(self, request: web.Request) -> web.Response:
+        leaders = generate_latest(self._registry) if self._lease.leading else b""
         return web.Response(
-            body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            body=generate_latest(self._own_registry) + leaders, headers={"Content-Type": CONTENT_TYPE_LATEST}
         )
 
 

@@ -53,6 +53,12 @@ class ControllerLink:
             return SyncReply.model_validate_json(await reply.read())
 
 
+def _was_not_taken(error: Exception) -> bool:
+    if isinstance(error, aiohttp.ClientResponseError):
+        return error.status == 503
+    return isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+
+
 def _source(path: Path) -> str:
     return path.stem.removeprefix(config_map_name(""))
 
@@ -77,6 +83,7 @@ class Delivery:
         self._names: dict[Path, str] = {}  # the workflow that each file last held
         self._id = uuid.uuid4().hex
         self._seen: dict[str, str] = {}
+        self._untaken: SyncRequest | None = None  # the last poll, if it is known that nobody counted it
         self.connected: bool | None = None
 
     async def boot(self) -> None:
@@ -133,16 +140,18 @@ class Delivery:
             return False
         catalog, clock = self._catalog, asyncio.get_running_loop().time
         wanted = None if catalog.wanted is None else list(catalog.wanted)
+        again, self._untaken, request = self._untaken, None, None
         try:
             reply = await self._controller.sync(
-                SyncRequest(
+                request := SyncRequest(
                     workflows=wanted,
                     seen=self._seen,
                     router=self._id,
                     usage=catalog.traffic.usage(clock()),
                     tiers=catalog.tiers(clock()),
-                    tallies=catalog.traffic.tallies.collect(),
-                    promises=catalog.promises.unsent() if self.connected else [],  # they wait out an outage
+                    tallies=again.tallies if again else catalog.traffic.tallies.collect(),
+                    # Later ones wait out the outage.
+                    promises=again.promises if again else catalog.promises.unsent() if self.connected else [],
                     features=sorted(FEATURES),
                 )
             )
@@ -154,7 +163,7 @@ class Delivery:
                 log.warning(
                     "no answer from the controller (%s); serving the plans at hand", cause or "timed out"
                 )
-            self.connected = False
+            self.connected, self._untaken = False, request if _was_not_taken(error) else None
             catalog.promises.judge(alone=True)
             return False
         if not self.connected:

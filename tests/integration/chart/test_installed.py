@@ -4,8 +4,11 @@ import shutil
 import pytest
 from ruamel.yaml import YAML
 
+from testbed import REPOSITORY
 from testbed.control_plane import ControlPlane
 from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
+from testbed.processes import run
+from testbed.releases import RELEASES
 
 
 @pytest.mark.parametrize("name", ["shunter-controller", "shunter-collector", "shunter-injector"])
@@ -37,6 +40,9 @@ def test_pods_pass_the_restricted_profile(installed_chart, namespace, name):
         ("controller", "update deployments -n default", "no"),
         ("controller", "patch statefulsets -n default", "no"),
         ("controller", "delete pods -n default", "no"),
+        ("controller", "update leases/shunter-controller -n shunter-system", "yes"),
+        ("controller", "update leases/other -n shunter-system", "no"),
+        ("controller", "create leases -n kube-system", "no"),
         ("collector", "create tokenreviews", "yes"),
         ("collector", "get configmaps -n default", "no"),
         ("collector", "get secrets -n shunter-system", "no"),
@@ -52,7 +58,9 @@ def test_pods_pass_the_restricted_profile(installed_chart, namespace, name):
     ],
 )
 def test_each_account_has_only_its_own_rights(installed_chart, account, action, answer):
-    user = f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:shunter-{account}"
+    user = f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:shunter-{account}" + "s" * (
+        account == "controller"
+    )
     assert (
         installed_chart.kubectl("auth", "can-i", *action.split(), user, check=False).stdout.strip() == answer
     )
@@ -102,3 +110,28 @@ def test_an_upgrade_carries_the_crds_and_an_uninstall_keeps_them(own_cluster, tm
 
     own_cluster.install_chart()
     assert own_cluster.get("default", "modelbackend", "small")["spec"]["model"] == "m"
+
+
+def test_the_first_releases_controller_may_not_write_once_it_has_been_upgraded(tmp_path):
+    """It takes no Lease. Its pod outlives the upgrade, so it must be its rights that go."""
+    archive = tmp_path / "chart.tar"
+    run("git", "archive", "--output", archive, RELEASES[0], "charts", cwd=REPOSITORY)
+    run("tar", "-xf", archive, "-C", tmp_path)
+    (folder := tmp_path / "plane").mkdir()
+    plane, ours = ControlPlane(folder), f"--namespace={SYSTEM_NAMESPACE}"
+
+    def account():
+        pod = plane.get(SYSTEM_NAMESPACE, "deployment", "shunter-controller")["spec"]["template"]["spec"]
+        return f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:{pod['serviceAccountName']}"
+
+    def may_write(user):
+        return plane.kubectl("auth", "can-i", "update", "configmaps", user, check=False).returncode == 0
+
+    with plane.running():
+        plane.helm("install", RELEASE, tmp_path / "charts" / "shunter", ours, "--create-namespace")
+        old = account()
+        plane.install_chart()
+        new = account()
+        assert (may_write(old), may_write(new)) == (False, True)
+        plane.helm("rollback", RELEASE, ours)
+        assert (may_write(old), may_write(new)) == (True, False)

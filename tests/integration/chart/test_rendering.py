@@ -38,10 +38,57 @@ def test_the_chart_agrees_with_the_package(render):
     assert webhook["objectSelector"] == {"matchLabels": {INJECT_LABEL: "true"}}
 
 
-def test_an_upgrade_never_runs_two_controllers_and_waits_for_the_old_one_30_s_at_most(render):
-    spec = render()["Deployment", "shunter-controller"]["spec"]
-    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
-    assert spec["template"]["spec"].get("terminationGracePeriodSeconds", 30) <= 30
+def test_controllers_share_a_lease_and_know_their_own_address(render):
+    [container] = pod_of(render("--namespace=ops"), "shunter-controller")["containers"]
+    assert "--lease=ops/shunter-controller" in container["args"]
+    source = {"fieldRef": {"fieldPath": "status.podIP"}}
+    assert {"name": "SHUNTER_OWN_ADDRESS", "valueFrom": source} in container["env"]
+
+
+def replicated(**own):
+    return {
+        "controller": own,
+        "injector": own,
+        "collector": {"replicas": 2, "postgresql": {"urlSecret": "db"}} | own,
+        "routers": [{"namespace": "shop", "keysSecret": "keys"} | own],
+    }
+
+
+def test_whatever_has_replicas_is_spread_and_has_a_disruption_budget(render):
+    objects = render(values=replicated())
+    for name in (name for kind, name in objects if kind == "Deployment"):
+        selector = objects["Deployment", name]["spec"]["selector"]
+        assert objects["PodDisruptionBudget", name]["spec"]["selector"] == selector
+        assert pod_of(objects, name)["topologySpreadConstraints"][0]["labelSelector"] == selector
+
+
+@pytest.mark.parametrize("component", ["controller", "injector", "collector", "router"])
+def test_the_usual_values_reach_each_pod(render, component):
+    zones = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    labels, digest = {"team": "ml", "app.kubernetes.io/name": "other"}, "sha256:" + "a" * 64
+    values = replicated(
+        priorityClassName="high",
+        podAnnotations={"a": "b: c"},
+        podLabels=labels,
+        topologySpreadConstraints=[zones],
+    )
+    spec = render(values=values | {"image": {"digest": digest}})["Deployment", f"shunter-{component}"]["spec"]
+    metadata, pod = spec["template"]["metadata"], spec["template"]["spec"]
+    assert metadata["annotations"] == {"a": "b: c"}
+    assert metadata["labels"].items() >= (spec["selector"]["matchLabels"] | {"team": "ml"}).items()
+    assert pod["priorityClassName"] == "high"
+    assert pod["topologySpreadConstraints"] == [zones | {"labelSelector": spec["selector"]}]
+    assert pod["containers"][0]["image"].endswith(f"@{digest}")
+
+
+def test_a_routers_replicas_are_left_to_its_autoscaler_and_its_service_has_a_type(render):
+    own = {"autoscaling": {"maxReplicas": 6}, "service": {"type": "LoadBalancer", "annotations": {"a": "b"}}}
+    objects = render(values={"routers": [{"namespace": "shop", "keysSecret": "keys"} | own]})
+    assert "replicas" not in objects["Deployment", "shunter-router"]["spec"]
+    autoscaler = objects["HorizontalPodAutoscaler", "shunter-router"]["spec"]
+    assert (autoscaler["minReplicas"], autoscaler["maxReplicas"]) == (2, 6)
+    assert objects["Service", "shunter-router"]["spec"]["type"] == "LoadBalancer"
+    assert objects["Service", "shunter-router"]["metadata"]["annotations"] == {"a": "b"}
 
 
 def test_the_injector_accepts_the_arguments_that_the_chart_gives_it(render, monkeypatch):
@@ -114,6 +161,8 @@ def test_no_role_has_a_wildcard(render):
 def test_switches_leave_their_parts_out(render):
     assert {name for _, name in render("--set=injector.enabled=false,collector.enabled=false")} == {
         "shunter-controller",
+        "shunter-controllers",
+        "shunter-controller-lease",
         "shunter-controller-reviews",
     }
 

@@ -1,10 +1,12 @@
 """Which bundle a router serves, and when it is ready."""
 
+import aiohttp
 import pytest
 
 from shunter.router.catalog import Catalog
 from shunter.router.delivery import Delivery
 from shunter.spec.formats.bundle import digest
+from shunter.spec.formats.promises import PromiseCounts
 from shunter.spec.formats.sync import Offer, SyncReply
 from tests.support.bundles import UNUSABLE, bundle
 from tests.support.processes import mount
@@ -108,3 +110,21 @@ async def test_a_removed_mount_ends_a_workflow_only_if_there_is_no_controller_to
     await pod.mounts(bundle("one", 1))
     await pod.mounts(None)
     assert pod.word == word
+
+
+@pytest.mark.parametrize(("status", "sent"), [(503, 3), (502, 1)])
+async def test_counts_are_sent_again_only_if_no_leader_took_them(pod, status, sent):
+    await pod.hears({})
+    counts, heard = PromiseCounts(workflow="support", step="reply", terms="a", audited=1), []
+    pod.catalog.promises.unsent = iter([[counts], [], [], []]).__next__
+
+    async def sync(request):
+        heard.extend(request.promises)
+        if pod.link.texts is None:
+            raise aiohttp.ClientResponseError(None, (), status=status)
+        return SyncReply(workflows=[])
+
+    pod.link.sync = sync
+    for texts in (None, None, {}, {}):
+        await pod.hears(texts)
+    assert heard == [counts] * sent

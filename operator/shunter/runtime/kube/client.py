@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,8 @@ Object = dict[str, Any]
 
 FIELD_MANAGER = "shunter"
 _REREAD_CREDENTIALS_SECONDS = 60
+_LEAST_WRITE_SECONDS = 0.05
+_MAX_TRIES = 5
 
 
 class KubeError(Exception):
@@ -54,6 +57,11 @@ class Kube:
         self._http = RESTClientObject(configuration)
         self._connection = connection_of(configuration)
         self._read_at = time.monotonic()
+        self._seconds_left: Callable[[], float] = lambda: math.inf
+
+    def write_only_while(self, seconds_left: Callable[[], float]) -> None:
+        """From now on a write is sent only if that is positive, and both ends give it up by then."""
+        self._seconds_left = seconds_left
 
     async def get(
         self, kind: Kind, namespace: str | None, name: str, subresource: str | None = None
@@ -160,28 +168,42 @@ class Kube:
         query: Mapping[str, str] | None = None,
         body: Mapping[str, Any] | None = None,
     ) -> Object:
-        return _decode(*await self._exchange(method, f"{path}?{urlencode(query)}" if query else path, body))
+        timeout = self._timeout
+        if method != "GET" and (left := self._seconds_left()) < timeout:
+            if left < _LEAST_WRITE_SECONDS:
+                raise KubeError(0, f"{method} {path}: not sent, since this controller does not lead")
+            timeout, query = left, {**(query or {}), "timeout": f"{left:.3f}s"}
+        target = f"{path}?{urlencode(query)}" if query else path
+        return _decode(*await self._exchange(method, target, body, timeout))
 
-    async def _exchange(self, method: str, target: str, body: Mapping[str, Any] | None) -> tuple[int, bytes]:
-        """The status and the body, whatever they are."""
-        path = target.partition("?")[0]
+    async def _exchange(
+        self, method: str, target: str, body: Mapping[str, Any] | None, timeout: float
+    ) -> tuple[int, bytes]:
+        """The status and the body, whatever they are. `Retry-After` is obeyed if it fits in `timeout`."""
+        path, deadline = target.partition("?")[0], time.monotonic() + timeout
         try:
-            async with asyncio.timeout(self._timeout):
+            async with asyncio.timeout(timeout):
                 if time.monotonic() - self._read_at > _REREAD_CREDENTIALS_SECONDS:
                     await self.connection()
                 used = self._connection
-                status, reply = await self._send(used, method, target, body)
+                status, reply, wait = await self._send(used, method, target, body)
                 if status == 401 and (fresh := await self.connection()) != used:
-                    status, reply = await self._send(fresh, method, target, body)
+                    status, reply, wait = await self._send(fresh, method, target, body)
+                for _ in range(_MAX_TRIES - 1):
+                    if wait is None or time.monotonic() + wait >= deadline:
+                        break
+                    await asyncio.sleep(wait)
+                    status, reply, wait = await self._send(self._connection, method, target, body)
         except TimeoutError:
-            raise KubeError(0, f"{method} {path}: no answer within {self._timeout:g} s") from None
+            raise KubeError(0, f"{method} {path}: no answer within {timeout:.3g} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise KubeError(0, f"{method} {path}: {error}") from error
         return status, reply
 
     async def _send(
         self, connection: Connection, method: str, target: str, body: Mapping[str, Any] | None
-    ) -> tuple[int, bytes]:
+    ) -> tuple[int, bytes, int | None]:
+        """The status, the body, and the seconds after which the server asks for the request again."""
         headers = {
             "Accept": "application/json",
             "Content-Type": "application/merge-patch+json" if method == "PATCH" else "application/json",
@@ -190,7 +212,10 @@ class Kube:
         if connection.token:
             headers["Authorization"] = f"Bearer {connection.token}"
         response = await self._http.request(method, connection.server + target, headers=headers, body=body)
-        return response.status, await response.read()
+        # After a 5xx, a write may have been made.
+        again = response.status == 429 or (response.status >= 500 and method == "GET")
+        wait = response.headers.get("Retry-After", "")[:9]
+        return response.status, await response.read(), int(wait) if again and wait.isdecimal() else None
 
 
 def _decode(status: int, reply: bytes) -> Object:

@@ -34,5 +34,6 @@ AUTOSCALERS = Kind("autoscaling", "v2", "horizontalpodautoscalers")
 DEPLOYMENTS = Kind("apps", "v1", "deployments")
 STATEFUL_SETS = Kind("apps", "v1", "statefulsets")
 TARGET_KINDS = {"Deployment": DEPLOYMENTS, "StatefulSet": STATEFUL_SETS}
+LEASES = Kind("coordination.k8s.io", "v1", "leases")
 TOKEN_REVIEWS = Kind("authentication.k8s.io", "v1", "tokenreviews")
 WEBHOOK_CONFIGURATIONS = Kind("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")
