@@ -137,6 +137,31 @@ attribution:
   tolerations: []
   affinity: {}
 
+# Runs `shunter optimize` with a CronJob in each of these namespaces, which must exist. It only leaves a proposal.
+optimize:
+  namespaces: []
+  schedule: "0 3 * * 1"
+  # Required: the most that one job may spend on measuring, in the unit of your prices.
+  maxCost: null
+  maxDisagreement: 0.05
+  confidence: 0.95
+  # The share of runs that a proposal rolls out to.
+  percent: 10
+  samples: 600
+  # How far back runs are read.
+  since: 168h
+  # If any are named, only these are tried. A hosted backend must be named.
+  backends: []
+  # Compares prose. Empty means the backend that a step has now.
+  judge: ""
+  maxSeconds: 14400
+  resources:
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 injector:
   # Without the webhook, add sidecars with `shunter inject`.
   enabled: true

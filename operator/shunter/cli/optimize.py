@@ -4,18 +4,26 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option
 
 from shunter.cli import judging
-from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as, print_json
+from shunter.cli.common import Format, FormatOption, Namespace, errors_as, print_json
 from shunter.cli.runs import Since, moment
+
+if TYPE_CHECKING:
+    from shunter.quality.optimizing.cluster import Cluster
 
 
 def optimize(
-    files: Files,
     out: Annotated[Path, Option(metavar="DIR", file_okay=False, help="Where the manifests and report go.")],
+    files: Annotated[
+        list[str] | None,
+        Option(
+            "--filename", "-f", metavar="PATH", help="A file, a folder, or - for standard input. Repeats."
+        ),
+    ] = None,
     server: judging.ServerUrl = judging.SERVER,
     max_disagreement: Annotated[
         float, Option(min=0.001, max=1, help="The greatest share of a step's answers that may differ.")
@@ -45,6 +53,13 @@ def optimize(
         Path | None,
         Option(metavar="FILE", help="Keep answers here for good. Default: under .shunter/, until done."),
     ] = None,
+    from_cluster: Annotated[
+        bool, Option("--cluster", help="Read the manifests from a namespace, in place of -f.")
+    ] = False,
+    kubeconfig: Annotated[Path | None, Option(help="Default: KUBECONFIG, else ~/.kube/config.")] = None,
+    config_map: Annotated[
+        str | None, Option(metavar="NAME", help="With --cluster: also leave the proposal in this ConfigMap.")
+    ] = None,
     namespace: Namespace = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -59,6 +74,13 @@ def optimize(
     from shunter.runtime import process
     from shunter.runtime.terminal import new_console
 
+    if bool(files) == from_cluster:
+        raise BadParameter("give either it or --cluster", param_hint="--filename")
+    for flag, value in (("--kubeconfig", kubeconfig), ("--config-map", config_map)):
+        if value is not None and not from_cluster:
+            raise BadParameter("it needs --cluster", param_hint=flag)
+    if config_map is not None and not re.fullmatch(r"[a-z0-9][-.a-z0-9]{0,252}", config_map):
+        raise BadParameter("it is not the name of a ConfigMap", param_hint="--config-map")
     if unknown := [verifier for verifier in verifiers or () if verifier not in ("none", *VERIFIERS)]:
         raise BadParameter(
             f'"{unknown[0]}" is not one of none, {", ".join(VERIFIERS)}', param_hint="--verifier"
@@ -92,17 +114,35 @@ def optimize(
         resume,
     )
 
-    async def main(workspace: Workspace) -> Report:
+    async def main(cluster: "Cluster | None") -> tuple[Workspace, Report]:
         async with new_session() as session:
             router = Router(session, server, os.environ.get("SHUNTER_API_KEY"))
-            return saving.with_reports(await command.optimize(workspace, router, settings), out)
+            workspace = await cluster.workspace(router) if cluster else Workspace.read(files or (), namespace)
+            report = await command.optimize(workspace, router, settings)
+        notes = [*report.notes, *(cluster.notes if cluster else ())]
+        report = saving.with_reports(report.model_copy(update={"notes": notes}), out)
+        if cluster:
+            await cluster.leave(report)
+        return workspace, report
 
     with errors_as(output):
-        workspace = Workspace.read(files, namespace)
-        report = process.run(main(workspace))
+        cluster = _cluster(kubeconfig, namespace, config_map) if from_cluster else None
+        workspace, report = process.run(main(cluster))
     if output is Format.JSON:
         print_json(report.model_dump(mode="json"))
+        return
+    terminal.show_report(console := new_console(), report)
+    terminal.show_files(console, report)
+    if cluster and config_map:
+        terminal.show_commands(console, cluster.next_commands(report))
     else:
-        terminal.show_report(console := new_console(), report)
-        terminal.show_files(console, report)
-        terminal.show_commands(console, applying.next_commands(report, out, workspace, files))
+        terminal.show_commands(console, applying.next_commands(report, out, workspace, files or ()))
+
+
+def _cluster(kubeconfig: Path | None, namespace: str | None, config_map: str | None) -> "Cluster":
+    from shunter.quality.optimizing.cluster import Cluster
+    from shunter.runtime.kube.kubeconfig import users_scope
+
+    kubeconfig, namespace = users_scope(kubeconfig, namespace, everywhere=False)
+    assert namespace is not None
+    return Cluster(kubeconfig, namespace, config_map)
