@@ -1,15 +1,17 @@
 """The chart's CronJob for `shunter optimize`: its token, its sidecar, its volumes and its ConfigMap."""
 
+import shlex
+
 from ruamel.yaml import YAML
 
 from e2e.cluster.resources import MESSAGE, a_backend, a_model_call, shunter_object
-from e2e.cluster.tenant import Tenant
+from e2e.cluster.tenant import Tenant, call_sidecar
 from testbed.cluster import Host
 from testbed.kube import CHART, SYSTEM_NAMESPACE
 from testbed.models import RealModels
 from testbed.processes import wait_until
 
-RUNS = 4  # enough for a bound of 90%
+RUNS = 12  # the fewest that are measured
 
 
 def install_cron_job(tenant: Tenant) -> None:
@@ -44,8 +46,9 @@ def test_the_cron_job_leaves_a_proposal_and_changes_no_workflow(
     install_cron_job(tenant)
     tenant.until_planned("desk")
     app = tenant.start_app()
-    for number in range(RUNS):
-        app.run("desk", "topic", message=f"{MESSAGE} {number}")
+    bodies = ({"inputs": {"message": f"{MESSAGE} {number}"}} for number in range(RUNS))
+    script = "; ".join(shlex.join(call_sidecar("/v1/workflows/desk/runs", body)) for body in bodies)
+    tenant.kubectl("exec", app.name, "--container=app", "--", "sh", "-ec", script)
     assert len(app.call("/v1/runs")["runs"]) == RUNS  # a read also sends the spool
 
     tenant.kubectl("create", "job", "now", "--from=cronjob/shunter-optimize")

@@ -70,8 +70,9 @@ def a_report(*steps, **changes):
     return Report(steps=list(steps) or [a_step()], **fields | changes)
 
 
-def summary(report):
+def summary(report, width=120):
     console = new_console()
+    console.width = width
     console.file = io.StringIO()
     show_report(console, report)
     show_files(console, report)
@@ -91,6 +92,10 @@ def summary(report):
 )
 def test_the_summary_gives_the_figures(words):
     assert words in summary(a_report(files=["report.html"]))
+
+
+def test_a_narrow_terminal_breaks_no_name():
+    assert "app/classify_the_ticket 10 1 90%" in summary(a_report(a_step(name="classify_the_ticket")), 80)
 
 
 def test_a_step_that_stays_says_how_close_a_cheaper_option_came():

@@ -1,9 +1,10 @@
 """A report for a terminal or a job's log. It has no recorded content."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
+from rich.table import Table
 
 from shunter.quality.optimizing.report import Report
 from shunter.quality.optimizing.views import words
@@ -14,10 +15,8 @@ from shunter.runtime.terminal import indented, table
 def show_report(console: Console, report: Report) -> None:
     console.print(words.headline(report), style="bold")
     console.print(words.promise(report) + "\n")
-    grid = table(words.HEADINGS, map(words.row, report.steps))
-    for column in grid.columns:  # on a narrow terminal, words fold and figures stay whole
-        column.no_wrap = column.header not in ("step", "from", "to", "cost now")
-    indented(console, grid)
+    for grid in _tables(console, [words.HEADINGS, *map(words.row, report.steps)]):
+        indented(console, grid)
     indented(console, words.KEY)
     for step in report.steps:
         if notes := list(words.step_notes(step)):
@@ -25,6 +24,18 @@ def show_report(console: Console, report: Report) -> None:
             indented(console, "\n".join(notes))
     for line in (*words.totals(report), *report.notes):
         console.print(line)
+
+
+def _tables(console: Console, rows: Sequence[Sequence[str]]) -> Iterator[Table]:
+    """One if it fits. Else the costs get one of their own, so that no name or figure is broken."""
+    width = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
+    at = words.HEADINGS.index("cost now")
+    parts = [[row[:at] for row in rows], [[row[0], *row[at:]] for row in rows]]
+    for headings, *cells in [rows] if width <= console.width else parts:
+        grid = table(headings, cells)
+        for column in grid.columns:
+            column.no_wrap = column.header not in ("step", "from", "to")
+        yield grid
 
 
 def show_files(console: Console, report: Report) -> None:
