@@ -30,9 +30,9 @@ def _tables(console: Console, rows: Sequence[Sequence[str]]) -> Iterator[Table]:
     """One if it fits. Else the costs get one of their own, so that no name or figure is broken."""
     width = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
     at = words.HEADINGS.index("cost now")
-    parts = [[row[:at] for row in rows], [[row[0], *row[at:]] for row in rows]]
-    for headings, *cells in [rows] if width <= console.width else parts:
-        grid = table(headings, cells)
+    parts: list[Sequence[Sequence[str]]] = [[row[:at] for row in rows], [[row[0], *row[at:]] for row in rows]]
+    for part in [rows] if width <= console.width else parts:
+        grid = table(part[0], part[1:])
         for column in grid.columns:
             column.no_wrap = column.header not in ("step", "from", "to")
         yield grid
