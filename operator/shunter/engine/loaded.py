@@ -10,7 +10,7 @@ from shunter.engine.plan_set import PlanSet
 from shunter.engine.request_graph import RequestGraphs
 from shunter.load.backend_state import FlowSpec
 from shunter.models.call import ModelRequest
-from shunter.spec.errors import Code, RunError
+from shunter.spec.errors import OVER_QUOTA, Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
 from shunter.spec.formats.promises import promises_in
 from shunter.spec.graph.build import build_graph
@@ -133,6 +133,9 @@ class LoadedWorkflow:
 
     def barred_by(self, error: RunError, backend: str) -> set[str]:
         """The backends not worth trying after one gave this error; none if no other would do better."""
+        if error.code in OVER_QUOTA:  # which must not send a team's calls to something dearer
+            prices = {name: to.cost.of(1, 1) for name, to in self.bundle.backends.items()}
+            return {backend, *(name for name, price in prices.items() if price > prices[backend])}
         if error.code is Code.CONTEXT_LENGTH_EXCEEDED:
             endpoints = self.bundle.backends
             own = endpoints[backend].context_tokens or 0

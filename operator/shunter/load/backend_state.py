@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from shunter.load.breaker import Breaker
+from shunter.load.leases import Leases
 from shunter.load.levels import LevelTracker, Rate
 from shunter.spec.formats.load import BackendLoad, Usage
 from shunter.spec.formats.plans import Level, Pace
@@ -57,6 +58,7 @@ class FlowSpec:
     priority: float
     concurrency: int | None
     pace: Pace
+    team: str = ""  # in a gateway, the namespace whose calls these are
 
 
 @dataclass(eq=False, slots=True)
@@ -91,6 +93,7 @@ class BackendState:
         self.flows: dict[str, FlowQueue] = {}
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
+        self.leases = Leases()  # of the whole router
         self.refusal: str | None = None  # why it turns down our key or model, until a call succeeds
         self._lacks: dict[str, float] = {}  # until when
         self._rng = rng
@@ -173,7 +176,7 @@ class BackendState:
         """Whether the call may be sent now. If not, it is held until its `wake`."""
         flow = call.flow
         flow.used_at = now
-        if call.timed and (flow.held or flow.awaiting >= self._window(flow, now)):
+        if (call.timed or flow.spec.team) and (flow.held or not self._has_room(call, now)):
             flow.held.append(call)
             return False
         self._send(call, now)
@@ -210,6 +213,8 @@ class BackendState:
                     flow.held.popleft().wake(False)
         if call.timed and call.started_at is None:
             self._stop_awaiting(call, now)
+        elif call.flow.spec.team:
+            self._release(now)
 
     def _was_silent(self, call: Call, sent_at: float, now: float) -> bool:
         patience = max(SUSPECT_SECONDS, 5 * call.flow.spec.pace.first_token_seconds)
@@ -247,10 +252,23 @@ class BackendState:
 
     def _release(self, now: float) -> None:
         for flow in self.flows.values():
-            while flow.held and flow.awaiting < self._window(flow, now):
+            while flow.held and self._has_room(flow.held[0], now):
                 call = flow.held.popleft()
                 self._send(call, now)
                 call.wake(True)
+
+    def _has_room(self, call: Call, now: float) -> bool:
+        """A team chooses whether to stream, so on a full backend it is held to its share of the slots.
+
+        One more streamed call may wait there, which finds any slots that were not known of.
+        """
+        flow = call.flow
+        if not flow.spec.team:
+            return flow.awaiting < self._window(flow, now)
+        slots = self._slots(flow)
+        if not slots or self._fresh(now).outstanding + self._in_flight < slots:
+            return True
+        return flow.in_flight < max(1, slots * self._share(flow, now)) or (call.timed and not flow.awaiting)
 
     def _window(self, flow: FlowQueue, now: float) -> float:
         slots = self._slots(flow)

@@ -117,15 +117,17 @@ class FleetLoad:
         totals = self._totals = _Totals(now, counted=dict(self._reports))
         for report in self._reports.values():
             usage = report.usage
-            totals.in_flight += usage.in_flight
-            totals.awaiting += usage.awaiting
+            if not usage.relayed:
+                totals.in_flight += usage.in_flight
+                totals.awaiting += usage.awaiting
+                totals.served += usage.served
             totals.held += usage.held
-            totals.served += usage.served
             totals.diverted += usage.diverted
             totals.routers.update((report.namespace, name) for name in usage.priorities)
         totals.priority = sum(
             priority / totals.routers[report.namespace, name]
             for report in self._reports.values()
+            if not report.usage.relayed
             for name, priority in report.usage.priorities.items()
         )
         self._recent.append((now, totals.in_flight, totals.awaiting))

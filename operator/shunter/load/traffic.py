@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Mapping
 
 from shunter.load.backend_state import SNAPSHOT_SECONDS, BackendState, FlowQueue, FlowSpec
+from shunter.load.leases import Leases
 from shunter.load.live import Tallies
 from shunter.spec.formats.load import LoadSnapshot, Summary, Usage
 
@@ -15,6 +16,7 @@ class Traffic:
         self.rng = rng or random.Random()
         self.states: dict[str, BackendState] = {}
         self.tallies = Tallies()
+        self.leases = Leases()
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})
 
@@ -22,6 +24,7 @@ class Traffic:
         state = self.states.get(spec.backend)
         if state is None or state.address != spec.address:
             state = self.states[spec.backend] = BackendState(spec.address, self.rng, self._hold_seconds)
+            state.leases = self.leases
         return state.flow(spec)
 
     def keep_only(self, flow_specs: Iterable[FlowSpec]) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from shunter.load.leases import Claim
 from shunter.models.completion import Completion
 from shunter.models.permit import Permit
 from shunter.models.protocols.base import Api
@@ -63,6 +64,7 @@ class CallRecord:
     request: ModelRequest
     output: Output = field(default_factory=Output)
     permit: Permit | None = None
+    claim: Claim | None = None  # on its team's quota
     reply: Completion = field(default_factory=Completion)  # as far as it came
     error: RunError | None = None
     status: str = "cancelled"  # or succeeded, or failed

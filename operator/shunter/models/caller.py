@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from shunter.load.backend_state import FlowQueue
+from shunter.models import quota
 from shunter.models.call import CallRecord, ModelRequest, Output, Transport
 from shunter.models.completion import Completion
 from shunter.models.permit import Permit
@@ -132,11 +133,14 @@ class ModelCaller:
         endpoint, flow = self.selector.target(backend)
         call, clock = CallRecord(backend, endpoint, request, output), asyncio.get_running_loop().time
         self.observer.admit()
+        if endpoint.granted and flow:
+            call.claim = quota.claim_for(call, flow, clock())
         self.observer.call_begins(call)
         answered = False
         try:
             if flow:
-                call.permit = Permit(flow, timed=request.streams and not output.verbatim)
+                timed = request.streams and (not output.verbatim or bool(flow.spec.team))
+                call.permit = Permit(flow, timed=timed)
                 if not call.permit.try_acquire(clock()):
                     await call.permit.wait()
                     self.observer.admit()
@@ -152,6 +156,8 @@ class ModelCaller:
             if call.permit:
                 call.writing_seconds = call.permit.writing_seconds(now := clock())
                 call.permit.release(now, answered=answered, error=call.error)
+            if call.claim:
+                quota.settle(call, call.claim)
             self._spoken |= call.spoken
             self.observer.call_ended(call)
 

@@ -7,8 +7,9 @@ from typing import Any
 import orjson
 
 from shunter.models.http import EXCERPT, is_transient
-from shunter.spec.errors import MID_ANSWER, Code, RunError
+from shunter.spec.errors import MID_ANSWER, OVER_QUOTA, Code, RunError
 
+_OF_A_GATEWAY = (*OVER_QUOTA,)
 _OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|maximum (model|prompt|allowed|sequence) length|max_model_len"
@@ -115,6 +116,13 @@ def server_error(
         )
     error.status, error.body = 502 if inside and error.blamed else status, body
     return error
+
+
+def raise_own_error(body: bytes, retry_after: float | None) -> None:
+    """A gateway's verdict on the team is no fault of the backend's, so it is raised as if made here."""
+    message, details = _parts(body)
+    if details.get("code") in _OF_A_GATEWAY:
+        raise RunError(Code(details["code"]), message, had_no_effect=True, retry_after=retry_after)
 
 
 def _lacks_model(message: str, kinds: list[str]) -> bool:

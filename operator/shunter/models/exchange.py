@@ -13,7 +13,7 @@ import aiohttp
 
 from shunter.models import http
 from shunter.models.call import CallRecord
-from shunter.models.errors import ServerError, fault, server_error
+from shunter.models.errors import ServerError, fault, raise_own_error, server_error
 from shunter.models.protocols.base import ErrorInReply, Reader
 from shunter.models.protocols.chat import CHAT
 from shunter.models.protocols.conversation import ConversationApi
@@ -64,6 +64,8 @@ class Exchange:
 
         body, reply = await http.read_body(response, Code.BACKEND_FAILED, renew), self.reader.reply
         if response.status != 200:
+            if (granted := self.call.endpoint.granted) and granted.gateway:
+                raise_own_error(body, http.retry_after(response.headers))
             raise self._error(response.status, body, http.retry_after(response.headers))
         reply.body = body
         try:
@@ -94,6 +96,8 @@ class Exchange:
                     raise http.too_large(Code.BACKEND_FAILED)
                 reader.keeps_text = False
             events = parser.whole_events(chunk)
+            if call.claim:
+                call.claim.events += events.count(END)
             if events and not (reader.started and reader.can_skip(events)):
                 events = await self._read_events(events, held)
                 if reader.started and call.first_token_at is None:

@@ -7,12 +7,16 @@ from shunter.spec.errors import Code, RunError
 
 
 class Permit:
-    """Always end with `release`. A call that is not `timed` counts towards the load, and is never held."""
+    """Always end with `release`. A call that is not `timed` counts towards the load, and only a gateway holds it."""
 
     __slots__ = ("_call", "_state")
 
     def __init__(self, flow: FlowQueue, *, timed: bool) -> None:
         self._call, self._state = Call(flow, _unheeded, timed=timed), flow.state
+
+    @property
+    def was_sent(self) -> bool:
+        return self._call.sent_at is not None
 
     def try_acquire(self, now: float) -> bool:
         """If not, `wait` must follow at once."""

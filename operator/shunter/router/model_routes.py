@@ -32,7 +32,7 @@ from shunter.router.untagged import UntaggedCall, UntaggedRuns
 from shunter.router.workflow_calls import run_workflow
 from shunter.runtime.logs import current_run
 from shunter.runtime.text import well_formed
-from shunter.spec.errors import Code, RunError
+from shunter.spec.errors import OVER_QUOTA, Code, RunError
 from shunter.spec.formats.recording import Recording
 
 CONVERSATIONS = (CHAT, RESPONSES, MESSAGES)
@@ -45,6 +45,7 @@ APIS = (
 PREFIX = "workflow:"
 
 _REFUSALS = {  # the router's own, as against a backend's failures
+    *OVER_QUOTA,
     Code.INVALID_REQUEST,
     Code.MODEL_NOT_FOUND,
     Code.WORKFLOW_NOT_FOUND,

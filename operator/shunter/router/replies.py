@@ -30,6 +30,8 @@ STATUSES = {
     Code.TEMPLATE_FAILED: 422,
     Code.TOOL_REJECTED: 422,
     Code.LIMIT_EXCEEDED: 422,
+    Code.SPEND_QUOTA_EXCEEDED: 402,
+    Code.QUOTA_EXCEEDED: 429,
     Code.BACKEND_FAILED: 502,
     Code.TOOL_FAILED: 502,
     Code.INVALID_OUTPUT: 502,
@@ -59,7 +61,7 @@ def json_reply(body: Any, status: int = 200, headers: dict[str, str] | None = No
 
 
 def error_body(status: int, code: str, message: str) -> dict[str, Any]:
-    kind = "invalid_request_error" if status < 500 else "server_error"
+    kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
     return {"error": {"message": message, "type": kind, "code": code}}
 
 

@@ -15,6 +15,8 @@ class Code(StrEnum):
     NOT_REPLAYABLE = "not_replayable"
     REPLAY_STOPPED = "replay_stopped"
     SPEND_LIMIT_REACHED = "spend_limit_reached"
+    QUOTA_EXCEEDED = "quota_exceeded"
+    SPEND_QUOTA_EXCEEDED = "spend_quota_exceeded"
     TEMPLATE_FAILED = "template_failed"
     LIMIT_EXCEEDED = "limit_exceeded"
     BACKEND_FAILED = "backend_failed"
@@ -31,6 +33,8 @@ class Code(StrEnum):
     STEP_TIMEOUT = "step_timeout"
     DEADLINE_EXCEEDED = "deadline_exceeded"
 
+
+OVER_QUOTA = (Code.QUOTA_EXCEEDED, Code.SPEND_QUOTA_EXCEEDED)
 
 # A server took the call, and then gave up on its model's words. llama.cpp does so on a bad tool call.
 MID_ANSWER = "failed while answering"

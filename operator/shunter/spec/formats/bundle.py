@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.plans import Goal, Level, Option, Pace, Plan
+from shunter.spec.formats.quotas import QuotaKey
 from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Reasoning, Timeouts, Tls
 from shunter.spec.kinds.base import SecretHeader, SecretKeyRef
 from shunter.spec.kinds.grant import Limits, ModelGrant
@@ -55,6 +56,11 @@ class Granted(Record):
             "spend_quota": self.limits.spend,
         }
         return {"grant", *(feature for feature, value in used.items() if value is not None)}
+
+    def quota(self, team: str = "") -> QuotaKey | None:
+        """The one that a router must keep. Calls through a gateway are the gateway's to count."""
+        limited = (self.limits.tokens_per_minute or self.limits.spend) and not self.gateway
+        return QuotaKey(self.owner, self.grant, team) if limited else None
 
     @classmethod
     def of(cls, grant: ModelGrant, backend: str) -> "Granted":

@@ -20,6 +20,7 @@ class Usage(Record):
     priorities: dict[str, Amount] = Field({}, max_length=10_000)  # of the workflows that are using it
     # Why the server turns down Shunter's key or model, until a call succeeds. It quotes nothing of a reply.
     refusal: str | None = Field(None, max_length=512)
+    relayed: bool = False  # the calls go through a gateway, which reports them too
 
 
 class BackendLoad(Record):

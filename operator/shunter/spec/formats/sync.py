@@ -3,10 +3,11 @@
 from pydantic import Field
 
 from shunter.spec.formats.base import Record
-from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.bundle import Endpoint, Granted
 from shunter.spec.formats.live import MAX_TALLIES, Tally
 from shunter.spec.formats.load import LoadSnapshot, Usage
 from shunter.spec.formats.promises import MAX_COUNTS, PromiseCounts
+from shunter.spec.formats.quotas import MAX_REPORTS, QuotaLease, QuotaReport
 
 SYNC_PATH = "/v1/sync"
 
@@ -20,6 +21,8 @@ class SyncRequest(Record):
     tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
     tallies: list[Tally] = Field([], max_length=MAX_TALLIES)  # of answers since the last poll
     promises: list[PromiseCounts] = Field([], max_length=MAX_COUNTS)  # since the last poll
+    quotas: list[QuotaReport] = Field([], max_length=MAX_REPORTS)
+    gateway: bool = False  # it serves the teams to which its namespace has granted backends
     features: list[str] = Field([], max_length=1000)  # of bundles; a router of the first release names none
 
 
@@ -36,3 +39,5 @@ class SyncReply(Record):
     # For a router that serves the whole namespace: all of its backends whose features that router has.
     backends: dict[str, Endpoint] | None = None
     load: LoadSnapshot | None = None
+    leases: list[QuotaLease] = Field([])
+    teams: dict[str, dict[str, Granted]] = Field({})  # for a gateway: by namespace and backend

@@ -22,6 +22,8 @@ from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
 LabelKey = Annotated[str, Field(min_length=1, max_length=317)]
 LabelValue = Annotated[str, Field(max_length=63)]
 LISTED_NAMESPACES = 100
+COUNTED_NAMESPACES = 2048
+SAVED_ROUTERS = 100
 
 
 class Requirement(ApiModel):
@@ -118,6 +120,22 @@ class ModelGrantSpec(ApiModel):
     )
 
 
+class TeamUse(ApiModel):
+    """One namespace's use of the grant. It is written at most every 30 seconds, and outlives the controller."""
+
+    namespace: NamespaceName = Field(description="Whose it is.")
+    tokens_last_minute: int = Field(0, ge=0, description="Tokens in the minute before `time`.")
+    spent: float = Field(0, ge=0, description="What it has spent in this period.")
+    since: str = Field(max_length=32, description="The start of the period.")
+    reached: Literal["Tokens", "Spend"] | None = Field(None, description="The limit that is holding it back.")
+    time: str = Field(max_length=32, description="When this was counted.", json_schema_extra={"format": "date-time"})
+    routers: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]] = Field(
+        {},
+        max_length=SAVED_ROUTERS,
+        description="The running totals of tokens and cost that are included, so that none is counted again.",
+    )
+
+
 class GrantStatus(Status):
     """What the controller last observed."""
 
@@ -126,6 +144,9 @@ class GrantStatus(Status):
         [], max_length=LISTED_NAMESPACES, description=f"The first {LISTED_NAMESPACES} of them, by name."
     )
     workflows: int | None = Field(None, ge=0, description="Workflows that name a backend under this grant.")
+    usage: Annotated[list[TeamUse], Field(max_length=COUNTED_NAMESPACES), Unique("namespace")] = Field(
+        [], description="For a grant with a quota: each namespace that has used it in this period."
+    )
 
 
 class ModelGrant(Resource):
