@@ -26,6 +26,13 @@ networkPolicies:
   # Others who may, such as Prometheus, as NetworkPolicy peers.
   extraPeers: []
 
+# HTTPS to the controller and the collector, and among the controllers.
+tls:
+  # A kubernetes.io/tls Secret in the release's namespace, valid for both Services. It may be rotated.
+  secret: ""
+  # The authority, in PEM, that sidecars and routers are to trust. Empty if the system's own will do.
+  ca: ""
+
 crds:
   # Install and upgrade the CRDs with the chart. Uninstalling never removes them.
   install: true

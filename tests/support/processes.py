@@ -7,10 +7,12 @@ import urllib.error
 import urllib.request
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cache
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from shunter.runtime.tls import trust
 from shunter.spec.formats.delivery import config_map_name
 from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import free_port, run, wait_until
@@ -18,7 +20,11 @@ from testbed.releases import WORKING_TREE
 
 CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
 
-_without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+@cache
+def _without_proxy(context):
+    secure = [] if context is True else [urllib.request.HTTPSHandler(context=context)]
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}), *secure)
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Process:
 
     def __init__(self, log, *args, release=WORKING_TREE):
         port = free_port()
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = f"{'https' if '--tls' in args else 'http'}://127.0.0.1:{port}"
         self._log = log
         # On Linux it also ends if the test run is killed outright.
         tether = ["setpriv", "--pdeathsig", "KILL"] if shutil.which("setpriv") else []
@@ -87,7 +93,7 @@ class Process:
             headers["Authorization"] = f"Bearer {token}"
         data = None if body is None else json.dumps(body).encode()
         try:
-            with _without_proxy.open(
+            with _without_proxy(trust()).open(
                 urllib.request.Request(self.url + path, data, headers), timeout=60
             ) as ok:
                 return Answer(ok.status, ok.read().decode())

@@ -11,19 +11,32 @@
 {{- with .Values.image.digest }}@{{ . }}{{ end -}}
 {{- end -}}
 
+{{/* Each is empty unless it is set. */}}
+{{- define "shunter.tlsSecret" -}}
+{{- get (.Values.tls | default dict) "secret" -}}
+{{- end -}}
+
+{{- define "shunter.ca" -}}
+{{- get (.Values.tls | default dict) "ca" -}}
+{{- end -}}
+
+{{- define "shunter.scheme" -}}
+http{{ if include "shunter.tlsSecret" . }}s{{ end }}
+{{- end -}}
+
 {{- define "shunter.controllerUrl" -}}
-http://{{ include "shunter.fullname" . }}-controller.{{ .Release.Namespace }}.svc:8080
+{{ include "shunter.scheme" . }}://{{ include "shunter.fullname" . }}-controller.{{ .Release.Namespace }}.svc:8080
 {{- end -}}
 
 {{/* Empty if there is no collector. */}}
 {{- define "shunter.collectorUrl" -}}
 {{- if get (.Values.collector | default dict) "enabled" -}}
-http://{{ include "shunter.fullname" . }}-collector.{{ .Release.Namespace }}.svc:8080
+{{ include "shunter.scheme" . }}://{{ include "shunter.fullname" . }}-collector.{{ .Release.Namespace }}.svc:8080
 {{- end -}}
 {{- end -}}
 
 {{/* The templates below take (dict "root" $ "component" NAME), and may be given "files" to project into /etc/shunter,
-"data", the source of a volume for /var/lib/shunter, and more "env". */}}
+"data", the source of a volume for /var/lib/shunter, more "env", and the "tls" Secret to serve with. */}}
 
 {{- define "shunter.name" -}}
 {{ include "shunter.fullname" .root }}-{{ .component }}
@@ -156,6 +169,9 @@ volumes:
   {{- end }}
   - name: tmp
     emptyDir: {medium: Memory, sizeLimit: 64Mi}
+  {{- with .tls }}
+  - {name: tls, secret: {secretName: {{ quote . }}}}
+  {{- end }}
   {{- with .files }}
   - name: files
     projected:
@@ -180,6 +196,9 @@ image: {{ include "shunter.image" .root | quote }}
 imagePullPolicy: {{ .root.Values.image.pullPolicy }}
 env:
   - {name: SHUNTER_LOG_LEVEL, value: {{ .root.Values.logLevel }}}
+  {{- with and .tls (include "shunter.ca" .root) }}
+  - {name: SHUNTER_CA, value: {{ toJson . }}}
+  {{- end }}
   {{- range .env }}
   - {{ toJson . }}
   {{- end }}
@@ -192,21 +211,24 @@ volumeMounts:
   {{- if .data }}
   - {name: data, mountPath: /var/lib/shunter}
   {{- end }}
+  {{- if .tls }}
+  - {name: tls, mountPath: /var/run/shunter/tls, readOnly: true}
+  {{- end }}
   {{- if .files }}
   - {name: files, mountPath: /etc/shunter, readOnly: true}
   {{- end }}
 startupProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http{{ if .tls }}, scheme: HTTPS{{ end }}}
   periodSeconds: 2
   timeoutSeconds: 2
   failureThreshold: 150
 livenessProbe:
-  httpGet: {path: /healthz, port: http}
+  httpGet: {path: /healthz, port: http{{ if .tls }}, scheme: HTTPS{{ end }}}
   periodSeconds: 10
   timeoutSeconds: 5
   failureThreshold: 3
 readinessProbe:
-  httpGet: {path: /readyz, port: http}
+  httpGet: {path: /readyz, port: http{{ if .tls }}, scheme: HTTPS{{ end }}}
   periodSeconds: 3
   timeoutSeconds: 3
 {{- with (get .root.Values .component).resources }}

@@ -1,7 +1,7 @@
 {{- if include "shunter.collectorUrl" . }}
 {{- $values := .Values.collector }}
 {{- $secret := $values.postgresql.urlSecret }}
-{{- $this := dict "root" . "component" "collector" }}
+{{- $this := dict "root" . "component" "collector" "tls" (include "shunter.tlsSecret" .) }}
 {{- $claim := and (not $secret) $values.persistence.enabled }}
 {{- if $secret }}
 {{- $ref := dict "secretKeyRef" (dict "name" $secret "key" $values.postgresql.urlKey) }}
@@ -34,6 +34,9 @@ spec:
         - args:
             - collector
             - --port=8080
+            {{- if $this.tls }}
+            - --tls=/var/run/shunter/tls
+            {{- end }}
             {{- if not $secret }}
             - --database=/var/lib/shunter/runs.sqlite
             {{- end }}

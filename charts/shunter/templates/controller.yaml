@@ -7,7 +7,7 @@
 {{- $files = append $files (dict "configMap" (dict "name" . "items" (list (dict "key" "ca.crt" "path" "ca.crt")))) -}}
 {{- end -}}
 {{- $env := list (dict "name" "SHUNTER_OWN_ADDRESS" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP"))) -}}
-{{- $this := dict "root" . "component" "controller" "files" $files "env" $env -}}
+{{- $this := dict "root" . "component" "controller" "files" $files "env" $env "tls" (include "shunter.tlsSecret" .) -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -31,6 +31,10 @@ spec:
             - controller
             - --port=8080
             - --lease={{ .Release.Namespace }}/{{ include "shunter.name" $this }}
+            {{- if $this.tls }}
+            - --tls=/var/run/shunter/tls
+            - --tls-name={{ include "shunter.name" $this }}.{{ .Release.Namespace }}.svc
+            {{- end }}
             {{- with .Values.watchNamespace }}
             - --namespace={{ . }}
             {{- end }}

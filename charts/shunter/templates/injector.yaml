@@ -30,6 +30,9 @@ spec:
             - --collector-url={{ . }}
             {{- end }}
             - {{ printf "--resources=%s" (.Values.sidecar.resources | default dict | toJson) | quote }}
+            {{- with include "shunter.ca" . }}
+            - {{ printf "--env=SHUNTER_CA=%s" . | toJson }}
+            {{- end }}
             {{- range $name, $value := .Values.sidecar.env }}
             - {{ printf "--env=%s=%s" $name $value | quote }}
             {{- end }}

@@ -7,6 +7,17 @@ labels:
   {{- merge (dict) .labels (include "shunter.labels" . | fromYaml) | toYaml | nindent 2 }}
 {{- end -}}
 
+{{/* A PodMonitor reads its authority from a Secret, so the TLS Secret must then have `ca.crt`. */}}
+{{- define "shunter.scrapeOverTls" -}}
+{{- with include "shunter.tlsSecret" .root -}}
+{{- $config := dict "serverName" (printf "%s.%s.svc" (include "shunter.name" $) $.root.Release.Namespace) -}}
+{{- if include "shunter.ca" $.root -}}
+{{- $_ := set $config "ca" (dict "secret" (dict "name" . "key" "ca.crt")) -}}
+{{- end -}}
+, scheme: https, tlsConfig: {{ toJson $config }}
+{{- end -}}
+{{- end -}}
+
 {{- if $monitoring.podMonitors }}
 {{- $controller := dict "root" . "component" "controller" "labels" $labels }}
 ---
@@ -20,7 +31,7 @@ spec:
       {{- include "shunter.selectorLabels" $controller | nindent 6 }}
   podMetricsEndpoints:
     # So that `namespace` stays the backend's, and does not become the controller's.
-    - {port: http, honorLabels: true}
+    - {port: http, honorLabels: true{{ include "shunter.scrapeOverTls" $controller }}}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -59,7 +70,7 @@ spec:
     matchLabels:
       {{- include "shunter.selectorLabels" $collector | nindent 6 }}
   podMetricsEndpoints:
-    - {port: http}
+    - {port: http{{ include "shunter.scrapeOverTls" $collector }}}
 {{- end }}
 {{- end }}
 

@@ -52,6 +52,9 @@ spec:
       {{- include "shunter.spread" $this | nindent 6 }}
       volumes:
         - {name: keys, secret: {secretName: {{ quote $router.keysSecret }}}}
+        {{- with $router.tlsSecret }}
+        - {name: tls, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         - {name: state, emptyDir: {sizeLimit: 256Mi}}
         - name: token
           projected:
@@ -70,6 +73,9 @@ spec:
           args:
             - router
             - --keys=/var/run/shunter/keys
+            {{- if $router.tlsSecret }}
+            - --tls=/var/run/shunter/tls
+            {{- end }}
             - --drain-seconds={{ $drain }}
             - --controller-url={{ include "shunter.controllerUrl" $ }}
             {{- with include "shunter.collectorUrl" $ }}
@@ -96,6 +102,9 @@ spec:
             {{- end }}
           env:
             - {name: SHUNTER_LOG_LEVEL, value: {{ $.Values.logLevel }}}
+            {{- with include "shunter.ca" $ }}
+            - {name: SHUNTER_CA, value: {{ toJson . }}}
+            {{- end }}
             {{- range $name, $value := $.Values.sidecar.env }}
             - {name: {{ quote $name }}, value: {{ quote $value }}}
             {{- end }}
@@ -108,6 +117,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: keys, mountPath: /var/run/shunter/keys, readOnly: true}
+            {{- if $router.tlsSecret }}
+            - {name: tls, mountPath: /var/run/shunter/tls, readOnly: true}
+            {{- end }}
             - {name: state, mountPath: /var/run/shunter/state}
             - {name: token, mountPath: /var/run/shunter/token, readOnly: true}
             {{- if $bundles }}

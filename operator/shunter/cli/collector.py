@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Option
 
-from shunter.cli.common import Format, FormatOption
+from shunter.cli.common import Format, FormatOption, TlsFolder
 
 
 def collector(
@@ -28,6 +28,7 @@ def collector(
         Path | None,
         Option(metavar="DIR", help="With no cluster: a file for each namespace, which holds its token."),
     ] = None,
+    tls: TlsFolder = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the collector, which stores routers' trajectories and serves the page of runs."""
@@ -42,7 +43,7 @@ def collector(
     async def main() -> None:
         retention = Retention(retention_days * 86_400, max_megabytes << 20)
         await run_collector(
-            Settings(database, host, port, retention, kubeconfig, tokens), process.stop_signal()
+            Settings(database, host, port, retention, kubeconfig, tokens, tls=tls), process.stop_signal()
         )
 
     configure_logs(as_json=output is Format.JSON)

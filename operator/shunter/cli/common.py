@@ -40,6 +40,12 @@ PayloadMegabytes = Annotated[
         min=1, envvar="SHUNTER_PAYLOAD_MEGABYTES", help="The memory that requests may hold at once, in MiB."
     ),
 ]
+TlsFolder = Annotated[
+    Path | None,
+    typer.Option(
+        "--tls", metavar="DIR", help="Serve HTTPS with its tls.crt and tls.key, which may be replaced."
+    ),
+]
 SidecarEnv = Annotated[
     list[str] | None, typer.Option("--env", metavar="NAME=VALUE", help="A variable for the sidecar. Repeats.")
 ]

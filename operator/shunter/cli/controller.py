@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from shunter.cli import prometheus
-from shunter.cli.common import AllowHost, Format, FormatOption, allowed_hosts
+from shunter.cli.common import AllowHost, Format, FormatOption, TlsFolder, allowed_hosts
 
 
 def controller(
@@ -41,11 +41,18 @@ def controller(
         str | None,
         Option(envvar="SHUNTER_OWN_ADDRESS", help="With --lease, the IP address at which standbys reach it."),
     ] = None,
+    tls: TlsFolder = None,
+    tls_name: Annotated[
+        str | None,
+        Option(help="The name that a standby expects in the leader's certificate. Default: its address."),
+    ] = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the controller, which compiles workflows into ConfigMaps, reads load and scales backends."""
     if lease is not None and not re.fullmatch(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}", lease):
         raise BadParameter("write it as NAMESPACE/NAME", param_hint="--lease")
+    if tls_name and not tls:
+        raise BadParameter("it needs --tls", param_hint="--tls-name")
     if lease and not own_address:
         raise BadParameter("it needs --own-address, to which standbys hand on polls", param_hint="--lease")
 
@@ -69,6 +76,8 @@ def controller(
             *(kubeconfig, namespace, host, port, solvers, resync_seconds),
             *(source, allow_queries, direct_metrics, gpu_budget, allowed_hosts(allow_host)),
             lease=election,
+            tls=tls,
+            tls_name=tls_name,
         )
         await run_controller(settings, process.stop_signal())
 

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import BadParameter, Option
 
 from shunter.cli import record
-from shunter.cli.common import Format, FormatOption, PayloadMegabytes
+from shunter.cli.common import Format, FormatOption, PayloadMegabytes, TlsFolder
 from shunter.spec.formats import delivery
 from shunter.spec.formats.batch import SPOOL_BYTES
 
@@ -30,6 +30,7 @@ def router(
         Option(help="Share the router. This folder has a file for each caller, which holds its key."),
     ] = None,
     host: Annotated[str | None, Option(help="With --keys, for runs. Default: every address.")] = None,
+    tls: TlsFolder = None,
     linger_seconds: Annotated[
         float, Option(min=0, help="With --keys, how long new calls are still taken after SIGTERM.")
     ] = 5,
@@ -59,8 +60,10 @@ def router(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the router, as an application's sidecar on 127.0.0.1, or shared by callers with keys."""
-    if host and not keys:
-        raise BadParameter("a router with no --keys listens only on 127.0.0.1", param_hint="--host")
+    if (host or tls) and not keys:
+        raise BadParameter(
+            "a router with no --keys listens only on 127.0.0.1", param_hint="--host" if host else "--tls"
+        )
     if collector and not collector.startswith(("http://", "https://")):
         raise BadParameter("it must begin with http:// or https://", param_hint="--collector")
     recording = record.settings(record_mode, record_sample, record_redact, record_retention, record_max_bytes)
@@ -84,7 +87,7 @@ def router(
         workflows=(workflows or "").replace(",", " ").split() or None,
         drain_seconds=drain_seconds,
         payload_megabytes=payload_megabytes,
-        sharing=Sharing(keys, host, linger_seconds) if keys else None,
+        sharing=Sharing(keys, host, linger_seconds, tls) if keys else None,
         collector_url=collector,
         recording=recording,
         spool=spool,

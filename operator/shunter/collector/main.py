@@ -15,6 +15,7 @@ from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
 from shunter.runtime.text import decode, well_formed
+from shunter.runtime.tls import presenting
 from shunter.spec.formats.delivery import TOKEN_AUDIENCE
 
 MIN_TOKEN_LENGTH = 16
@@ -30,13 +31,15 @@ class Settings:
     retention: Retention
     kubeconfig: Path | None = None
     tokens: Path | None = None
+    tls: Path | None = None
 
 
 async def run_collector(settings: Settings, stop: asyncio.Event) -> None:
     async with _authentication(settings) as authenticate, _opened(settings.database) as database:
         collector = Collector(database, authenticate)
         async with (
-            listening(collector.app(), settings.host, settings.port, drain_seconds=10) as port,
+            presenting(settings.tls) as tls,
+            listening(collector.app(), settings.host, settings.port, tls=tls, drain_seconds=10) as port,
             background(collector.keep_tidy(settings.retention)) as tidying,
         ):
             log.info("listening on port %d, with %s", port, "SQLite" if database.is_sqlite else "PostgreSQL")

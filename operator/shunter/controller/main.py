@@ -19,6 +19,7 @@ from shunter.runtime.kube.tokens import TokenReviewer
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
 from shunter.runtime.prometheus import Prometheus, PrometheusSettings
+from shunter.runtime.tls import presenting
 from shunter.spec.formats.delivery import TOKEN_AUDIENCE
 from shunter.spec.kinds.hosts import AllowedHosts
 
@@ -39,6 +40,8 @@ class Settings:
     gpu_budget: int | None
     hosts: AllowedHosts
     lease: LeaseSettings | None = None
+    tls: Path | None = None
+    tls_name: str | None = None
 
 
 async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
@@ -49,6 +52,7 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
         connect(settings.kubeconfig) as lease_kube,
         new_session(reuse=False) as session,
         new_session() as to_leader,
+        presenting(settings.tls) as tls,
     ):
         lease = Lease(lease_kube, settings.lease)
         kube.write_only_while(lease.seconds_left)
@@ -60,7 +64,7 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
         watcher = Watcher(kube, reconciler.cache, settings.namespace, settings.resync_seconds)
         server = Server(reconciler, TokenReviewer(kube, TOKEN_AUDIENCE), watcher, lease)
         app = server.app()
-        app.middlewares.insert(0, Standby(lease, to_leader).hand_on)
+        app.middlewares.insert(0, Standby(lease, to_leader, settings.tls_name).hand_on)
 
         async def relist_forever() -> None:
             await lease.won.wait()  # everything else waits for the first listing
@@ -79,7 +83,7 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
 
         try:
             async with (
-                listening(app, settings.host, settings.port, drain_seconds=1) as port,
+                listening(app, settings.host, settings.port, tls=tls, drain_seconds=1) as port,
                 background(lease.contend_forever(port)) as contending,
                 aclosing(reconciler.queue),
                 background(relist_forever()) as relisting,

@@ -17,7 +17,8 @@ _TIMEOUT = aiohttp.ClientTimeout(total=10, connect=1)  # a router waits 2 s for 
 
 
 class Standby:
-    def __init__(self, lease: Lease, session: aiohttp.ClientSession) -> None:
+    def __init__(self, lease: Lease, session: aiohttp.ClientSession, tls_name: str | None = None) -> None:
+        self._tls_name = tls_name
         self._lease = lease
         self._session = session
 
@@ -36,6 +37,7 @@ class Standby:
                 headers=headers | {_HANDED_ON: "true"},
                 timeout=_TIMEOUT,
                 allow_redirects=False,
+                server_hostname=self._tls_name,
             ) as reply:
                 return web.Response(
                     status=reply.status, body=await reply.read(), content_type=reply.content_type

@@ -43,7 +43,9 @@ class Allotment:
         """Whether nothing would be lost with it."""
         return not self._calls and self.used == (self._lease.saved if self._lease else NOTHING)
 
-    def claim(self, limits: Limits, prices: Cost, size: int, most: float, answers: int, now: float) -> "Claim":
+    def claim(
+        self, limits: Limits, prices: Cost, size: int, most: float, answers: int, now: float
+    ) -> "Claim":
         """For a request of `size` bytes, for `answers` of at `most` that many tokens. Raises RunError."""
         usual = FIRST_GUESS_TOKENS if self._answer is None else 1.5 * self._answer
         claim = Claim(self, prices, size, size * self._density, answers * min(most, usual), answers)
@@ -52,7 +54,9 @@ class Allotment:
         if alone := now - self._heard_at > LEASE_SECONDS:
             self._go_on_alone(limits, now)
         if cost and limits.spend and self._spend <= self._reserved[1]:
-            raise self._refusal(f"{limits.spend.limit:g} for each {limits.spend.per.lower()}", alone, spend=True)
+            raise self._refusal(
+                f"{limits.spend.limit:g} for each {limits.spend.per.lower()}", alone, spend=True
+            )
         if limits.tokens_per_minute and self._tokens <= self._reserved[0]:
             raise self._refusal(f"{limits.tokens_per_minute} tokens a minute", alone, spend=False)
         self._calls += 1
@@ -140,7 +144,7 @@ class Claim:
             self.allotment.learn(self.size, read, written / max(1, self.answers))
 
     def uncounted(self, read: int, written: int, *, streams: bool) -> None:
-        """The server worked, and gave no full count. Else hanging up before the end would make a call free."""
+        """The server worked, and gave no full count. Hanging up must not make a call free."""
         prompt, answer = read or self.read, max(written, self.events) or (0 if streams else self.written)
         self.allotment.settle(self, prompt + answer, self.prices.of(prompt, answer))
 

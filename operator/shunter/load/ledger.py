@@ -12,8 +12,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import islice
+from typing import Literal
 
-from shunter.load.leases import LEASE_SECONDS
+from shunter.load.leases import ALONE_MINUTES, LEASE_SECONDS
 from shunter.spec.formats.quotas import NOTHING, Amounts, QuotaLease, QuotaReport
 from shunter.spec.kinds.grant import SAVED_ROUTERS, Limits, TeamUse
 
@@ -77,7 +78,9 @@ class Ledger:
     def summary(self, namespace: str, limits: Limits, now: float) -> TeamUse:
         """To be stored. A router that knows that its total is saved says so itself, and is left out."""
         self._advance(limits, now)
-        unsure = ((name, list(one.counted)) for name, one in self._routers.items() if one.counted != one.knows_saved)
+        unsure = (
+            (name, list(one.counted)) for name, one in self._routers.items() if one.counted != one.knows_saved
+        )
         return TeamUse(
             namespace=namespace,
             tokensLastMinute=round(self.tokens),
@@ -97,7 +100,7 @@ class Ledger:
     def tokens(self) -> float:
         return sum(self._tokens.values())
 
-    def reached(self, limits: Limits, now: float) -> str | None:
+    def reached(self, limits: Limits, now: float) -> Literal["Tokens", "Spend"] | None:
         """The limit that is holding the team back."""
         if limits.spend and self.spent >= limits.spend.limit:
             return "Spend"
@@ -116,15 +119,20 @@ class Ledger:
         demand = router.demand + sum(one.demand for one in others)
         even = 1 / (len(others) + 1)
         share = (even + router.demand / demand) / 2 if demand else even
-        if router.lease is None and report.share is not None:  # others may hold an earlier counter's leases
+        level = self._level
+        if router.lease is None and report.share is not None:  # others have yet to report to this counter
             share = min(share, report.share)
+            level = min(level, ALONE_MINUTES * (limits.tokens_per_minute or 0))
 
         def part(left: float, at: int) -> float:
             free = left - sum(one.holds[at] for one in others)
             return max(0.0, min(left * share, free) * LEASED_PART)
 
         spend_left = limits.spend.limit - self.spent if limits.spend else math.inf
-        new = (part(self._level, 0) if limits.tokens_per_minute else 0.0, part(spend_left, 1) if limits.spend else 0.0)
+        new = (
+            part(level, 0) if limits.tokens_per_minute else 0.0,
+            part(spend_left, 1) if limits.spend else 0.0,
+        )
         old, router.lease = router.lease or NOTHING, new
         router.holds = (
             max(new[0], old[0] - tokens, report.reserved[0]),
@@ -137,7 +145,9 @@ class Ledger:
             share=share,
             saved=router.saved,
             retry_after=self._wait(limits.tokens_per_minute, now),
-            spent_until=_text(period_of(limits.spend.per, now)[1]) if limits.spend and spend_left <= 0 else None,
+            spent_until=_text(period_of(limits.spend.per, now)[1])
+            if limits.spend and spend_left <= 0
+            else None,
         )
 
     def _count(self, router: _Router, report: QuotaReport, now: float) -> Amounts:
@@ -151,7 +161,7 @@ class Ledger:
         if report.refused:
             self._refused_at = now
         router.counted, router.knows_saved, router.heard_at = max(before, report.used), report.saved, now
-        router.demand = (router.demand + report.wanted) / 2
+        router.demand = router.demand + 0.1 * (report.wanted - router.demand)
         return tokens, cost
 
     def _add_tokens(self, tokens: float, start: float, end: float) -> None:

@@ -18,6 +18,7 @@ from shunter import __version__
 from shunter.runtime import memory
 from shunter.runtime.fairness import off_loop
 from shunter.runtime.text import decode
+from shunter.runtime.tls import trust
 from shunter.spec.errors import Code, RunError
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
@@ -33,7 +34,9 @@ class _RenewingConnector(aiohttp.TCPConnector):
     """A Service balances connections, not calls, so ones kept for ever would leave a new replica idle."""
 
     def __init__(self) -> None:
-        super().__init__(limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=open_socket)
+        super().__init__(
+            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=open_socket, ssl=trust()
+        )
         self._opened_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
 
     async def connect(self, *args: Any, **options: Any) -> Connection:
@@ -51,7 +54,7 @@ def new_session(
     connector = (
         _RenewingConnector()
         if reuse
-        else aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=open_socket)
+        else aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=open_socket, ssl=trust())
     )
     return aiohttp.ClientSession(
         connector=connector,

@@ -7,7 +7,7 @@ from shunter.spec.errors import Code, RunError
 
 
 class Permit:
-    """Always end with `release`. A call that is not `timed` counts towards the load, and only a gateway holds it."""
+    """Always end with `release`. Only a gateway holds back a call that is not `timed`."""
 
     __slots__ = ("_call", "_state")
 

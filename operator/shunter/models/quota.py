@@ -15,7 +15,9 @@ from shunter.spec.data import dumps
 from shunter.spec.errors import Code
 
 MAX_TOKENS = 10**8  # beyond this, a count is nonsense
-IMAGE_BYTES = 16 * 1024  # a request with an image is taken to be this long: its size says little of its tokens
+IMAGE_BYTES = (
+    16 * 1024
+)  # a request with an image is taken to be this long: its size says little of its tokens
 
 _LENGTHS = ("max_completion_tokens", "max_tokens", "max_output_tokens")
 

@@ -61,7 +61,9 @@ def json_reply(body: Any, status: int = 200, headers: dict[str, str] | None = No
 
 
 def error_body(status: int, code: str, message: str) -> dict[str, Any]:
-    kind = "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
+    kind = (
+        "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
+    )
     return {"error": {"message": message, "type": kind, "code": code}}
 
 

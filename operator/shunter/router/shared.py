@@ -14,6 +14,7 @@ from shunter.router.callers import Callers
 from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background
+from shunter.runtime.tls import presenting
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +24,7 @@ class Sharing:
     keys: Path
     host: str | None
     linger_seconds: float
+    tls: Path | None = None
 
 
 @asynccontextmanager
@@ -47,7 +49,8 @@ async def listening_shared(
     app.on_response_prepare.append(send_away)
     async with (
         background(callers.follow()),
-        listening(app, sharing.host, port, drain_seconds=drain_seconds) as bound,
+        presenting(sharing.tls) as tls,
+        listening(app, sharing.host, port, tls=tls, drain_seconds=drain_seconds) as bound,
     ):
         yield bound
         leaving = True

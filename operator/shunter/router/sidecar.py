@@ -89,5 +89,9 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             listening(router.probe_app(), settings.probe_host, settings.probe_port),
             serving as port,
         ):
-            log.info("listening on http://%s:%d", (sharing.host or "*") if sharing else "127.0.0.1", port)
+            scheme, host = (
+                "https" if sharing and sharing.tls else "http",
+                sharing.host if sharing else "127.0.0.1",
+            )
+            log.info("listening on %s://%s:%d", scheme, host or "*", port)
             await until_stopped(stop, following)

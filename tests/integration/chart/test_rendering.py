@@ -224,3 +224,28 @@ def test_a_shared_router_is_told_what_to_record(render):
 def test_recording_that_cannot_take_effect_is_refused(helm, values, cause):
     result = run(helm, "template", "shunter", CHART, "--values=-", input=json.dumps(values), check=False)
     assert cause in result.stderr
+
+
+AUTHORITY = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n"
+
+
+@pytest.mark.parametrize("name", ["shunter-controller", "shunter-collector"])
+def test_a_tls_secret_is_served_and_probed_over_https(render, name):
+    pod = pod_of(render(values={"tls": {"secret": "pair", "ca": AUTHORITY}}), name)
+    [container] = pod["containers"]
+    [mount] = [mount for mount in container["volumeMounts"] if mount["name"] == "tls"]
+    assert {"name": "tls", "secret": {"secretName": "pair"}} in pod["volumes"]
+    assert f"--tls={mount['mountPath']}" in container["args"]
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        assert container[probe]["httpGet"]["scheme"] == "HTTPS"
+
+
+def test_the_authority_reaches_sidecars_and_shared_routers(render):
+    routers = [{"namespace": "shop", "keysSecret": "keys"}]
+    objects = render(values={"tls": {"secret": "pair", "ca": AUTHORITY}, "routers": routers})
+    [injector], [router] = (
+        pod_of(objects, f"shunter-{name}")["containers"] for name in ("injector", "router")
+    )
+    assert f"--env=SHUNTER_CA={AUTHORITY}" in injector["args"]
+    assert {"name": "SHUNTER_CA", "value": AUTHORITY} in router["env"]
+    assert "http://" not in json.dumps([injector["args"], router["args"]])

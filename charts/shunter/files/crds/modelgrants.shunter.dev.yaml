@@ -268,3 +268,58 @@ spec:
                 description: Workflows that name a backend under this grant.
                 type: integer
                 minimum: 0
+              usage:
+                description: 'For a grant with a quota: each namespace that has used it in this period.'
+                type: array
+                maxItems: 2048
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - namespace
+                items:
+                  description: One namespace's use of the grant. It is written every 30 seconds while it changes.
+                  type: object
+                  required:
+                  - namespace
+                  - since
+                  - time
+                  properties:
+                    namespace:
+                      description: Whose it is.
+                      type: string
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    tokensLastMinute:
+                      description: Tokens in the minute before `time`.
+                      type: integer
+                      default: 0
+                      minimum: 0
+                    spent:
+                      description: What it has spent in this period.
+                      type: number
+                      default: 0
+                      minimum: 0
+                    since:
+                      description: The start of the period.
+                      type: string
+                      maxLength: 32
+                    reached:
+                      description: The limit that is holding it back.
+                      type: string
+                      enum:
+                      - Tokens
+                      - Spend
+                    time:
+                      description: When this was counted.
+                      type: string
+                      format: date-time
+                      maxLength: 32
+                    routers:
+                      description: The running totals of tokens and cost that are included, so that none is counted again.
+                      type: object
+                      maxProperties: 100
+                      additionalProperties:
+                        type: array
+                        minItems: 2
+                        maxItems: 2
+                        items:
+                          type: number

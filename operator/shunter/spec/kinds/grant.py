@@ -121,14 +121,16 @@ class ModelGrantSpec(ApiModel):
 
 
 class TeamUse(ApiModel):
-    """One namespace's use of the grant. It is written at most every 30 seconds, and outlives the controller."""
+    """One namespace's use of the grant. It is written every 30 seconds while it changes."""
 
     namespace: NamespaceName = Field(description="Whose it is.")
     tokens_last_minute: int = Field(0, ge=0, description="Tokens in the minute before `time`.")
     spent: float = Field(0, ge=0, description="What it has spent in this period.")
     since: str = Field(max_length=32, description="The start of the period.")
     reached: Literal["Tokens", "Spend"] | None = Field(None, description="The limit that is holding it back.")
-    time: str = Field(max_length=32, description="When this was counted.", json_schema_extra={"format": "date-time"})
+    time: str = Field(
+        max_length=32, description="When this was counted.", json_schema_extra={"format": "date-time"}
+    )
     routers: dict[str, Annotated[list[float], Field(min_length=2, max_length=2)]] = Field(
         {},
         max_length=SAVED_ROUTERS,
