@@ -30,7 +30,7 @@ groups:
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: Shunter's controller is not being scraped.
+          summary: No controller of Shunter's leads, or the leader is not being scraped.
           description: While it is down routers serve on, but nothing is scaled and no edit applies.
 
       - alert: ShunterBackendHasNoReplica
@@ -64,12 +64,40 @@ groups:
           description: Scaling has not caught up, or a backend is down. Run shunter status -n {{ $labels.namespace }}.
 
       - alert: ShunterWorkflowNotReady
-        expr: max by (reason) (shunter_workflows{reason!="Planned"}) > 0
+        expr: max by (namespace, name, reason) (shunter_trouble{kind="AgentWorkflow", condition="Ready"})
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Some workflows are not ready, for the reason {{ $labels.reason }}.
-          description: Each serves its last good plan, if it has one. Run shunter status -A.
+          summary: Workflow {{ $labels.namespace }}/{{ $labels.name }} is not ready, for the reason {{ $labels.reason }}.
+          description: It serves its last good plan, if it has one. Run shunter doctor -n {{ $labels.namespace }}.
+
+      - alert: ShunterBackendUnavailable
+        # Loading a model takes minutes. A scaled backend with no ready replica has an alert of its own.
+        expr: |
+          max by (namespace, name) (shunter_trouble{kind="ModelBackend", condition="Available"})
+          unless on (namespace, name)
+          label_replace(shunter_backend_ready_replicas == 0, "name", "$1", "backend", "(.*)")
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: Backend {{ $labels.namespace }}/{{ $labels.name }} cannot take calls.
+          description: Its Available condition says why. Run shunter doctor -n {{ $labels.namespace }}.
+
+      - alert: ShunterProfileOutOfDate
+        expr: max by (namespace, name, condition) (shunter_trouble{kind="Profile", condition=~"Stale|Drifted"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Profile {{ $labels.namespace }}/{{ $labels.name }} is {{ $labels.condition }}.
+          description: Plans rest on figures that no longer hold, or on none. Run shunter profile again.
+
+      - alert: ShunterGpuBudgetReached
+        expr: max by (namespace, name) (shunter_trouble{kind="ModelBackend", reason="GpuBudget"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The GPU budget keeps {{ $labels.namespace }}/{{ $labels.name }} below its demand.
+          description: Raise the chart's scaling.gpuBudget, or lower another backend's minReplicas.
 
       - alert: ShunterPromiseBroken
         # The controller and the routers all report it, so it fires while either is down.

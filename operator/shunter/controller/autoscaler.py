@@ -19,7 +19,6 @@ from shunter.load.conflict_backoff import ConflictBackoff
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import Policy, Scaler
 from shunter.runtime.kube.client import KubeError
-from shunter.runtime.kube.kinds import TARGET_KINDS
 from shunter.spec.kinds.backend import ModelBackend, Scaling
 from shunter.spec.kinds.registry import BACKENDS
 from shunter.spec.kinds.status import Reason
@@ -58,6 +57,8 @@ def standing(target: Target, now: float) -> Finding:
         reason, message = Reason.SUSPENDED, f"it is suspended, so {name} is left as it is"
     elif survey.error:
         reason, message = Reason.SCALING_FAILED, f"cannot read {name}: {survey.error}"
+    elif survey.obstacle:
+        reason, message = Reason.TARGET_NOT_SCALABLE, f"{name} cannot be scaled: {survey.obstacle}"
     elif survey.workload is None:
         reason, message = Reason.TARGET_NOT_FOUND, f"there is no {name} in this namespace"
     elif target.scaling.mode == "Recommend":
@@ -151,7 +152,7 @@ class Autoscaler:
     async def _write(self, target: Target, replicas: int, now: float) -> bool:
         survey, reference = target.survey, target.scaling.target_ref
         assert survey.workload
-        key = Key(TARGET_KINDS[reference.kind], survey.owner.namespace, reference.name)
+        key = Key(survey.workload.kind, survey.owner.namespace, reference.name)
         try:
             async with asyncio.timeout(SURVEY_SECONDS):
                 await self._surveyor.check_autoscalers(survey, reference)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from shunter.controller.autoscaler import Autoscaler, Target, limitation, standing
+from shunter.controller.availability import availability
 from shunter.controller.cache import Cache, Key
 from shunter.controller.digest import Digest, Report, report_in
 from shunter.controller.monitoring.monitor import Fleet, Monitor
@@ -71,6 +72,10 @@ class Backends:
                 await asyncio.sleep(GLANCE_SECONDS)
         report, message = digest.published, "workflows in this namespace may use it"
         return Reconciled(Reason.ACCEPTED, message, *((report.fields, report.findings) if report else ()))
+
+    def available(self, fleet: Fleet, backend: ModelBackend, now: float) -> Finding | None:
+        refusals = self.monitor.refusals[backend.namespace, backend.name]
+        return availability(self.sites[fleet].survey, fleet.reading, refusals, now)
 
     def forget(self, key: Key) -> None:
         self._digests.pop(key, None)
@@ -147,6 +152,7 @@ class Backends:
             findings.append(Finding("ScalingActive", False, Reason.SCALING_CONFLICT, message))
         if refusal := self.monitor.refusals[backend.namespace, backend.name].message(now):
             findings.append(Finding("Refusing", True, Reason.CALLS_REFUSED, refusal))
+        findings += filter(None, [self.available(fleet, backend, now)])
         return Report(tuple(findings), self.monitor.readers.source_of(fleet.owner.spec), figures, counts)
 
 

@@ -15,7 +15,7 @@ STATE_SECONDS = 5.0  # between writes, if a condition or a replica count changed
 FIGURES_SECONDS = 15.0  # between writes, if only load did
 FAR_SHARE, FAR_COUNT = 0.3, 2  # a figure has moved far if by more than both
 
-_TYPES = ("LoadKnown", "ScalingActive", "ScalingLimited", "Refusing")
+_TYPES = ("LoadKnown", "ScalingActive", "ScalingLimited", "Refusing", "Available")
 _COUNTS = ("replicas", "readyReplicas", "recommendedReplicas")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from shunter.controller.backends import Backends
 from shunter.controller.cache import Cache, Key, same_spec
+from shunter.controller.failures import FailureBoard
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
 from shunter.controller.promises import PromiseBoard
@@ -41,6 +42,7 @@ class Reconciler:
         self.backends = Backends(kube, self.cache, self.writer, readers, gpu_budget, self.queue.add)
         self.profiles = Profiles(self.cache)
         self.tiers = TierBoard()
+        self.failing = FailureBoard()
         self.failures = 0
         self._callers: set[Key] = set()
         self._owners: dict[Key, Key] = {}  # of ConfigMaps, by name, since owner references can be altered
@@ -54,7 +56,12 @@ class Reconciler:
         while True:
             await asyncio.sleep(REVIEW_SECONDS)
             now = asyncio.get_running_loop().time()
-            for key in (*self.tiers.review(now), *self.promises.review(now), *self.profiles.review()):
+            for key in (
+                *self.tiers.review(now),
+                *self.failing.review(now),
+                *self.promises.review(now),
+                *self.profiles.review(),
+            ):
                 self.queue.add(key)
 
     def _changed(self, key: Key, old: Object | None, new: Object | None) -> None:
@@ -98,6 +105,7 @@ class Reconciler:
             self.backends.forget(key)
             self.profiles.forget(key)
             self.tiers.forget(key)
+            self.failing.forget(key)
             self.promises.forget(key)
             return
         try:
@@ -115,6 +123,7 @@ class Reconciler:
             raise
         if key.kind == WORKFLOWS:
             outcome = self.promises.added_to(outcome, key, body, self.workflows.release(key))
+            outcome = self.failing.added_to(outcome, key, body, asyncio.get_running_loop().time())
         await self.writer.status(key, body, outcome)
 
     async def _converge(self, key: Key, body: Object) -> Reconciled:

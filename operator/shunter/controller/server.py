@@ -16,6 +16,7 @@ from shunter.controller.lease import Lease
 from shunter.controller.load_metrics import LoadCollector
 from shunter.controller.reconciler import Reconciler
 from shunter.controller.status import condition
+from shunter.controller.trouble_metrics import TroubleCollector
 from shunter.controller.watch import Watcher
 from shunter.runtime.kube.client import KubeError
 from shunter.runtime.kube.tokens import TokenReviewer
@@ -39,6 +40,7 @@ class Server:
         leading = Gauge("shunter_controller_leading", "1 while it leads.", registry=self._own_registry)
         leading.set_function(lambda: lease.leading)
         self._registry.register(_ReconcilerCollector(reconciler))
+        self._registry.register(TroubleCollector(reconciler.cache))
         self._registry.register(LoadCollector(reconciler.backends))
 
     def app(self) -> web.Application:
@@ -59,6 +61,10 @@ class Server:
         names = {body["metadata"]["name"] for body in self._reconciler.cache.bodies(WORKFLOWS, namespace)}
         load = self._exchange(namespace, asked, names) if asked.usage else None
         self._note_tiers(namespace, asked)
+        for name, code in asked.failing.items():
+            self._reconciler.failing.report(
+                Key(WORKFLOWS, namespace, name), code, asyncio.get_running_loop().time()
+            )
         if asked.tallies:
             self._reconciler.profiles.report(namespace, asked.tallies, asyncio.get_running_loop().time())
         for key in self._reconciler.promises.report(namespace, asked.promises):

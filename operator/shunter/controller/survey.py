@@ -7,6 +7,7 @@ import asyncio
 import math
 from dataclasses import dataclass
 
+from shunter.controller.targets import NotScalable, read_target
 from shunter.controller.workloads import (
     Workload,
     autoscaler_of,
@@ -23,7 +24,6 @@ from shunter.runtime.kube.kinds import (
     ENDPOINT_SLICES,
     PODS,
     SERVICES,
-    TARGET_KINDS,
 )
 from shunter.spec.kinds.backend import ModelBackend, TargetRef
 from shunter.spec.kinds.status import Reason
@@ -41,6 +41,7 @@ class Survey:
     workload: Workload | None = None
     autoscaler: str | None = None
     error: str | None = None
+    obstacle: str | None = None  # why its workload can never be read as things stand
     refreshed_at: float = -math.inf
 
     def locate(self) -> Place:
@@ -80,12 +81,24 @@ class Surveyor:
 
     async def _workload(self, survey: Survey, target: TargetRef, *, due: bool) -> None:
         namespace, known = survey.owner.namespace, survey.workload
-        body = await self._kube.get(TARGET_KINDS[target.kind], namespace, target.name)
-        if body is None:
+        if survey.obstacle and not due:
+            return
+        try:
+            found = await read_target(self._kube, namespace, target, known.kind if known else None)
+        except NotScalable as problem:
+            if known:  # its pods still hold their GPUs
+                raise
+            survey.obstacle = str(problem)  # not an error, which would stop every fleet from growing
+            return
+        survey.obstacle = None
+        if found is None:
             survey.workload = None
-        elif due or not (known and known.steady and known.version == body["metadata"]["resourceVersion"]):
-            pods = await self._kube.list(PODS, namespace, pod_selector(body))
-            survey.workload = workload_of(body, pods.items)
+        elif due or not (
+            known and known.steady and known.version == found.body["metadata"]["resourceVersion"]
+        ):
+            selector = pod_selector(found)
+            pods = None if selector is None else (await self._kube.list(PODS, namespace, selector)).items
+            survey.workload = workload_of(found, pods)
 
     async def _place(self, address: Address) -> Place:
         named = address.service

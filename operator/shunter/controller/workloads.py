@@ -1,21 +1,27 @@
 """Pure: what Kubernetes' own objects say about the pods that serve a fleet."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from shunter.controller.targets import Found
 from shunter.load.fleets import Address, Place, authority
 from shunter.load.scaling import Replicas
 from shunter.runtime.kube.client import Object
+from shunter.runtime.kube.kinds import Kind
 
 SCALABLE = "shunter.dev/scalable"
+
+_GROUPS = "leaderworkerset.sigs.k8s.io"  # the prefix of a LeaderWorkerSet's labels
 
 _OPERATORS = {"In": "{} in ({})", "NotIn": "{} notin ({})", "Exists": "{}", "DoesNotExist": "!{}"}
 
 
 @dataclass(frozen=True)
 class Workload:
-    """A Deployment or a StatefulSet."""
+    """A replica is a pod, or a LeaderWorkerSet's group, which goes by its leader's name."""
 
+    kind: Kind
     version: str
     replicas: Replicas
     pods: frozenset[str]
@@ -29,35 +35,59 @@ class Workload:
         return len(self.pods) == self.replicas.desired == self.replicas.ready
 
 
-def pod_selector(body: Object) -> str:
-    selector = body["spec"]["selector"]
+def pod_selector(found: Found) -> str | None:
+    """None if its kind does not say which pods are its own."""
+    if _group_size(found.body):  # its /scale selects only the leaders
+        return f"{_GROUPS}/name={found.body['metadata']['name']}"
+    if found.scale:
+        return found.scale.get("status", {}).get("selector") or None
+    selector = found.body["spec"]["selector"]
     terms = [f"{key}={value}" for key, value in selector.get("matchLabels", {}).items()]
     for term in selector.get("matchExpressions", ()):
         terms.append(_OPERATORS[term["operator"]].format(term["key"], ",".join(term.get("values", ()))))
     return ",".join(terms)
 
 
-def workload_of(body: Object, selected: Iterable[Object]) -> Workload:
-    metadata, desired = body["metadata"], body["spec"]["replicas"]
-    pods = [
-        pod
-        for pod in selected
-        if _owns(body, pod) and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
-    ]
-    staying = [pod for pod in pods if not pod["metadata"].get("deletionTimestamp")]
-    ready = [pod for pod in staying if _condition(pod, "Ready").get("status") == "True"]
-    refused = sum(_condition(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in staying)
+def workload_of(found: Found, selected: Iterable[Object] | None) -> Workload:
+    body, desired = found.body, found.desired
+    metadata, size = body["metadata"], _group_size(body) or 1
+    units = _by_replica(found, selected or ())
+    staying = [unit for unit in units if _leads(unit[0]) and not _is_leaving(unit[0])]
+    ready = [unit for unit in staying if len(unit) >= size and all(map(_is_ready, unit))]
+    refused = sum(
+        any(_condition(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in unit)
+        for unit in staying
+    )
     surplus = max(0, len(staying) - desired)
+    # A rollout's extra pod may be the one that cannot be placed, and that costs no capacity.
+    replicas = Replicas(desired, len(ready), max(0, refused - surplus), len(units) - len(staying) + surplus)
+    gpus = [(count, _gpus(spec)) for count, spec in pod_specs(body)]
     return Workload(
+        found.kind,
         metadata["resourceVersion"],
-        # A rollout's extra pod may be the one that cannot be placed, and that costs no capacity.
-        Replicas(desired, len(ready), max(0, refused - surplus), len(pods) - len(staying) + surplus),
-        frozenset(pod["metadata"]["name"] for pod in pods),
-        frozenset(pod["metadata"]["name"] for pod in ready),
-        _gpus(body["spec"]["template"]["spec"]),
+        _as_it_says(found) if selected is None else replicas,
+        frozenset(unit[0]["metadata"]["name"] for unit in units if _leads(unit[0])),
+        frozenset(unit[0]["metadata"]["name"] for unit in ready),
+        None if all(each is None for _, each in gpus) else sum(count * (each or 0) for count, each in gpus),
         metadata.get("annotations", {}).get(SCALABLE) == "true",
         _writer(metadata),
     )
+
+
+def pod_specs(body: Object) -> list[tuple[int, Object]]:
+    """Those of one replica, each with how many pods have it, and first the one that takes calls."""
+    spec = body.get("spec", {})
+    templates = [(1, spec.get("template"))]
+    if size := _group_size(body):
+        group = spec["leaderWorkerTemplate"]
+        workers = group.get("workerTemplate")
+        templates = [(1, group.get("leaderTemplate") or workers), (size - 1, workers)]
+    specs = []
+    for count, template in templates:
+        match template:
+            case {"spec": {"containers": [dict(), *_]}} if count:
+                specs.append((count, template["spec"]))
+    return specs
 
 
 def autoscaler_of(kind: str, name: str, autoscalers: Iterable[Object]) -> str | None:
@@ -112,6 +142,49 @@ def narrowed(place: Place, namespace: str, workload: Workload) -> Place:
         pods_of_target=True,
         ready_pods=workload.ready_pods,
     )
+
+
+def _group_size(body: Object) -> int | None:
+    """The pods in each group, if it has the shape of a LeaderWorkerSet."""
+    match body:
+        case {"spec": {"leaderWorkerTemplate": {"size": int(size)}}}:
+            return max(1, size)
+        case {"spec": {"leaderWorkerTemplate": dict()}}:
+            return 1
+    return None
+
+
+def _by_replica(found: Found, selected: Iterable[Object]) -> list[list[Object]]:
+    """The pods of each replica, with its leader first if it still has one."""
+    units, grouped = defaultdict(list), _group_size(found.body)
+    for pod in sorted(selected, key=lambda pod: not _leads(pod)):
+        ended = pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+        if not ended and (found.scale or _owns(found.body, pod)):
+            group = pod["metadata"].get("labels", {}).get(f"{_GROUPS}/group-index") if grouped else None
+            units[group or pod["metadata"]["name"]].append(pod)
+    return list(units.values())
+
+
+def _as_it_says(found: Found) -> Replicas:
+    """For a kind whose pods cannot be found. One that does not say how many are ready is believed to be."""
+    present = (found.scale or {}).get("status", {}).get("replicas", 0)
+    status = found.body.get("status", {})
+    ready = status.get("readyReplicas")
+    return Replicas(
+        found.desired, ready if isinstance(ready, int) else present, 0, max(0, present - found.desired)
+    )
+
+
+def _leads(pod: Object) -> bool:
+    return bool(pod["metadata"].get("labels", {}).get(f"{_GROUPS}/worker-index", "0") == "0")
+
+
+def _is_leaving(pod: Object) -> bool:
+    return bool(pod["metadata"].get("deletionTimestamp"))
+
+
+def _is_ready(pod: Object) -> bool:
+    return _condition(pod, "Ready").get("status") == "True" and not _is_leaving(pod)
 
 
 def _owns(body: Object, pod: Object) -> bool:

@@ -130,6 +130,7 @@ class BackendState:
             served=self._served.read(now),
             diverted=self.diverted.read(now),
             refusal=self.refusal,
+            ejected=self.breaker.lately_ejected(now),
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
 

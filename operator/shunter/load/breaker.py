@@ -24,6 +24,10 @@ class Breaker:
     def ejected(self) -> bool:
         return self._probe_at is not None
 
+    def lately_ejected(self, now: float) -> bool:
+        """With no calls an ejection lasts for ever, and soon says nothing of the backend."""
+        return self._probe_at is not None and now < self._probe_at + LONGEST_EJECTION_SECONDS
+
     def admits(self, now: float, ticket: float, *, probing: bool) -> bool:
         """`ticket`, from 0 to 1, is drawn once for each run. `probing` says that a probe is under way."""
         if self._probe_at is not None:

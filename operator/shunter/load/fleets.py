@@ -87,7 +87,8 @@ def group(backends: Iterable[ModelBackend]) -> dict[FleetKey, list[ModelBackend]
         service, scaling = address.service, backend.spec.scaling
         host = f"{service.name}.{service.namespace}.svc" if service else address.host
         by_url = FleetKey(host, address.port, address.path, backend.spec.model)
-        by_target = (backend.namespace, scaling.target_ref) if scaling else by_url
+        target = scaling.target_ref if scaling else None
+        by_target = (backend.namespace, target.group, target.kind, target.name) if target else by_url
         key = known_as.get(by_target) or known_as.get(by_url) or by_url
         known_as.setdefault(by_url, key)
         known_as.setdefault(by_target, key)

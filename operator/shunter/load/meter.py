@@ -94,7 +94,7 @@ class Meter:
             given.get("kv_cache", fmean(shares) if shares else None),
             given.get("first_token_seconds", self._mean(preset.first_token)),
             given.get("service_seconds", service),
-            replicas=len({replica for replica, _, _ in counts["running"]}) or None,
+            replicas=len({replica for replica, *_ in counts["running"]}) or None,
             active=now - self._worked_at <= ACTIVE_SECONDS,
         )
 
@@ -128,9 +128,13 @@ class Meter:
         return self._means.get(names)
 
 
-def _by_engine(table: Mapping[str, list[Series]], names: Sequence[str]) -> dict[tuple[str, str, str], float]:
-    """Each engine's value under the first name that it has, since replicas may run different versions."""
-    values: dict[tuple[str, str, str], float] = {}
+def _by_engine(table: Mapping[str, list[Series]], names: Sequence[str]) -> dict[tuple[str, ...], float]:
+    """Each engine's value under the first name that it has, since replicas may run different versions.
+
+    SGLang counts streamed requests apart from the others, so an engine may have two values that add up.
+    """
+    values: dict[tuple[str, ...], float] = {}
     for name in reversed(names):
-        values |= {one.engine: one.value for one in sorted(table.get(name, ()), key=lambda one: one.value)}
+        rising = sorted(table.get(name, ()), key=lambda one: one.value)
+        values |= {(*one.engine, one.labels.get("is_streaming", "")): one.value for one in rising}
     return values

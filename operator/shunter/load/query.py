@@ -17,7 +17,7 @@ from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.status import Reason
 
 STALE_SECONDS = 90.0  # longer than Prometheus' default scrape interval, and shorter than its lookback
-_AGE = "shunter_age"
+_AGE, _NAME = "shunter_age", "shunter_n"
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,12 @@ def scope_of(
 
 def query_for(preset: Preset, scope: Scope) -> str:
     ages = " or ".join(f"timestamp({name}{{{scope.matchers}}})" for name in preset.running)
-    series = f'{{__name__=~"{"|".join(preset.names)}",{scope.matchers}}}'
-    return f'{series} or label_replace(time() - ({ages}), "{_AGE}", "true", "", "")'
+    # Managed services refuse a pattern on `__name__`. `or` ignores names, so each gets a label of its own.
+    series = " or ".join(
+        f'label_replace({name}{{{scope.matchers}}},"{_NAME}","{at}","","")'
+        for at, name in enumerate(preset.names)
+    )
+    return f'{series} or label_replace(time() - ({ages}),"{_AGE}","true","","")'
 
 
 def describe(preset: Preset, scope: Scope) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.backend_state import FlowQueue, FlowSpec
+from shunter.load.outcomes import Outcomes
 from shunter.load.traffic import Traffic
 from shunter.planner.rollback import rolled_back
 from shunter.router.promises import PROMISES_FOLDER, Promises
@@ -29,6 +30,7 @@ class Catalog:
         """`wanted` limits it to those workflows. Its own verdicts on promises are kept under `state`."""
         self.promises = Promises(state and state / PROMISES_FOLDER)
         self.wanted = wanted
+        self.outcomes = Outcomes()
         self.traffic = Traffic()
         self.workflows: dict[str, LoadedWorkflow] = {}
         self.declared: Mapping[str, Endpoint] = {}  # backends that calls may pass to, in a workflow or not

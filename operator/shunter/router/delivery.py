@@ -149,6 +149,7 @@ class Delivery:
                     router=self._id,
                     usage=catalog.traffic.usage(clock()),
                     tiers=catalog.tiers(clock()),
+                    failing=catalog.outcomes.failing(time.monotonic()),
                     tallies=again.tallies if again else catalog.traffic.tallies.collect(),
                     # Later ones wait out the outage.
                     promises=again.promises if again else catalog.promises.unsent() if self.connected else [],

@@ -10,11 +10,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from shunter.engine.record import RunRecord, StepRecord
+from shunter.engine.record import RunRecord, Status, StepRecord
 from shunter.models.call import CallRecord
 from shunter.models.caller import Observer
 from shunter.router.catalog import Catalog
 from shunter.runtime.memory import MemoryBudget
+from shunter.spec.errors import Code
 
 UNKNOWN_STEP = "(unknown)"
 
@@ -30,6 +31,7 @@ class Metrics(Observer):
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         registry.register(_CatalogCollector(catalog))
+        self._outcomes = catalog.outcomes
         self._series = cache(Counter.labels)  # finding a series costs more than counting in it
         self.in_flight = Gauge("shunter_runs_in_flight", "Runs under way.", registry=registry)
         held = Gauge("shunter_payload_bytes", "Memory charged to requests under way.", registry=registry)
@@ -141,6 +143,7 @@ class Metrics(Observer):
         """One call of a step that the application runs."""
         name = step.name if known else UNKNOWN_STEP
         self._series(self.calls, workflow, name, step.backend or "", mode, step.status).inc()
+        self._note(workflow, step.status, step.error_code)
         if step.would_use:
             self._shadow.labels(workflow, name, step.backend or "", step.would_use).inc()
         for backend, spent in step.spending.items():
@@ -150,6 +153,7 @@ class Metrics(Observer):
         self._series(
             self._runs, run.workflow, run.status, run.error.code if run.error else "", run.tier
         ).inc()
+        self._note(run.workflow, run.status, run.error.code if run.error else None)
         self._run_seconds.labels(run.workflow).observe(run.seconds)
         total = StepRecord("")
         for step in run.steps.values():
@@ -167,6 +171,11 @@ class Metrics(Observer):
         self._series(self._avoided_cost, run.workflow).inc(run.avoided_cost)
         for repair in run.repairs:
             self._repairs.labels(run.workflow, repair["rejectedBy"]).inc()
+
+    def _note(self, workflow: str, status: Status, code: Code | None) -> None:
+        """One that its caller left says nothing."""
+        if status in (Status.SUCCEEDED, Status.FAILED):
+            self._outcomes.note(workflow, code if status is Status.FAILED else None, time.monotonic())
 
 
 class _CatalogCollector(Collector):

@@ -1,6 +1,7 @@
 """Pure: the fleet as this router sees it now."""
 
 import math
+import time
 from collections.abc import Iterator
 
 from shunter.load.verdicts import describe
@@ -56,6 +57,8 @@ def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
             troubles["NoSnapshot"] = "no controller reports its load, so only this router's own calls count"
         elif summary.reason and summary.reason not in UNTROUBLED:
             troubles[summary.reason] = summary.message
+        if summary and summary.ready_replicas == 0 and summary.reason != Reason.SCALED_TO_ZERO:
+            troubles.setdefault(Reason.NO_READY_REPLICA, "no replica of its workload is ready")
         if state.refusal:
             troubles["CallsRefused"] = state.refusal
         if state.breaker.ejected:
@@ -67,6 +70,9 @@ def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
             yield Notice(
                 kind=AgentWorkflow.kind, name=name, reason=Reason.DISAGREEMENT_OVER_LIMIT, message=message
             )
+    for name, code in sorted(catalog.outcomes.failing(time.monotonic()).items()):
+        message = f"most of its latest runs or calls failed: {code}"
+        yield Notice(kind=AgentWorkflow.kind, name=name, reason=Reason.RUNS_FAILING, message=message)
     for name, message in sorted(catalog.refused.items()):
         yield Notice(kind=AgentWorkflow.kind, name=name, reason="BundleRefused", message=message)
     for name in sorted({*catalog.awaited, *catalog.existing} - {*catalog.workflows, *catalog.refused}):

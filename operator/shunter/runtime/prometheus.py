@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from shunter.runtime.errors import FatalError
 
@@ -56,6 +57,7 @@ class Prometheus:
         url, session = settings.url.rstrip("/"), requests.Session()
         session.trust_env = False
         session.max_redirects = 0
+        session.hooks["response"].append(_refuse_partial)
         session.verify = str(settings.ca_file) if settings.ca_file else True
         self._client = PrometheusConnect(url, session=session, timeout=QUERY_SECONDS)
         session.mount(url, requests.adapters.HTTPAdapter(pool_maxsize=MAX_QUERIES, max_retries=0))
@@ -94,6 +96,16 @@ class Prometheus:
 
 
 _LATE = f"got no answer from Prometheus within {QUERY_SECONDS:g} s"
+
+
+def _refuse_partial(reply: Any, **_: object) -> None:
+    """Thanos and Mimir answer with what they could get, and a warning. VictoriaMetrics sets a flag."""
+    if reply.status_code == 200 and (b'"warnings"' in reply.content or b'"isPartial"' in reply.content):
+        body = reply.json()
+        # Prometheus' remarks on a query's form say nothing of its data.
+        warnings = [text for text in body.get("warnings") or () if not text.startswith("PromQL info")]
+        if warnings or body.get("isPartial"):
+            raise QueryFailed("got a result with warnings, which may be partial")
 
 
 def _series(result: list[object]) -> list[Series]:

@@ -5,7 +5,9 @@ tests:
     interval: 1m
     input_series:
       - {series: shunter_compiles_total, values: 1+0x60}
-      - {series: 'shunter_workflows{reason="Planned"}', values: 3+0x60}
+      - {series: 'shunter_workflows{reason="Suspended"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="ModelBackend",namespace="a",name="slow",condition="Available",reason="NoReadyReplica"}', values: 1+0x15 stale}
+      - {series: 'shunter_trouble{kind="ModelBackend",namespace="a",name="slow",condition="ScalingLimited",reason="GpuBudget"}', values: 1+0x10 stale}
       - {series: 'shunter_runs_total{namespace="a",workflow="w",status="succeeded",tier="normal"}', values: 0+100x60}
       - series: shunter_runs_total{namespace="a",workflow="w",status="succeeded",tier="large=busy"}
         values: 0+500x10 5000+0x50
@@ -30,7 +32,12 @@ tests:
     interval: 1m
     input_series:
       - {series: shunter_compiles_total, values: 1+0x20}
-      - {series: 'shunter_workflows{reason="Infeasible"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="AgentWorkflow",namespace="a",name="w",condition="Ready",reason="Infeasible"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="ModelBackend",namespace="a",name="large",condition="Available",reason="NoReadyReplica"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="ModelBackend",namespace="a",name="small",condition="Available",reason="CallsFailing"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="ModelBackend",namespace="a",name="large",condition="ScalingLimited",reason="GpuBudget"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="Profile",namespace="a",name="p",condition="Stale",reason="ModelChanged"}', values: 1+0x60}
+      - {series: 'shunter_trouble{kind="Profile",namespace="a",name="q",condition="Drifted",reason="LiveFiguresDiffer"}', values: 1+0x60}
       - series: shunter_runs_total{namespace="a",workflow="w",pod="1",status="succeeded",tier="large=down"}
         values: 0+100x60
       - series: shunter_runs_total{namespace="a",workflow="w",pod="2",status="failed",code="backend_failed",tier="normal"}
@@ -57,7 +64,11 @@ tests:
           - {value: 1, labels: '{alertname="ShunterBackendHasNoReplica",namespace="a",backend="large"}'}
           - {value: 1, labels: '{alertname="ShunterLoadUnknown",namespace="a",backend="large"}'}
           - {value: 1, labels: '{alertname="ShunterDegraded",namespace="a",workflow="w"}'}
-          - {value: 1, labels: '{alertname="ShunterWorkflowNotReady",reason="Infeasible"}'}
+          - {value: 1, labels: '{alertname="ShunterWorkflowNotReady",namespace="a",name="w",reason="Infeasible"}'}
+          - {value: 1, labels: '{alertname="ShunterBackendUnavailable",namespace="a",name="small"}'}
+          - {value: 1, labels: '{alertname="ShunterGpuBudgetReached",namespace="a",name="large"}'}
+          - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="p",condition="Stale"}'}
+          - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="q",condition="Drifted"}'}
           - {value: 1, labels: '{alertname="ShunterPromiseBroken",namespace="a",workflow="w",step="s"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="spool_full"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="too_large"}'}

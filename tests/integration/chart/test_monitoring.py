@@ -15,7 +15,7 @@ from testbed.processes import free_port, run
 from testbed.prometheus import Prometheus
 from testbed.tools import tool
 from tests.support.cli import shunter
-from tests.support.factories import a_backend, a_workflow, llm
+from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm
 from tests.support.processes import start_controller, start_router
 from tests.support.tenant import a_cycle, tenant
 from tests.support.waiting import eventually
@@ -82,7 +82,9 @@ def a_troubled_fleet(url):
         "metadata": {"name": "loading", "annotations": {SCALABLE: "true"}},
         "spec": {"selector": {"matchLabels": {"app": "a"}}, "template": pod},
     }
-    scaling = {"targetRef": {"name": "loading"}, "maxReplicas": 1, "gpusPerReplica": 1}
+    scaling = {"targetRef": {"name": "loading"}, "minReplicas": 2, "maxReplicas": 2, "gpusPerReplica": 3}
+    stale = a_profile("gone", a_row("write", 0.9))
+    stale["spec"]["model"] = "an-older-one"
     uses = {"well": ["large"], "detour": ["loading", "large"], "stuck": ["loading"], "broken": ["lost"]}
     return [
         workload,
@@ -91,6 +93,9 @@ def a_troubled_fleet(url):
         a_backend("loading", scaling=scaling),
         *(a_workflow(llm("a"), name=name, backends=backends) for name, backends in uses.items()),
         a_cycle("cycle"),
+        a_cycle("paused") | {"spec": a_cycle()["spec"] | {"suspend": True}},
+        a_backend("gone", url="http://gone/v1"),  # with no such Service, and no workflow, nothing dials it
+        stale,
     ]
 
 
@@ -151,6 +156,7 @@ async def test_every_query_finds_real_series_with_the_labels_that_it_shows(
             await eventually(probe, 120)
         finally:
             assert list(pending) == []
+        assert prometheus.query('shunter_trouble{name="paused"}') == []
         assert prometheus.query(controller_down) == []
         controller.kill()
         await eventually(lambda: prometheus.query(controller_down), 120)

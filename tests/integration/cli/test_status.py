@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from shunter.cli.inspection.cluster import read_cluster
 from shunter.cli.inspection.router import read_router
 from shunter.controller.status import condition
 from shunter.simulation.mock.settings import Fault
@@ -62,9 +63,32 @@ async def test_a_cluster_and_its_sidecar_show_the_tier_and_what_needs_attention(
         ("cycle", "InvalidSpec"),
     }
 
+    assert tenant.kubectl("get", "modelbackend", "large").split()[-4:-1] == [
+        "Accepted",
+        "False",
+        "NoReadyReplica",
+    ]
+    tenant.kubectl("wait", "--for=condition=Ready", "modelbackend/large")
+
     own = (await shunter("status", "--server", router.url, "-o", "json")).json
     assert own["workflows"] == [seen["workflows"][1] | {"namespace": None}]
     assert (own["backends"][0]["readyReplicas"], ("cycle", "NoPlan") in reasons(own)) == (0, True)
+
+
+async def test_a_backend_that_is_down_and_runs_that_fail_need_attention(
+    tenant, start_controller, start_router
+):
+    retry = {"attempts": 3, "backoff": "1ms"}
+    tenant.apply(a_backend(engine="other"), a_workflow(llm("a", retry=retry), backends=["large"]))
+    router = start_router(controller=start_controller(), token=tenant.token())
+
+    async def noticed():
+        router.run()
+        seen = (await read_cluster(tenant.plane.kubeconfig, tenant.namespace)).model_dump()
+        return reasons(seen) == {("large", "CallsFailing"), ("support", "RunsFailing")}
+
+    await eventually(noticed)
+    assert ("support", "RunsFailing") in reasons((await read_router(router.url)).model_dump())
 
 
 async def test_it_follows_kubeconfig_and_the_first_current_context_as_kubectl_does(tenant, tmp_path):

@@ -4,12 +4,15 @@ import asyncio
 import json
 
 import pytest
+from ruamel.yaml import YAML
 
 from shunter.controller.status import condition
 from shunter.controller.workloads import SCALABLE
 from shunter.runtime.kube.kinds import DEPLOYMENTS, PODS, STATEFUL_SETS
 from shunter.spec.formats.sync import SYNC_PATH
 from shunter.spec.kinds.registry import BACKENDS
+from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
+from tests.support import groups
 from tests.support.factories import NOWHERE, a_backend
 from tests.support.processes import CONTROLLER_ACCOUNT
 from tests.support.prometheus import capture, exporter, labelled, prometheus
@@ -242,3 +245,46 @@ async def test_a_restart_under_steady_load_writes_nothing(tenant, yard, exporter
     await eventually(lambda: len(exporter.requests) > polls + 4)
     assert tenant.controller_writes() == writes
     assert len(writes) == 1
+
+
+@pytest.fixture
+def sets(tenant):
+    tenant.apply(groups.CRD)
+    tenant.kubectl("wait", "--for=condition=Established", f"crd/{groups.CRD['metadata']['name']}")
+    yield
+    tenant.kubectl("delete", "crd", groups.CRD["metadata"]["name"])
+
+
+def allow_sets(tenant):
+    """Binds what the chart's role would then hold, in this namespace alone."""
+    entry = json.dumps([{"apiGroup": groups.SETS.group, "resource": groups.SETS.plural}])
+    flags = f"--set=watchNamespace={tenant.namespace}", f"--set-json=scaling.otherKinds={entry}"
+    only = "--show-only=templates/controller-rbac.yaml", f"--namespace={SYSTEM_NAMESPACE}"
+    rendered = YAML(typ="safe").load_all(tenant.plane.helm("template", RELEASE, CHART, *flags, *only).stdout)
+    tenant.apply(*(one for one in rendered if one and one["metadata"].get("namespace") == tenant.namespace))
+
+
+@pytest.mark.usefixtures("sets")
+async def test_a_leader_worker_set_is_scaled_by_groups_once_the_chart_allows_it(tenant, yard):
+    group = {"size": 2, "leaderTemplate": groups.a_template(1), "workerTemplate": groups.a_template(2)}
+    lost = scaled("lost", targetRef=groups.TARGET | {"kind": "Nothing"})
+    tenant.apply(groups.a_leader_worker_set(**group), scaled(targetRef=groups.TARGET), lost)
+    yard = yard("--gpu-budget", 10)
+    assert (
+        "scaling.otherKinds" in (await yard.until_condition("ScalingActive", "TargetNotScalable"))["message"]
+    )
+    assert (
+        "no such kind"
+        in (await yard.until_condition("ScalingActive", "TargetNotScalable", "lost"))["message"]
+    )
+
+    allow_sets(tenant)
+    for pod in (groups.a_group_pod(0, 0), groups.a_group_pod(0, 1)):
+        await tenant.kube.create(PODS, tenant.namespace, pod)
+        await tenant.kube.merge_patch(
+            PODS, tenant.namespace, pod["metadata"]["name"], {"status": READY}, "status"
+        )
+    yard.demand = {"large": 80}
+    await yard.until_replicas(3, kind=groups.SETS)  # a kind that cannot be read blocks nobody
+    await yard.until_metric("gpus", 9)
+    await yard.until_metric("ready_replicas", 1)

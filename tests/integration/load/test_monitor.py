@@ -1,7 +1,9 @@
 """Reading servers directly, talking to Prometheus, and keeping one FleetLoad for each fleet."""
 
 import asyncio
+import json
 import ssl
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
@@ -131,3 +133,35 @@ async def test_a_failed_query_is_not_retried(exporter):
     with pytest.raises(QueryFailed, match="answered 503"):
         await Prometheus(PrometheusSettings(exporter.url, None, None, None, "")).query("up")
     assert len(exporter.requests) == 1
+
+
+@pytest.mark.parametrize("mark", [{"warnings": ["store a secret is away"]}, {"isPartial": True}])
+async def test_a_partial_result_is_a_failure_and_is_not_quoted(exporter, mark):
+    exporter.text = json.dumps(json.loads(NO_SERIES) | mark)
+    with pytest.raises(QueryFailed, match=r"^got a result with warnings, which may be partial$"):
+        await Prometheus(PrometheusSettings(exporter.url, None, None, None, "")).query("up")
+
+
+async def test_a_remark_on_a_querys_form_is_no_failure(exporter):
+    exporter.text = json.dumps(json.loads(NO_SERIES) | {"warnings": ["PromQL info: not a counter"]})
+    assert await Prometheus(PrometheusSettings(exporter.url, None, None, None, "")).query("up") == []
+
+
+async def test_a_refused_query_is_quoted_as_sent_and_matches_no_name_by_pattern(exporter):
+    exporter.status = 400
+    prometheus = Prometheus(PrometheusSettings(exporter.url, None, None, None, ""))
+    async with following(backend(), prometheus=prometheus) as monitor:
+        reading = await eventually(lambda: monitor.fleet_of("default", "large").reading)
+    [sent] = parse_qs(urlsplit(exporter.requests[0][0]).query)["query"]
+    assert str(reading.problem).endswith(f"answered 400. It is: {sent}")
+    assert "__name__" not in sent
+
+
+def test_sglangs_streamed_and_whole_requests_add_up():
+    text = "sglang:num_running_reqs 1\nsglang:num_queue_reqs 0\n" + "".join(
+        f'sglang:time_to_first_token_seconds_{part}{{is_streaming="{streamed}"}} {value}\n'
+        for streamed, seconds, requests in (("true", 3, 30), ("false", 17, 10))
+        for part, value in (("sum", seconds), ("count", requests))
+    )
+    meter = Meter(PRESETS["sglang"])
+    assert meter.read(parse(text, meter.preset.names, "a"), 0).first_token_seconds == 0.5

@@ -50,12 +50,15 @@ spec:
       type: integer
       jsonPath: .status.recommendedReplicas
       priority: 1
-    - name: Ready
-      type: string
-      jsonPath: .status.conditions[?(@.type=="Ready")].status
-    - name: Reason
+    - name: Spec
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].reason
+    - name: Available
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Available")].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Available")].reason
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -355,14 +358,21 @@ spec:
                     type: object
                     required:
                     - name
+                    x-kubernetes-validations:
+                    - rule: has(self.apiVersion) || self.kind in ['Deployment', 'StatefulSet']
+                      message: a kind other than Deployment or StatefulSet needs apiVersion
                     properties:
+                      apiVersion:
+                        description: 'As in `leaderworkerset.x-k8s.io/v1`. Absent: `apps/v1`.'
+                        type: string
+                        maxLength: 317
+                        pattern: ^[a-z0-9][a-z0-9.-]*/[a-z0-9]+$
                       kind:
-                        description: Kind of the workload.
+                        description: 'Kind of the workload: any that has `/scale`.'
                         type: string
                         default: Deployment
-                        enum:
-                        - Deployment
-                        - StatefulSet
+                        minLength: 1
+                        maxLength: 63
                       name:
                         description: Name of the workload.
                         type: string

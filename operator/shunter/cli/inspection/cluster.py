@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shunter.cli.inspection.drain import drain_problem
+from shunter.controller.targets import read_target
+from shunter.controller.workloads import pod_specs
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
-from shunter.runtime.kube.kinds import TARGET_KINDS
 from shunter.spec.formats.promises import PromiseState, statuses_in
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
+from shunter.spec.kinds.backend import TargetRef
 from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import UNTROUBLED
 
@@ -80,11 +82,13 @@ def _troubles(body: Object) -> Iterator[Notice]:
 async def _check_drain(kube: Kube, backend: Object, turn: asyncio.Semaphore) -> Notice | None:
     if not (scaling := backend["spec"].get("scaling")):
         return None
-    kind, name = scaling["targetRef"]["kind"], scaling["targetRef"]["name"]
+    target = TargetRef.model_validate(scaling["targetRef"])
+    kind, name = target.kind, target.name
     try:
         async with turn:
-            workload = await kube.get(TARGET_KINDS[kind], backend["metadata"]["namespace"], name)
+            found = await read_target(kube, backend["metadata"]["namespace"], target)
     except KubeError as error:
         return _notice(backend, "DrainUnknown", f"cannot check how {kind} {name} drains: {error}")
-    problem = workload and drain_problem(workload["spec"]["template"]["spec"], backend["spec"]["engine"])
+    specs = pod_specs(found.body) if found else []
+    problem = drain_problem(specs[0][1], backend["spec"]["engine"]) if specs else None
     return _notice(backend, "NoDrain", f"{kind} {name}: {problem}") if problem else None

@@ -18,6 +18,14 @@ _PROBE_PORT_NAME = "shunter-metrics"
 _IMAGE_USER = 65532
 _BUNDLES, _SECRETS, _TOKEN, _STATE = (f"shunter-{name}" for name in ("bundles", "secrets", "token", "state"))
 
+_MESH_PROXIES = ("istio-proxy", "linkerd-proxy")
+# It imports next to nothing, since it runs every few seconds.
+_ASK = (
+    "import socket, sys; s = socket.create_connection(('127.0.0.1', int(sys.argv[1])), 5); "
+    "s.sendall(f'GET {sys.argv[2]} HTTP/1.0\\r\\n\\r\\n'.encode()); "
+    "sys.exit(s.makefile('rb').read().split()[1:2] != [b'200'])"
+)
+
 DEFAULT_RESOURCES: Object = {"requests": {"cpu": "50m", "memory": "96Mi"}, "limits": {"memory": "512Mi"}}
 
 
@@ -113,8 +121,8 @@ def _container(pod_spec: Mapping[str, Any], mounts: Mounts, settings: Settings) 
         "resources": deepcopy(settings.resources),
         "securityContext": _security_context(pod_spec.get("securityContext") or {}),
         # The application starts once this passes. With no readiness probe, we never take it out of service.
-        "startupProbe": _probe("/readyz", period=1, timeout=2, failures=300),
-        "livenessProbe": _probe("/healthz", period=10, timeout=5, failures=6),
+        "startupProbe": _probe(pod_spec, "/readyz", period=1, timeout=2, failures=300),
+        "livenessProbe": _probe(pod_spec, "/healthz", period=10, timeout=5, failures=6),
         "volumeMounts": [
             {"name": _BUNDLES, "mountPath": str(delivery.BUNDLES_DIR), "readOnly": True},
             {"name": _SECRETS, "mountPath": str(delivery.SECRETS_DIR), "readOnly": True},
@@ -125,9 +133,14 @@ def _container(pod_spec: Mapping[str, Any], mounts: Mounts, settings: Settings) 
     return {key: value for key, value in container.items() if value}
 
 
-def _probe(path: str, *, period: int, timeout: int, failures: int) -> Object:
+def _probe(pod_spec: Mapping[str, Any], path: str, *, period: int, timeout: int, failures: int) -> Object:
+    """A mesh whose proxy is already there will not rewrite our probes, and may refuse the kubelet's."""
+    action: Object = {"httpGet": {"path": path, "port": delivery.PROBE_PORT}}
+    containers = (*(pod_spec.get("initContainers") or ()), *(pod_spec.get("containers") or ()))
+    if any(container.get("name") in _MESH_PROXIES for container in containers):
+        action = {"exec": {"command": ["python", "-I", "-S", "-c", _ASK, str(delivery.PROBE_PORT), path]}}
     return {
-        "httpGet": {"path": path, "port": delivery.PROBE_PORT},
+        **action,
         "periodSeconds": period,
         "timeoutSeconds": timeout,
         "failureThreshold": failures,

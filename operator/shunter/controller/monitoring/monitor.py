@@ -87,6 +87,8 @@ class Monitor:
                 fleet.fleet_load.report(reporter, namespace, usage[name], now)
             if refusal := usage[name].refusal:
                 self.refusals[namespace, name].report(refusal, now)
+            if usage[name].ejected:
+                self.refusals[namespace, name].report_ejection(now)
             views[name] = fleet.fleet_load.view(reporter, now)
         summaries = {name: self._summary(fleet, namespace, now) for name, fleet in fleets.items()}
         return LoadSnapshot(taken_at=time.time(), backends=views, summaries=summaries)

@@ -119,8 +119,13 @@ class Readers:
                 return []
             namespace = backend.namespace if self.namespaced else None
             scope = scope_of(backend, meter.preset, place, namespace=namespace, trusted=self.allow_queries)
-            with _about(subject := f"the query {describe(meter.preset, scope)}"):
-                return sift(await prometheus.query(query_for(meter.preset, scope)), scope, backend.spec.model)
+            subject, text = f"the query {describe(meter.preset, scope)}", query_for(meter.preset, scope)
+            try:
+                result = await prometheus.query(text)
+            except QueryFailed as problem:  # the cause goes first, since a long message is cut
+                raise Unknown(f"the query of its load {problem}. It is: {text}") from None
+            with _about(subject):
+                return sift(result, scope, backend.spec.model)
 
         series, numbers = await asyncio.gather(
             _caught(preset_series()),

@@ -1,9 +1,10 @@
-"""Pure: whether routers say that a backend turns down Shunter's key or model.
+"""Pure: whether routers say that a backend turns down Shunter's key or model, or fails their calls.
 
 It is kept for a backend and not for its fleet, since backends that share a fleet have keys of their own.
 Any pod of a namespace may report, so a report only picks among the words here.
 """
 
+import math
 import re
 
 from shunter.load.fleet_load import REPORT_SECONDS
@@ -21,6 +22,13 @@ _STATUS = re.compile(rf"(?<![\w.:/-])({'|'.join(_CAUSES)})\b")
 class Refusals:
     def __init__(self) -> None:
         self._heard_at: dict[str, float] = {}  # by cause
+        self._ejected_at = -math.inf
+
+    def report_ejection(self, now: float) -> None:
+        self._ejected_at = now
+
+    def ejected(self, now: float) -> bool:
+        return now - self._ejected_at <= REPORT_SECONDS
 
     def report(self, refusal: str, now: float) -> None:
         status = _STATUS.search(refusal)

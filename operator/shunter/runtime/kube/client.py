@@ -4,12 +4,12 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import aiohttp
 import orjson
@@ -72,6 +72,16 @@ class Kube:
             if error.status == 404:
                 return None
             raise
+
+    async def resources(self, group: str, version: str) -> Sequence[Object]:
+        """What the server has in that version of an API group, subresources included."""
+        try:
+            found = await self._call("GET", f"/apis/{quote(group, safe='')}/{quote(version, safe='')}")
+        except KubeError as error:
+            if error.status == 404:
+                return []
+            raise
+        return found.get("resources") or []
 
     async def list(
         self, kind: Kind, namespace: str | None, label_selector: str | None = None, page_size: int = 250

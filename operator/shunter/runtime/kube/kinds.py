@@ -33,7 +33,6 @@ ENDPOINT_SLICES = Kind("discovery.k8s.io", "v1", "endpointslices")
 AUTOSCALERS = Kind("autoscaling", "v2", "horizontalpodautoscalers")
 DEPLOYMENTS = Kind("apps", "v1", "deployments")
 STATEFUL_SETS = Kind("apps", "v1", "statefulsets")
-TARGET_KINDS = {"Deployment": DEPLOYMENTS, "StatefulSet": STATEFUL_SETS}
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
 TOKEN_REVIEWS = Kind("authentication.k8s.io", "v1", "tokenreviews")
 WEBHOOK_CONFIGURATIONS = Kind("admissionregistration.k8s.io", "v1", "mutatingwebhookconfigurations")

@@ -19,6 +19,8 @@ class SyncRequest(Record):
     usage: dict[str, Usage] = Field({}, max_length=10_000)  # for every backend in the router's bundles
     # For each workflow under pressure, the Level of each backend that is.
     tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
+    # For each workflow most of whose latest runs failed, the commonest error code.
+    failing: dict[str, str] = Field({}, max_length=10_000)
     tallies: list[Tally] = Field([], max_length=MAX_TALLIES)  # of answers since the last poll
     promises: list[PromiseCounts] = Field([], max_length=MAX_COUNTS)  # since the last poll
     quotas: list[QuotaReport] = Field([], max_length=MAX_REPORTS)

@@ -33,6 +33,8 @@ Query = Annotated[str, Field(min_length=1, max_length=2048)]
 Reasoning = Literal["Tagged", "Open", "None"]
 HeaderValue = Annotated[str, Field(max_length=2048, pattern=r"^[ -~]*$")]
 
+API_VERSION = r"^[a-z0-9][a-z0-9.-]*/[a-z0-9]+$"
+
 _LABEL_NAME = "^_?[A-Za-z][A-Za-z0-9_]*$"
 _HEADER_NAME = "^[A-Za-z0-9_-]+$"
 _OWN_HEADERS = ("content-type", *TRANSPORT_HEADERS)
@@ -104,8 +106,29 @@ class Timeouts(ApiModel):
 class TargetRef(ApiModel):
     """The workload that serves the model, in the same namespace."""
 
-    kind: Literal["Deployment", "StatefulSet"] = Field("Deployment", description="Kind of the workload.")
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "has(self.apiVersion) || self.kind in ['Deployment', 'StatefulSet']",
+            lambda self: self.api_version is not None or self.kind in ("Deployment", "StatefulSet"),
+            "a kind other than Deployment or StatefulSet needs apiVersion",
+        ),
+    )
+
+    api_version: str | None = Field(
+        None,
+        max_length=317,
+        pattern=API_VERSION,
+        description="As in `leaderworkerset.x-k8s.io/v1`. Absent: `apps/v1`.",
+        json_schema_extra=ADDED,
+    )
+    kind: str = Field(
+        "Deployment", min_length=1, max_length=63, description="Kind of the workload: any that has `/scale`."
+    )
     name: ObjectName = Field(description="Name of the workload.")
+
+    @property
+    def group(self) -> str:
+        return (self.api_version or "apps/v1").partition("/")[0]
 
 
 class Scaling(ApiModel):
@@ -303,11 +326,16 @@ class ModelBackend(Resource):
         Column("Source", "string", ".status.load.source", wide=True),
         Column("Replicas", "integer", ".status.replicas"),
         Column("Recommended", "integer", ".status.recommendedReplicas", wide=True),
-        *READY_COLUMNS,
+        # `Ready` says only that the object is valid, so it must not read as if the model were up.
+        Column("Spec", "string", '.status.conditions[?(@.type=="Ready")].reason'),
+        Column("Available", "string", '.status.conditions[?(@.type=="Available")].status'),
+        Column("Reason", "string", '.status.conditions[?(@.type=="Available")].reason'),
+        *(column for column in READY_COLUMNS if column.name not in ("Ready", "Reason")),
     )
     status_model = BackendStatus
     reasons = (
         *(Reason.ACCEPTED, Reason.INVALID_SPEC, Reason.HOST_NOT_ALLOWED, Reason.RECONCILE_FAILED),
+        *(Reason.SERVING, Reason.CALLS_FAILING),
         *(Reason.MEASURED, Reason.SCALED_TO_ZERO, Reason.NO_READY_REPLICA, Reason.METRICS_UNAVAILABLE),
         *(Reason.METRICS_AMBIGUOUS, Reason.METRICS_OFF, Reason.METRICS_NOT_ALLOWED),
         *(Reason.MANAGING, Reason.RECOMMENDING, Reason.TARGET_NOT_FOUND, Reason.TARGET_NOT_SCALABLE),

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
 
-from shunter.spec.kinds.backend import ServerUrl
+from shunter.spec.kinds.backend import API_VERSION, ServerUrl
 from shunter.spec.kinds.base import (
     Identifier,
     Language,
@@ -30,6 +30,7 @@ DURATION = _pattern(Duration)
 URLS = (_pattern(ServerUrl), _pattern(Http.model_fields["url"]))
 
 PATTERN_MEANINGS: dict[str, str] = {
+    API_VERSION: "a group and a version, such as apps/v1",
     DURATION: "a duration with a unit, such as 500ms, 20s or 1m30s",
     URLS[0]: "an http:// or https:// URL with no credentials, query or spaces",
     URLS[1]: "an http:// or https:// URL on one line, whose host is written out, with no credentials",

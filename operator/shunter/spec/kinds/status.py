@@ -37,6 +37,9 @@ class Reason(StrEnum):
     GPU_COUNT_UNKNOWN = "GpuCountUnknown"
     UNSCHEDULABLE = "Unschedulable"
     CALLS_REFUSED = "CallsRefused"
+    SERVING = "Serving"
+    CALLS_FAILING = "CallsFailing"
+    RUNS_FAILING = "RunsFailing"
     MODEL_CHANGED = "ModelChanged"
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
     DISAGREEMENT_OVER_LIMIT = "DisagreementOverLimit"
@@ -46,7 +49,7 @@ class Reason(StrEnum):
 UNTROUBLED = frozenset(
     (
         *(Reason.PLANNED, Reason.ACCEPTED, Reason.MANAGING, Reason.RECOMMENDING),
-        *(Reason.MEASURED, Reason.SCALED_TO_ZERO, Reason.METRICS_OFF),
+        *(Reason.MEASURED, Reason.SCALED_TO_ZERO, Reason.METRICS_OFF, Reason.SERVING),
     )
 )
 
@@ -63,8 +66,8 @@ MEANINGS: dict[Reason, str] = {
     Reason.CONFIG_MAP_CONFLICT: "Something else owns a ConfigMap with the plan's name. Rename or delete it.",
     Reason.RECONCILE_FAILED: "The controller met an error and is retrying. The message has the cause.",
     Reason.MEASURED: "`LoadKnown`: every replica's metrics are being read.",
-    Reason.SCALED_TO_ZERO: "`LoadKnown`: there is no replica, so routers' reports are all the demand.",
-    Reason.NO_READY_REPLICA: "Not `LoadKnown`: no replica is ready to be read yet.",
+    Reason.SCALED_TO_ZERO: "`LoadKnown`, and not `Available`: it has no replica until a router wakes it.",
+    Reason.NO_READY_REPLICA: "Not `Available` or `LoadKnown`: no replica is ready.",
     Reason.METRICS_UNAVAILABLE: "Not `LoadKnown`: the query or URL in the message gave no usable number.",
     Reason.METRICS_AMBIGUOUS: "Not `LoadKnown`: the series belong to several fleets. Set `metrics.selector`.",
     Reason.METRICS_OFF: "Not `LoadKnown`: the source is `None`, or the engine's metrics are not known.",
@@ -72,13 +75,16 @@ MEANINGS: dict[Reason, str] = {
     Reason.MANAGING: "`ScalingActive`: Shunter sets the workload's replica count.",
     Reason.RECOMMENDING: "`ScalingActive`: Shunter reports a replica count, and writes none.",
     Reason.TARGET_NOT_FOUND: "Not `ScalingActive`: the workload is not in this namespace.",
-    Reason.TARGET_NOT_SCALABLE: 'Not `ScalingActive`: annotate the workload `shunter.dev/scalable: "true"`.',
+    Reason.TARGET_NOT_SCALABLE: "Not `ScalingActive`: it has not opted in, or its kind cannot be used.",
     Reason.SCALING_CONFLICT: "Not `ScalingActive`: something else, named in the message, sets the count.",
     Reason.SCALING_FAILED: "Not `ScalingActive`: the workload cannot be read or written. It is retried.",
     Reason.GPU_BUDGET: "`ScalingLimited`: the GPU budget leaves fewer replicas than demand calls for.",
     Reason.GPU_COUNT_UNKNOWN: "`ScalingLimited`: it cannot grow under a budget. Set `gpusPerReplica`.",
     Reason.UNSCHEDULABLE: "`ScalingLimited`: the cluster has no room for some of its pods.",
     Reason.CALLS_REFUSED: "`Refusing`: the server turns down the key or model. Check the Secret and `model`.",
+    Reason.SERVING: "`Available`: a replica is ready, and no router reports that its calls fail.",
+    Reason.CALLS_FAILING: "Not `Available`: its calls keep failing, so some router avoids it.",
+    Reason.RUNS_FAILING: "`Failing`: at some router, most of the workflow's latest runs or calls failed.",
     Reason.MODEL_CHANGED: "`Stale`: rows measured on a model that is no longer served are left out.",
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
     Reason.DISAGREEMENT_OVER_LIMIT: "`PromiseBroken`: a step failed its audit, and is back on its reference.",

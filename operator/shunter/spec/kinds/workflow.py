@@ -251,6 +251,7 @@ class AgentWorkflow(Resource):
         Reason.WORKFLOW_NOT_FOUND,
         Reason.CONFIG_MAP_CONFLICT,
         Reason.RECONCILE_FAILED,
+        Reason.RUNS_FAILING,
         Reason.DISAGREEMENT_OVER_LIMIT,
     )
 

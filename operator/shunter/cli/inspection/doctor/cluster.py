@@ -11,19 +11,22 @@ import aiohttp
 from shunter.cli.inspection.doctor.checks import About, Check
 from shunter.cli.inspection.doctor.connections import ANSWER_SECONDS, Line, proxied, without_secrets
 from shunter.cli.inspection.doctor.installation import check_crds, check_webhook
+from shunter.cli.inspection.doctor.remedies import remedy_for
 from shunter.cli.inspection.doctor.servers import check_server
 from shunter.cli.inspection.drain import drain_problem
+from shunter.controller.targets import read_target
+from shunter.controller.workloads import pod_specs
 from shunter.load.fleets import Address, Service
 from shunter.models.http import new_session
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
-from shunter.runtime.kube.kinds import AUTOSCALERS, SERVICES, TARGET_KINDS
+from shunter.runtime.kube.kinds import AUTOSCALERS, SERVICES
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from shunter.spec.kinds.problems import SpecError
 from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
-from shunter.spec.kinds.status import MEANINGS, UNTROUBLED, Reason
+from shunter.spec.kinds.status import UNTROUBLED, Reason
 
 _CHECK_OF = {"Ready": "ready", "LoadKnown": "metrics", "ScalingActive": "scaling", "ScalingLimited": "limits"}
 _RIGHTS = "run the doctor with the right to read it"
@@ -67,11 +70,11 @@ def conditions(subject: str, body: Object) -> Iterator[Check]:
         if one["type"] in ("Stalled", "Reconciling"):  # they repeat `Ready`
             continue
         about = About(subject, _CHECK_OF.get(one["type"], one["type"].lower()))
-        remedy = MEANINGS.get(one["reason"], "upgrade this program, which does not know that reason")
+        remedy = remedy_for(one["reason"])
         detail = f"{one['reason']}: {one['message']}"
         if one["reason"] in UNTROUBLED:
             yield about.ok(one["message"])
-        elif one["type"] == "Ready" and one["reason"] != Reason.SUSPENDED:
+        elif one["type"] in ("Ready", "Available", "Failing") and one["reason"] != Reason.SUSPENDED:
             yield about.failed(detail, remedy)
         else:
             yield about.warning(detail, remedy)
@@ -91,13 +94,13 @@ async def _backend(
     if scaling := backend.spec.scaling:
         target, drain = scaling.target_ref, About(subject, "drain")
         try:
-            workload = await kube.get(TARGET_KINDS[target.kind], backend.namespace, target.name)
+            found = await read_target(kube, backend.namespace, target)
         except KubeError as error:
             yield drain.unknown(str(error), _RIGHTS)
         else:
-            if workload:  # else a condition says that it is missing
-                asleep = workload["spec"].get("replicas") == 0
-                problem = drain_problem(workload["spec"]["template"]["spec"], backend.spec.engine)
+            asleep = found is not None and found.desired == 0
+            if found and (specs := pod_specs(found.body)):  # if it is missing, a condition says so
+                problem = drain_problem(specs[0][1], backend.spec.engine)
                 detail, _, remedy = (problem or "").partition("; ")
                 yield (
                     drain.warning(detail, remedy) if problem else drain.ok("no setting cuts live generations")
