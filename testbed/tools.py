@@ -40,6 +40,7 @@ GROUPS = (
     ),
     Group("prometheus", ("prometheus ==2.34.0",), ("prometheus",)),
     Group("actionlint", ("actionlint >=1.7,<2",), ("actionlint",)),
+    Group("gitops", ("kustomize ==5.8.1", "flux ==2.8.8"), ("kustomize", "flux")),
     Group("kind", ("kubernetes-kind ==0.31.0",), ("kind",)),
     Group("llama-cpp", ("llama.cpp ==9222 cpu*",), ("llama-server",)),
 )

@@ -77,6 +77,7 @@ spec:
             - --tls=/var/run/shunter/tls
             {{- end }}
             - --drain-seconds={{ $drain }}
+            - --peer={{ include "shunter.name" $this }}-peers.{{ $router.namespace }}.svc:8701
             - --controller-url={{ include "shunter.controllerUrl" $ }}
             {{- with include "shunter.collectorUrl" $ }}
             - --collector={{ . }}
@@ -144,13 +145,26 @@ spec:
 apiVersion: v1
 kind: Service
 {{ include "shunter.serviceHead" $this }}
-  # So that the calls of one run meet one deadline and one budget.
+  # A tool loop that names no run is known only to the replica that saw it begin.
   sessionAffinity: ClientIP
   sessionAffinityConfig: {clientIP: {timeoutSeconds: 900}}
   selector:
     {{- include "shunter.selectorLabels" $this | nindent 4 }}
   ports:
     - {name: http, port: 8700, targetPort: http}
+---
+# Replicas find each other by this name, to share runs' deadlines and spend. A draining one still takes part.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- set (include "shunter.metadata" $this | fromYaml) "name" (printf "%s-peers" (include "shunter.name" $this)) | toYaml | nindent 2 }}
+spec:
+  clusterIP: None
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "shunter.selectorLabels" $this | nindent 4 }}
+  ports:
+    - {name: http-peers, port: 8701, targetPort: shunter-metrics}
 ---
 apiVersion: v1
 kind: ServiceAccount

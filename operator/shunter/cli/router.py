@@ -1,5 +1,6 @@
 """`shunter router`."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,14 @@ from shunter.cli import record
 from shunter.cli.common import Format, FormatOption, PayloadMegabytes, TlsFolder
 from shunter.spec.formats import delivery
 from shunter.spec.formats.batch import SPOOL_BYTES
+
+
+def _host_and_port(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    named = re.fullmatch(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|\[[\w:.]+\]", host)
+    if not (named and re.fullmatch("[0-9]{1,5}", port) and 0 < int(port) < 65536):
+        raise BadParameter(f"{text!r} is not HOST:PORT", param_hint="--peer")
+    return host.strip("[]"), int(port)
 
 
 def router(
@@ -31,6 +40,13 @@ def router(
     ] = None,
     host: Annotated[str | None, Option(help="With --keys, for runs. Default: every address.")] = None,
     tls: TlsFolder = None,
+    peer: Annotated[
+        list[str] | None,
+        Option(
+            metavar="HOST:PORT",
+            help="With --keys, the probe port of replicas that share runs' limits. A name may mean many.",
+        ),
+    ] = None,
     linger_seconds: Annotated[
         float, Option(min=0, help="With --keys, how long new calls are still taken after SIGTERM.")
     ] = 5,
@@ -64,6 +80,9 @@ def router(
         raise BadParameter(
             "a router with no --keys listens only on 127.0.0.1", param_hint="--host" if host else "--tls"
         )
+    if peer and not keys:
+        raise BadParameter("only a router with --keys has replicas", param_hint="--peer")
+    peers = tuple(map(_host_and_port, peer or ()))
     if collector and not collector.startswith(("http://", "https://")):
         raise BadParameter("it must begin with http:// or https://", param_hint="--collector")
     recording = record.settings(record_mode, record_sample, record_redact, record_retention, record_max_bytes)
@@ -91,6 +110,7 @@ def router(
         collector_url=collector,
         recording=recording,
         spool=spool,
+        peers=peers,
         spool_bytes=spool_megabytes << 20,
     )
 

@@ -15,6 +15,7 @@ from shunter.router.audits import Auditor
 from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.router.model_routes import APIS, ModelRoutes
+from shunter.router.peers import Peers
 from shunter.router.recording.archive import Archive, add_routes
 from shunter.router.recording.collected import Collected
 from shunter.router.recording.history import History
@@ -52,10 +53,12 @@ class Router:
         pass_keys: bool = True,
         recorder: Recorder | None = None,
         recording: Recording | None = None,
+        peers: Peers | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         drain_seconds: float = DRAIN_SECONDS,
     ) -> None:
         self.catalog, self._shared = catalog, not pass_keys
+        self.peers = peers
         self.admission = Admission(payload_megabytes, drain_seconds)
         self.metrics = Metrics(catalog, self.admission.budget)
         self.archive: Archive = History(self.metrics)
@@ -67,7 +70,7 @@ class Router:
         ports = replace(ports, audits=self.auditor)
         self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._models = ModelRoutes(
-            catalog, ports, self.metrics, self._runs, pass_keys=pass_keys, recording=recording
+            catalog, ports, self.metrics, self._runs, pass_keys=pass_keys, recording=recording, peers=peers
         )
         self._spans = ports.spans
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import hmac
 import logging
 import re
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from shunter.router.replies import error_body, in_shape, json_reply
 from shunter.runtime.text import decode
 
 RELOAD_SECONDS = 1.0
+SIGNING_KEYS = 4
 MIN_KEY_LENGTH, MAX_KEY_LENGTH = 16, 1024
 
 _KEY = re.compile(rb"[!-~]{%d,%d}" % (MIN_KEY_LENGTH, MAX_KEY_LENGTH))
@@ -26,6 +28,10 @@ log = logging.getLogger(__name__)
 def _digest(key: bytes) -> bytes:
     """Looking up a hash takes a time that says nothing of how much of a key was right."""
     return hashlib.sha256(key).digest()
+
+
+def _signature(digest: bytes, message: bytes) -> str:
+    return hmac.digest(digest, message, "sha256").hex()
 
 
 def callers_by_digest(files: Mapping[str, bytes]) -> tuple[dict[bytes, str], list[str]]:
@@ -72,6 +78,15 @@ class Callers:
     @property
     def any(self) -> bool:
         return bool(self._names)
+
+    def sign(self, message: bytes) -> str:
+        """For another replica. With several keys, since the two may see a change of keys a minute apart."""
+        return " ".join(_signature(digest, message) for digest in list(self._names)[:SIGNING_KEYS])
+
+    def has_signed(self, message: bytes, signatures: str) -> bool:
+        given = [one.encode(errors="replace") for one in signatures.split()[:SIGNING_KEYS]]
+        ours = (_signature(digest, message).encode() for digest in self._names)
+        return any(hmac.compare_digest(own, one) for own in ours for one in given)
 
     async def follow(self) -> None:
         while True:

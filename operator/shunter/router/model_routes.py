@@ -22,6 +22,7 @@ from shunter.router.catalog import Catalog
 from shunter.router.conversations import Conversations
 from shunter.router.metrics import Metrics
 from shunter.router.passing import first_able, named_or_holder, pass_through
+from shunter.router.peers import Peers
 from shunter.router.recording.content import exchange_of, keys_in
 from shunter.router.replies import STATUSES, json_reply, model_error, model_failure
 from shunter.router.requests import read_model_call
@@ -68,10 +69,11 @@ class ModelRoutes:
         *,
         pass_keys: bool = True,
         recording: Recording | None = None,
+        peers: Peers | None = None,
     ) -> None:
         """Without `pass_keys`, a caller's key is for this router and goes no further."""
         self._catalog, self._ports, self._metrics, self._runs = catalog, ports, metrics, runs
-        self._pass_keys = pass_keys
+        self._pass_keys, self._peers = pass_keys, peers
         self._sessions, self._conversations = Sessions(), Conversations()
         self._untagged = UntaggedRuns(recording, self._sessions, runs.archive) if recording else None
 
@@ -207,10 +209,14 @@ class ModelRoutes:
         assert loaded is not None
         if not (asked_for or loaded.bundle.workflow.backends):
             raise RunError(Code.MODEL_NOT_FOUND, f'workflow "{workflow}" has no backend')
+        if self._peers:
+            await self._peers.ask(session, call.run, spend_limit)
         state, capture = session.enter(), loaded.bundle.workflow.capture
         if self._untagged:
             capture = self._untagged.recording.redacting_too(capture)
         state.lower_spend_limit(spend_limit)
+        if self._peers:
+            self._peers.bring_up_to_date(session, state)
         if (
             latest := self._catalog.workflows.get(workflow)
         ) and latest.bundle.workflow.rollout.mode == "Bypass":
@@ -228,6 +234,8 @@ class ModelRoutes:
             raise
         finally:
             session.leave(step.record)
+            if self._peers:
+                self._peers.tell(session, state)
             self._conversations.note(call, step.record.answered_by or step.record.backend, step.reply)
             self._metrics.observe_call(workflow, step.record, state.mode, known=step.node is not None)
             if loaded.promises:

@@ -34,6 +34,7 @@ class Session:
     loaded: LoadedWorkflow | None = None  # None for calls that name no workflow
     request_graph: RequestGraph | None = None
     calls: int = 0  # under way
+    spent_elsewhere: float = 0.0  # the part of its spend that other replicas have told of
     _context: RunContext | None = None
 
     def enter(self) -> RunState:

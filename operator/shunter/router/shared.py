@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,9 @@ async def listening_shared(
     if not callers.any:  # so that a rollout stops here, and the old replicas serve on
         raise FatalError(f"{sharing.keys} has no usable key; give it a file for each caller, with its key")
     app.middlewares.insert(0, callers.admit)
+    if router.peers:
+        router.peers.signer = callers
+        await router.peers.look_up()
 
     async def send_away(request: web.Request, reply: web.StreamResponse) -> None:
         if leaving:
@@ -49,6 +52,7 @@ async def listening_shared(
     app.on_response_prepare.append(send_away)
     async with (
         background(callers.follow()),
+        background(router.peers.follow()) if router.peers else nullcontext(),
         presenting(sharing.tls) as tls,
         listening(app, sharing.host, port, tls=tls, drain_seconds=drain_seconds) as bound,
     ):

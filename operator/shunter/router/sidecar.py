@@ -11,6 +11,7 @@ from shunter.models.secrets import Secrets, mounted_secrets
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
 from shunter.router.delivery import ControllerLink, Delivery
+from shunter.router.peers import PEERS_PATH, Peers
 from shunter.router.recording.recorder import Recorder, recording
 from shunter.router.recording.spool import Spool
 from shunter.router.shared import Sharing, listening_shared
@@ -41,6 +42,7 @@ class Settings:
     recording: Recording | None = None  # of calls that name no workflow
     spool: Path | None = None  # else under `state`
     spool_bytes: int = SPOOL_BYTES
+    peers: tuple[tuple[str, int], ...] = ()  # hosts and ports of a shared router's replicas
 
 
 def _recording(
@@ -76,9 +78,13 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             pass_keys=not sharing,
             recorder=recorder,
             recording=settings.recording,
+            peers=Peers(settings.peers, session) if settings.peers else None,
             payload_megabytes=settings.payload_megabytes,
             drain_seconds=drain,
         )
+        probes = router.probe_app()
+        if router.peers:
+            probes.router.add_post(PEERS_PATH, router.peers.answer)
         serving = (
             listening_shared(router, sharing, settings.port, drain)
             if sharing
@@ -86,7 +92,7 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
         )
         async with (
             background(delivery.follow()) as following,
-            listening(router.probe_app(), settings.probe_host, settings.probe_port),
+            listening(probes, settings.probe_host, settings.probe_port),
             serving as port,
         ):
             scheme, host = (

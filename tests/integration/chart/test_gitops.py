@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 
 import pytest
 from lupa.lua51 import LuaRuntime
@@ -42,7 +43,10 @@ def test_the_guides_overlay_sets_every_image_and_applying_it_again_changes_nothi
     (overlay / "kustomization.yaml").write_text(
         text.replace("../shunter", os.path.relpath(REPOSITORY, overlay))
     )
-    built = run(tool("kubectl"), "kustomize", overlay).stdout
+    built = run(tool("kustomize"), "build", overlay).stdout
+    assert list(yaml.load_all(built)) == list(
+        yaml.load_all(run(tool("kubectl"), "kustomize", overlay).stdout)
+    )
     assert set(re.findall(r"\S*shunter:\d\S*", built)) == {"registry.example/shunter:0.1.0"}
 
     (tmp_path / "plane").mkdir()
@@ -56,6 +60,39 @@ def test_the_guides_overlay_sets_every_image_and_applying_it_again_changes_nothi
             plane.kubectl("patch", kind, "shunter-injector", "-n", SYSTEM_NAMESPACE, "-p", json.dumps(patch))
         drift = plane.kubectl("diff", *apply, input=built, check=False)
         assert (drift.returncode, drift.stdout) == (0, "")
+
+
+def built_by_flux(name, tmp_path):
+    """From a copy, since flux writes into the folder that it builds."""
+    for folder in ("deploy", "charts", "examples/support"):
+        shutil.copytree(REPOSITORY / folder, tmp_path / folder, dirs_exist_ok=True)
+    file = tmp_path / "deploy" / "flux" / f"{name}.yaml"
+    flags = "--dry-run", f"--path={yaml.load(file)['spec']['path']}", f"--kustomization-file={file}"
+    env = {"HOME": str(tmp_path), "KUBECONFIG": str(tmp_path / "none")}
+    return run(tool("flux"), "build", "kustomization", name, *flags, cwd=tmp_path, env=env).stdout
+
+
+def test_flux_builds_the_installation_with_every_image_set(installed_chart, tmp_path):
+    built = built_by_flux("shunter", tmp_path)
+    assert set(re.findall(r"\S*shunter:\d\S*", built)) == {"registry.example/shunter:0.1.0"}
+    flags = "--server-side", "--force-conflicts", "--dry-run=server", "--filename=-"
+    assert (
+        "deployment.apps/shunter-controller" in installed_chart.kubectl("apply", *flags, input=built).stdout
+    )
+
+
+def test_flux_builds_the_workflows_as_they_are_written(installed_chart, tmp_path):
+    built = built_by_flux("workflows", tmp_path)
+
+    def specs(*texts):
+        items = (item for text in texts for item in yaml.load_all(text) if item)
+        return {(item["kind"], item["metadata"]["name"]): item.get("spec") for item in items}
+
+    assert specs(built) == specs(
+        *(path.read_text() for path in (tmp_path / "examples/support").glob("*.yaml"))
+    )
+    flags = "--server-side", "--dry-run=server", "--filename=-"
+    assert "agentworkflow.shunter.dev/support" in installed_chart.kubectl("apply", *flags, input=built).stdout
 
 
 async def test_one_namespace_needs_no_rights_in_others_and_its_users_see_no_drift(tenant, tmp_path):
@@ -102,6 +139,8 @@ def test_a_shared_router_is_restricted_and_mounts_what_its_flags_name(render, in
     assert mounts == {str(options["keys"]), *map(str, folders)}
     assert f'"{delivery.config_map_name("support")}"' in json.dumps(pod["volumes"])
     assert pod["terminationGracePeriodSeconds"] > options["linger_seconds"] + options["drain_seconds"]
+    peers = objects["Service", "shunter-router-peers"]["spec"]
+    assert list(options["peer"]) == [f"shunter-router-peers.{namespace}.svc:{peers['ports'][0]['port']}"]
     assert "--env=OTEL_X=a=b" in json.dumps(objects["Deployment", "shunter-injector"])
 
     installed_chart.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/warn=restricted")

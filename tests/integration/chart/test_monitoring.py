@@ -83,8 +83,7 @@ def a_troubled_fleet(url):
         "spec": {"selector": {"matchLabels": {"app": "a"}}, "template": pod},
     }
     scaling = {"targetRef": {"name": "loading"}, "minReplicas": 2, "maxReplicas": 2, "gpusPerReplica": 3}
-    stale = a_profile("gone", a_row("write", 0.9))
-    stale["spec"]["model"] = "an-older-one"
+    stale = a_profile("gone", a_row("write", 0.9, model="an-older-one"))
     uses = {"well": ["large"], "detour": ["loading", "large"], "stuck": ["loading"], "broken": ["lost"]}
     return [
         workload,

@@ -3,11 +3,14 @@
 import asyncio
 from contextlib import ExitStack
 
+import aiohttp
 import openai
 import pytest
 
+from testbed.processes import free_port
+from tests.parity.servers import Says, Server
 from tests.support.cli import shunter
-from tests.support.factories import a_workflow, compiled
+from tests.support.factories import a_backend, a_workflow, compiled
 from tests.support.processes import RouterProcess
 from tests.support.waiting import eventually
 
@@ -64,3 +67,26 @@ async def test_it_does_not_start_open_to_the_network(tmp_path):
     assert "listens only on 127.0.0.1" in (await shunter(*flags, "--host", "127.0.0.1")).err
     result = await shunter(*flags, "--host", "127.0.0.1", "--keys", tmp_path)
     assert (result.code, "has no usable key" in result.err) == (1, True)
+
+
+async def test_replicas_hold_a_run_to_one_spend_limit(rig, tmp_path):
+    (keys := tmp_path / "keys").mkdir()
+    (keys / "shop").write_text(KEY)
+    server = Server(Says(usage={"prompt_tokens": 900, "completion_tokens": 100}), streamed=False)
+    backend = a_backend("only", url=await rig.serve(server.app()) + "/v1")
+    step, limit = {"name": "a", "llm": {}}, {"spendLimit": 0.0025}
+    workflow = a_workflow(step, backends=["only"], outputs={"none": "1"}, objective=limit)
+    ports = free_port(), free_port()
+    flags = "--keys", keys, "--host", "127.0.0.1", *(f"--peer=127.0.0.1:{port}" for port in ports)
+    call = {"model": "workflow:support/a", "messages": HI}
+    headers, statuses = {"Authorization": f"Bearer {KEY}", "Shunter-Run": "r"}, []
+    with ExitStack() as stack:
+        replicas = [RouterProcess(tmp_path / str(port), *flags, "--probe-port", port) for port in ports]
+        for replica in replicas:
+            replica.mount("support", compiled(workflow, backend).release.text)
+            await asyncio.to_thread(stack.enter_context, replica)
+        async with aiohttp.ClientSession(headers=headers) as http:
+            for replica in replicas * 3:
+                async with http.post(f"{replica.url}/v1/chat/completions", json=call) as reply:
+                    statuses.append(reply.status)
+    assert statuses == [200, 200, 200, 402, 402, 402]
