@@ -9,6 +9,7 @@ from pathlib import Path
 
 from testbed import conda
 from testbed.cache import cached
+from testbed.pki import KeyPair
 from testbed.processes import Daemon, free_port, run
 
 SPECS = ("postgresql ==17.10",)
@@ -17,7 +18,7 @@ OPEN_CACHE = Path("/var/cache/shunter")  # root's own is closed to others
 
 
 @contextmanager
-def serve_postgres(*settings: str) -> Iterator[str]:
+def serve_postgres(*settings: str, tls: KeyPair | None = None) -> Iterator[str]:
     """Yields its URL, less the name of a database. `settings` are as in `fsync=off`."""
     as_root, port, user = os.geteuid() == 0, free_port(), list[str]()
     prefix = cached(
@@ -34,6 +35,12 @@ def serve_postgres(*settings: str) -> Iterator[str]:
         options = ("--username=shunter", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
         run(*user, programs / "initdb", *options, data, cwd=folder)
         given = ("listen_addresses=127.0.0.1", f"port={port}", "unix_socket_directories=", *settings)
+        if tls:
+            given += ("ssl=on",)
+            for name, source in (("server.crt", tls.certificate), ("server.key", tls.key)):
+                (data / name).write_bytes(source.read_bytes())
+                (data / name).chmod(0o600)
+                os.chown(data / name, data.stat().st_uid, -1)
         flags = [f"--{setting}" for setting in given]
         with Daemon(*user, programs / "postgres", "-D", data, *flags, log=folder / "log") as daemon:
             ready = (str(programs / "pg_isready"), "--host=127.0.0.1", f"--port={port}")

@@ -96,6 +96,18 @@ collector:
   retentionDays: 14
   # Past this, the largest namespaces lose their oldest runs. Keep it under half of the volume.
   maxMegabytes: 4096
+  costRetentionDays: 731
+  # Also lets in whoever RBAC allows, by SubjectAccessReview.
+  accessReviews: false
+  # An authenticating proxy. It needs accessReviews.
+  proxy:
+    # A Secret in the release's namespace. The proxy sends its key `secret` in Shunter-Proxy-Secret.
+    secretName: ""
+    userHeader: X-Forwarded-User
+    # Set it only if the proxy always replaces that header.
+    groupsHeader: ""
+    # Put before users and groups, as role bindings have it.
+    prefix: ""
   postgresql:
     # A Secret in the release's namespace with a postgresql:// URL. Empty means SQLite.
     urlSecret: ""
@@ -122,6 +134,10 @@ collector:
   service:
     type: ClusterIP
     annotations: {}
+
+# Adds Shunter to the ClusterRoles view, edit and admin.
+userRoles:
+  enabled: true
 
 # Finds the step at fault in failed runs, with a CronJob in each of these namespaces. They must exist.
 attribution:

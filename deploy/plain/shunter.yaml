@@ -117,6 +117,9 @@ rules:
   - apiGroups: [authentication.k8s.io]
     resources: [tokenreviews]
     verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -201,6 +204,60 @@ rules:
     resources: [mutatingwebhookconfigurations]
     resourceNames: [shunter-injector]
     verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shunter-view
+  labels:
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/instance: "shunter"
+    app.kubernetes.io/component: view
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [shunter.dev]
+    resources: [agentworkflows, modelbackends, modelgrants, profiles]
+    verbs: [get, list, watch]
+  - apiGroups: [shunter.dev]
+    resources: [runs, costs] # in the collector, with access reviews
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shunter-edit
+  labels:
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/instance: "shunter"
+    app.kubernetes.io/component: edit
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [shunter.dev]
+    resources: [agentworkflows, modelbackends, profiles]
+    verbs: [create, update, patch, delete, deletecollection]
+  - apiGroups: [shunter.dev]
+    resources: [runs]
+    verbs: [update, delete]
+  - apiGroups: [shunter.dev]
+    resources: [runs/content] # prompts and answers, which are kept from viewers as Secrets are
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: shunter-admin
+  labels:
+    app.kubernetes.io/name: shunter
+    app.kubernetes.io/instance: "shunter"
+    app.kubernetes.io/component: admin
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-admin: "true"
+rules:
+  - apiGroups: [shunter.dev]
+    resources: [modelgrants] # one lets other namespaces in, as a RoleBinding does
+    verbs: [create, update, patch, delete, deletecollection]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -445,6 +502,7 @@ spec:
             - --database=/var/lib/shunter/runs.sqlite
             - --retention-days=14
             - --max-megabytes=4096
+            - --cost-retention-days=731
           ports:
             - {name: http, containerPort: 8080}
           name: collector

@@ -8,12 +8,14 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from shunter.cli.local.server import LocalServer
+from shunter.collector.access import Access, Principal
+from shunter.runtime.kube.tokens import Identity
 from shunter.spec.formats.recording import Recording
 from shunter.spec.kinds.workflow import Capture
 from testbed import REPOSITORY
 from tests.support.agents import looks_up, tool_loop
 from tests.support.cli import save, shunter
-from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step
+from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step, a_sum
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.rig import a_rig
 
@@ -139,3 +141,27 @@ async def test_an_untagged_run_shows_its_calls_its_tools_and_where_the_answers_p
             await expect(page.locator("#step")).to_contain_text("Finds it.")
             await page.locator(".lane", has_text="lookup_2").click()
             await expect(page.locator("#step")).to_contain_text("In Oslo.")
+
+
+async def test_a_person_sees_every_teams_costs_and_goes_on_to_one_teams_runs(page, tmp_path):
+    async def authenticate(token):
+        return Principal(token) if token in ("red", "blue") else Principal(None, Identity(token))
+
+    async def allow(*asked):
+        return True
+
+    async with a_collector(str(tmp_path / "runs.sqlite"), Access(authenticate, allow, True)) as collector:
+        for calls, team in enumerate(("red", "blue"), 1):
+            await collector.with_token(team).send(a_run(f"of-{team}"))
+            await collector.with_token(team).report(a_sum(calls, workflow=MARKUP))
+        await page.goto(collector.url)
+        await page.get_by_label("Token").fill("a-person")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("alert")).to_contain_text("Enter one namespace")
+        await page.get_by_label("Namespace").fill("*")
+        await page.keyboard.press("Enter")
+        await expect(page.locator("tbody td:first-child")).to_have_text(["blue", "red", "Total"])
+        await page.get_by_role("link", name="blue").click()
+        await expect(page.locator("tbody a")).to_have_text(["of-blue"])
+        await page.get_by_role("link", name="Costs").click()
+        await expect(page.locator("tbody td:first-child")).to_have_text([MARKUP, "Total"])

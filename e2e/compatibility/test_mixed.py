@@ -67,3 +67,18 @@ def test_a_router_records_runs_and_feedback_in_the_other_releases_collector(
 
         assert wait_until(stored, "the run", 30)["steps"][0]["content"]["output"] == run["outputs"]["a"]
         assert collector.ask(f"/v1/runs/{run['id']}/bundle", token=TOKENS["red"]).status == 200
+
+
+def test_costs_wait_in_the_spool_until_the_collector_is_upgraded(old, model, start_router, tmp_path):
+    workflow = a_workflow(llm("a"), backends=["large"])
+    bundle = compiled(workflow, a_backend(url=f"{model.url}/v1", model="simulated")).release.text
+    (tmp_path / "new").mkdir()
+    with CollectorProcess(tmp_path, tmp_path / "runs.sqlite", release=old) as before:
+        router = start_router("--collector", before.url, token=TOKENS["red"], mounted={"support": bundle})
+        router.run()
+        assert router.ask("/v1/costs").json["error"]["code"] == "no_collector"
+        assert router.ask(f"/v1/runs/{router.run().json['id']}").status == 200
+    after = CollectorProcess(tmp_path / "new", tmp_path / "runs.sqlite", port=before.port)
+    with after:
+        assert wait_until(lambda: router.ask("/v1/costs").json.get("total"), "the costs")["calls"] == 2
+    assert router.metric("shunter_trajectories_dropped_total") == 0

@@ -1,10 +1,12 @@
 """Trajectories to order, and a collector on loopback that knows two namespaces."""
 
 import json
+import time
 from contextlib import asynccontextmanager
 
 import aiohttp
 
+from shunter.collector.access import Access, Principal
 from shunter.collector.api import Collector
 from shunter.collector.store.database import Database
 from shunter.runtime.listener import listening
@@ -28,6 +30,11 @@ def a_failed_run(run="r1", at=1000.0, step="a", **fields):
     return a_run(run, at, status="failed", errorCode="tool_failed", steps=[a_step(step, "failed")], **fields)
 
 
+def a_sum(calls=1, **fields):
+    amounts = {"calls": calls, "inputTokens": 10 * calls, "outputTokens": calls, "cost": calls / 10}
+    return {"hour": time.time(), "backend": "large"} | amounts | fields
+
+
 def batch_of(*lines):
     encoded = [
         line if isinstance(line, bytes) else json.dumps(line, separators=(",", ":")).encode()
@@ -37,14 +44,20 @@ def batch_of(*lines):
 
 
 class Caller:
-    def __init__(self, session, url, token):
-        self._session, self.url, self._token = session, url, token
+    def __init__(self, session, url, token, headers=None):
+        self._session, self.url, self._token, self._headers = session, url, token, headers or {}
+
+    def with_headers(self, headers):
+        return Caller(self._session, self.url, self._token, self._headers | headers)
+
+    def within(self, namespace):
+        return self.with_headers({"Shunter-Namespace": namespace})
 
     def with_token(self, token):
         return Caller(self._session, self.url, token)
 
     async def request(self, method, path, **options):
-        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        headers = self._headers | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
         async with self._session.request(method, self.url + path, headers=headers, **options) as reply:
             return Reply(reply.status, reply.headers, await reply.json())
 
@@ -71,22 +84,29 @@ class Caller:
                 return found
             after = {"after": page["next"]}
 
+    async def report(self, *sums, sender="one", number=1):
+        await self.ok("POST", "/v1/costs", json={"sender": sender, "number": number, "sums": list(sums)})
+
+    async def calls(self, by, **query):
+        """By one label."""
+        return {row[by]: row["calls"] for row in (await self.get("/v1/costs", by=by, **query))["rows"]}
+
     async def lease(self, **asked):
         return (await self.ok("POST", "/v1/attribution/leases", json=asked))["leases"]
 
 
 @asynccontextmanager
-async def a_collector(location):
+async def a_collector(location, access=None):
     """Yields a caller of the namespace `red`."""
 
     async def authenticate(token):
-        return next((namespace for namespace, known in TOKENS.items() if known == token), None)
+        return next((Principal(namespace) for namespace, known in TOKENS.items() if known == token), None)
 
     database = Database(location)
     try:
         await database.migrate()
         async with (
-            listening(Collector(database, authenticate).app(), "127.0.0.1", 0) as port,
+            listening(Collector(database, access or Access(authenticate)).app(), "127.0.0.1", 0) as port,
             aiohttp.ClientSession() as session,
         ):
             caller = Caller(session, f"http://127.0.0.1:{port}", TOKENS["red"])

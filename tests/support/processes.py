@@ -42,8 +42,8 @@ class Process:
 
     probe = "/readyz"
 
-    def __init__(self, log, *args, release=WORKING_TREE):
-        port = free_port()
+    def __init__(self, log, *args, release=WORKING_TREE, port=None):
+        self.port = port = port or free_port()
         self.url = f"{'https' if '--tls' in args else 'http'}://127.0.0.1:{port}"
         self._log = log
         # On Linux it also ends if the test run is killed outright.

@@ -1,8 +1,23 @@
+{{- define "shunter.collectorRules" -}}
+{{ include "shunter.reviewRules" . }}
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end -}}
+
 {{- if include "shunter.collectorUrl" . }}
 {{- $values := .Values.collector }}
 {{- $secret := $values.postgresql.urlSecret }}
 {{- $this := dict "root" . "component" "collector" "tls" (include "shunter.tlsSecret" .) }}
 {{- $claim := and (not $secret) $values.persistence.enabled }}
+{{- $proxy := $values.proxy | default dict }}
+{{- if $proxy.secretName }}
+{{- if not $values.accessReviews }}
+{{- fail "collector.proxy needs collector.accessReviews" }}
+{{- end }}
+{{- $source := dict "name" $proxy.secretName "items" (list (dict "key" "secret" "path" "proxy-secret")) }}
+{{- $_ := set $this "files" (append ($this.files | default list) (dict "secret" $source)) }}
+{{- end }}
 {{- if $secret }}
 {{- $ref := dict "secretKeyRef" (dict "name" $secret "key" $values.postgresql.urlKey) }}
 {{- $_ := set $this "env" (list (dict "name" "SHUNTER_DATABASE" "valueFrom" $ref)) }}
@@ -42,6 +57,20 @@ spec:
             {{- end }}
             - --retention-days={{ $values.retentionDays }}
             - --max-megabytes={{ int64 $values.maxMegabytes }}
+            {{- with $values.costRetentionDays }}
+            - --cost-retention-days={{ . }}
+            {{- end }}
+            {{- if $values.accessReviews }}
+            - --access-reviews
+            {{- end }}
+            {{- if $proxy.secretName }}
+            - --proxy-secret=/etc/shunter/proxy-secret
+            {{- range $flag, $value := dict "user-header" $proxy.userHeader "groups-header" $proxy.groupsHeader "prefix" $proxy.prefix }}
+            {{- with $value }}
+            - {{ printf "--proxy-%s=%s" $flag . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           {{- include "shunter.container" $this | nindent 10 }}
@@ -77,5 +106,5 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "shunter.metadata" $this | nindent 2 }}
-{{ include "shunter.role" (merge (dict "suffix" "-reviews" "rules" (include "shunter.reviewRules" .)) $this) }}
+{{ include "shunter.role" (merge (dict "suffix" "-reviews" "rules" (include "shunter.collectorRules" .)) $this) }}
 {{- end }}

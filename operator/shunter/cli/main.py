@@ -9,6 +9,7 @@ from shunter import __version__
 from shunter.cli.blame import blame
 from shunter.cli.collector import collector
 from shunter.cli.controller import controller
+from shunter.cli.costs import costs
 from shunter.cli.demo.command import demo
 from shunter.cli.doctor import doctor
 from shunter.cli.evaluate import evaluate
@@ -47,6 +48,7 @@ for command in (
     run,
     serve,
     status,
+    costs,
     doctor,
     blame,
     simulate,

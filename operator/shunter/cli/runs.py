@@ -140,7 +140,7 @@ def replay(
 
     if option and not step:
         raise BadParameter("it needs --step", param_hint="--option")
-    request = _checked(ReplayRequest, step=step, option=option)
+    request = checked(ReplayRequest, step=step, option=option)
 
     async def work(router: "Server") -> None:
         from shunter.cli.inspection.runs import replayed, show_replay
@@ -199,7 +199,7 @@ def _filter(
     from shunter.spec.formats.trajectory import RunFilter
 
     period = {"since": moment(since, "--since"), "until": moment(until, "--until")}
-    wanted: RunFilter = _checked(
+    wanted: RunFilter = checked(
         RunFilter,
         workflow=workflow,
         failed=failed or None,
@@ -210,7 +210,7 @@ def _filter(
     return wanted
 
 
-def _checked(model: Callable[..., Any], **fields: Any) -> Any:
+def checked(model: Callable[..., Any], **fields: Any) -> Any:
     from pydantic import ValidationError
 
     try:

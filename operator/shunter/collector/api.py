@@ -1,9 +1,10 @@
-"""The collector's routes. Each acts in the namespace that its caller's token speaks for, and no other."""
+"""The collector's routes. Each needs one right, and acts only in the namespace where `Access` found it."""
 
 import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar
 
@@ -22,8 +23,12 @@ from prometheus_client import (
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from shunter.collector import access as may
+from shunter.collector.access import Access, Principal, Right
 from shunter.collector.batches import UnknownFormatError, fault_of, read_batch
+from shunter.collector.errors import RefusalError
 from shunter.collector.pages import add_page
+from shunter.collector.store.costs import CostStore
 from shunter.collector.store.database import Database, StoreError
 from shunter.collector.store.queries import Queries
 from shunter.collector.store.retention import Retention, sweep
@@ -32,6 +37,7 @@ from shunter.runtime.text import well_formed
 from shunter.spec.formats import trajectory as paths
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.batch import BATCHES_PATH, MAX_BATCH_BYTES, Receipt
+from shunter.spec.formats.costs import COSTS_PATH, CostQuery, CostReport, CostSum
 from shunter.spec.formats.trajectory import (
     Attribution,
     Bundles,
@@ -50,25 +56,19 @@ BODY_SECONDS = 30
 SWEEP_SECONDS = 60
 BATCHES_AT_ONCE = 8  # the others wait unread, which bounds memory when every router returns at once
 
-# The namespace that a token speaks for. It raises ConnectionError if that cannot be told now.
-Authenticate = Callable[[str], Awaitable[str | None]]
 Route = Callable[[str, web.Request], Awaitable[Record | bytes]]
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
 
+_principal: ContextVar[Principal] = ContextVar("principal")  # of the request being served
+
 log = logging.getLogger(__name__)
 
 
-class RefusalError(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
-
-
 class Collector:
-    def __init__(self, database: Database, authenticate: Authenticate) -> None:
-        self._database, self._authenticate = database, authenticate
-        self._runs, self._queries = Runs(database), Queries(database)
+    def __init__(self, database: Database, access: Access) -> None:
+        self._database, self._access = database, access
+        self._runs, self._queries, self._costs = Runs(database), Queries(database), CostStore(database)
         self._working: set[asyncio.Future[Any]] = set()
         self._room = asyncio.Semaphore(BATCHES_AT_ONCE)
         self._registry = registry = CollectorRegistry()
@@ -88,25 +88,30 @@ class Collector:
 
     def app(self) -> web.Application:
         app = web.Application(middlewares=[self._uniform_errors], client_max_size=MAX_BATCH_BYTES)
-        routes: tuple[tuple[str, str, Route], ...] = (
-            ("POST", BATCHES_PATH, self._take),
-            ("GET", paths.RUNS_PATH, self._list),
-            ("GET", paths.RUN_PATH, self._show),
-            ("DELETE", paths.RUN_PATH, self._delete),
-            ("GET", paths.BUNDLE_PATH, self._bundle_of_run),
-            ("POST", paths.FEEDBACK_PATH, self._feedback),
-            ("PUT", paths.ATTRIBUTION_PATH, self._attribute),
-            ("POST", paths.LEASES_PATH, self._lease),
-            ("GET", paths.FAILURES_PATH, self._failures),
-            ("GET", paths.BUNDLES_PATH, self._bundles),
-            ("GET", paths.REVISION_PATH, self._bundle),
+        routes: tuple[tuple[str, str, Route, Right], ...] = (
+            ("POST", BATCHES_PATH, self._take, may.SEND),
+            ("GET", paths.RUNS_PATH, self._list, may.LIST_RUNS),
+            ("GET", paths.RUN_PATH, self._show, may.GET_RUNS),
+            ("DELETE", paths.RUN_PATH, self._delete, may.DELETE_RUNS),
+            ("GET", paths.BUNDLE_PATH, self._bundle_of_run, may.GET_RUNS),
+            ("POST", paths.FEEDBACK_PATH, self._feedback, may.UPDATE_RUNS),
+            ("PUT", paths.ATTRIBUTION_PATH, self._attribute, may.UPDATE_RUNS),
+            ("POST", paths.LEASES_PATH, self._lease, may.UPDATE_RUNS),
+            ("GET", paths.FAILURES_PATH, self._failures, may.LIST_RUNS),
+            ("GET", paths.BUNDLES_PATH, self._bundles, may.LIST_RUNS),
+            ("GET", paths.REVISION_PATH, self._bundle, may.GET_RUNS),
+            ("POST", COSTS_PATH, self._count, may.SEND),
+            ("GET", COSTS_PATH, self._totals, may.LIST_COSTS),
         )
-        for method, path, route in routes:
-            app.router.add_route(method, path.replace("{id}", "{id:[^/]+}"), partial(self._serve, route))
+        for method, path, route, right in routes:
+            app.router.add_route(
+                method, path.replace("{id}", "{id:[^/]+}"), partial(self._serve, route, right)
+            )
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._exposition)
         add_page(app)
+        app.on_response_prepare.append(self._announce)
         app.on_cleanup.append(self._finish)
         return app
 
@@ -134,29 +139,53 @@ class Collector:
         if self._working:
             await asyncio.wait(self._working, timeout=5)
 
-    async def _serve(self, route: Route, request: web.Request) -> web.Response:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    async def _serve(self, route: Route, right: Right, request: web.Request) -> web.Response:
         try:
-            namespace = await self._authenticate(token.strip()) if scheme.lower() == "bearer" else None
+            who, namespace = await self._access.admit(request, right)
+            _principal.set(who)
+            reply = await self._whole(route(namespace, request))
+            if isinstance(reply, Trajectory) and not await self._access.allows(
+                who, may.GET_CONTENT, namespace
+            ):
+                reply = reply.without_content()
         except ConnectionError as error:
             raise RefusalError(
                 503, "collector_unavailable", f"the token cannot be checked now: {error}"
             ) from None
-        if namespace is None:
-            raise RefusalError(
-                401, "invalid_token", 'send "Authorization: Bearer TOKEN", with a token for Shunter'
-            )
-        reply = await self._whole(route(namespace, request))
         return _json(reply if isinstance(reply, bytes) else reply.model_dump_json(exclude_none=True).encode())
+
+    async def _announce(self, request: web.Request, reply: web.StreamResponse) -> None:
+        """The page then offers a choice of namespace."""
+        if self._access.for_people:
+            reply.headers["Shunter-Access"] = "reviews"
+
+    async def _count(self, namespace: str, request: web.Request) -> bytes:
+        who = _principal.get()
+        async with self._room:
+            try:
+                report = CostReport.model_validate_json(await _body(request, MAX_BATCH_BYTES))
+            except ValidationError as error:
+                if error.errors()[0]["loc"] == ("format",):
+                    raise _later_format() from None
+                raise _invalid(fault_of(error)) from None
+        named = sorted({one.namespace for one in report.sums} - {""})
+        allowed = {name for name in named if await self._access.allows(who, may.CHARGE, name)}
+        sums = [_charged(one, namespace, who.account, allowed) for one in report.sums]
+        await self._costs.add(namespace, report.model_copy(update={"sums": sums}), time.time())
+        return b"{}"
+
+    async def _totals(self, namespace: str, request: web.Request) -> Record:
+        try:
+            return await self._costs.totals(namespace, _query(request, CostQuery))
+        except ValueError as error:
+            raise _invalid(str(error)) from None
 
     async def _take(self, namespace: str, request: web.Request) -> Receipt:
         async with self._room:
             try:
                 batch = await read_batch(await _body(request, MAX_BATCH_BYTES))
             except UnknownFormatError:
-                raise RefusalError(
-                    415, "unknown_format", "a later release wrote this batch; upgrade the collector"
-                ) from None
+                raise _later_format() from None
             except ValueError as error:
                 raise _invalid(str(error)) from None
             missing = await self._runs.add(namespace, batch.runs, batch.bundles, time.time())
@@ -259,6 +288,18 @@ def _invalid(message: str) -> RefusalError:
     return RefusalError(400, "invalid_request", message)
 
 
+def _later_format() -> RefusalError:
+    return RefusalError(415, "unknown_format", "a later release wrote this batch; upgrade the collector")
+
+
+def _charged(one: CostSum, sender: str, account: str, allowed: set[str]) -> CostSum:
+    """What a sender may not charge to another namespace stays with its own, so that no call is lost."""
+    if one.namespace in allowed:
+        return one.model_copy(update={"caller": one.caller or account})
+    caller = f"{one.namespace}/{one.caller}" if one.namespace else one.caller or account
+    return one.model_copy(update={"namespace": sender, "caller": caller})
+
+
 def _id(request: web.Request) -> str:
     """PostgreSQL cannot even be asked about text with a NUL."""
     return well_formed(request.match_info["id"].replace("\0", "\ufffd"))
@@ -298,7 +339,10 @@ def _query(request: web.Request, model: type[R]) -> R:
     for name in request.query:
         if to_camel(name) not in names and name not in names:
             raise _invalid(f'there is no filter "{name[:100]}"{suggestion(name[:100], names)}')
+    given = dict(request.query)
+    if "by" in given:  # it may repeat
+        given["by"] = ",".join(request.query.getall("by"))
     try:
-        return model.model_validate(dict(request.query))
+        return model.model_validate(given)
     except ValidationError as error:
         raise _invalid(fault_of(error)) from None

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from shunter.engine.context import RunContext
 from shunter.engine.ports import ToolCall
 from shunter.engine.prompt import Answer, Prompt, Turn
-from shunter.engine.record import StepRecord
+from shunter.engine.record import UNKNOWN_STEP, StepRecord, step_label
 from shunter.engine.verifiers import Panel, verify
 from shunter.load.backend_state import FlowQueue
 from shunter.models.call import CallRecord, ModelRequest, Output
@@ -42,7 +42,8 @@ class StepAccount(Observer):
         self.record.attempts += 1
 
     def call_ended(self, call: CallRecord) -> None:
-        reply = call.reply
+        reply, step = call.reply, step_label(self.record.name) if self.node else UNKNOWN_STEP
+        self.context.ports.meter.note(call, self.context.state.record.workflow, step)
         if call.status == "succeeded" or reply.input_tokens or reply.output_tokens:
             self.record.charge(call.backend, reply.input_tokens, reply.output_tokens, cost := call.cost)
             if planned := self.record.would_use:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from shunter.engine.samples import Audits
 from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
-from shunter.models.call import Transport
+from shunter.models.call import CallRecord, Transport
 from shunter.spec.kinds.base import SecretHeader
 from shunter.spec.kinds.tools import Effect
 
@@ -50,12 +50,25 @@ class Tools(Protocol):
         """What the server says of the tool. Nothing is called."""
 
 
+class Meter:
+    """Counts model calls towards `shunter costs`. This one counts nothing."""
+
+    def note(
+        self, call: CallRecord, workflow: str = "", step: str = "", *, namespace: str = "", caller: str = ""
+    ) -> None:
+        """Once for each try, however it ended. The names must come from a bounded set.
+
+        By default it is charged to this process's own namespace, and to the caller of the current request.
+        """
+
+
 @dataclass(frozen=True)
 class Ports:
     models: Transport
     tools: Tools
     traffic: Traffic = field(default_factory=Traffic)
     spans: Spans = field(default_factory=Spans)
+    meter: Meter = field(default_factory=Meter)
     audits: Audits | None = None  # only live runs have them
     # Calls that are not idempotent and have outlived their run. A process waits for them before it exits.
     stragglers: set[asyncio.Task[Any]] = field(default_factory=set)

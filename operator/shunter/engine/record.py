@@ -8,6 +8,13 @@ from shunter.engine.language import UNSTATED, RequestLanguage
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import NORMAL
 
+UNKNOWN_STEP = "(unknown)"  # in metrics and costs: one that an application names and the workflow lacks
+
+
+def step_label(name: str) -> str:
+    """For metrics and costs. Models name the steps that they add, so those go by the step that added them."""
+    return name.partition(".")[0] + ".*" if "." in name else name
+
 
 class Status(StrEnum):
     SUCCEEDED = "succeeded"

@@ -63,10 +63,11 @@ class Router:
         self.metrics = Metrics(catalog, self.admission.budget)
         self.archive: Archive = History(self.metrics)
         if recorder:
+            ports = replace(ports, meter=recorder.costs)
             self.metrics.registry.register(recorder.outbox)
             self.archive = Collected(recorder, catalog, self.metrics, recording, shared=not pass_keys)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
-        self.auditor = Auditor(catalog, ports.models, self.metrics, self.admission.budget)
+        self.auditor = Auditor(catalog, ports, self.metrics, self.admission.budget)
         ports = replace(ports, audits=self.auditor)
         self._runs = Runs(catalog, ports, self.metrics, self.archive)
         self._models = ModelRoutes(

@@ -16,10 +16,11 @@ from shunter.comparison.judge import differs, question_in
 from shunter.engine.disagreement import step_difference
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.model_step import model_request
+from shunter.engine.ports import Meter, Ports
 from shunter.engine.samples import Sample
 from shunter.load.spending import HourlyBudget
 from shunter.models.answers import compile_schema, conforming, json_text, schema_asked_by, usable
-from shunter.models.call import CallRecord, ModelRequest, Transport
+from shunter.models.call import CallRecord, ModelRequest
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion
 from shunter.models.protocols.conversation import ConversationApi
@@ -31,6 +32,7 @@ from shunter.router.metrics import Metrics
 from shunter.runtime import memory
 from shunter.runtime.fairness import in_thread, off_loop
 from shunter.spec.errors import RunError
+from shunter.spec.formats.costs import AUDIT
 from shunter.spec.kinds.step import Promise
 
 MAX_IN_FLIGHT = 16
@@ -49,8 +51,10 @@ class _Account(Observer):
     step: str
     budget: HourlyBudget
     metrics: Metrics
+    meter: Meter
 
     def call_ended(self, call: CallRecord) -> None:
+        self.meter.note(call, self.workflow, self.step, caller=AUDIT)
         self.budget.spend(call.cost)
         self.metrics.audit_cost.labels(self.workflow, self.step).inc(call.cost)
         reply = call.reply
@@ -58,10 +62,8 @@ class _Account(Observer):
 
 
 class Auditor:
-    def __init__(
-        self, catalog: Catalog, transport: Transport, metrics: Metrics, budget: memory.MemoryBudget
-    ) -> None:
-        self._catalog, self._transport, self._metrics, self._memory = catalog, transport, metrics, budget
+    def __init__(self, catalog: Catalog, ports: Ports, metrics: Metrics, budget: memory.MemoryBudget) -> None:
+        self._catalog, self._ports, self._metrics, self._memory = catalog, ports, metrics, budget
         self._budgets: dict[str, HourlyBudget] = {}
         self.under_way: dict[asyncio.Task[None], memory.Allowance] = {}
 
@@ -162,8 +164,14 @@ class Auditor:
         if asked and asked.own_keys and asked.body.get("model") in (backend, endpoint.model):
             # The application's key may go where it sent it, and that backend may have no other.
             request = replace(request, body=request.body | {"model": endpoint.model}, own_keys=asked.own_keys)
-        account = _Account(loaded.bundle.name, sample.node.step.name, self._budget_of(loaded), self._metrics)
-        caller = ModelCaller(self._transport, Pinned(endpoint, flow), _ONCE, account)
+        account = _Account(
+            loaded.bundle.name,
+            sample.node.step.name,
+            self._budget_of(loaded),
+            self._metrics,
+            self._ports.meter,
+        )
+        caller = ModelCaller(self._ports.models, Pinned(endpoint, flow), _ONCE, account)
         return await caller.call(backend, request, lambda reply: reply)
 
     def _budget_of(self, loaded: LoadedWorkflow) -> HourlyBudget:

@@ -12,6 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from shunter.router.metrics import Metrics
+from shunter.router.recording.sums import current_caller
 from shunter.router.replies import error_body, in_shape, json_reply
 from shunter.runtime.text import decode
 
@@ -102,6 +103,7 @@ class Callers:
         given = bool(key)
         if given and (name := self._names.get(_digest(key.strip().encode(errors="surrogateescape")))):
             self._metrics.admitted.labels(name).inc()
+            current_caller.set(name)
             return await handler(request)
         self._metrics.rejected.labels("invalid_api_key").inc()
         message = "the key is not one of this router's" if given else 'send "Authorization: Bearer KEY"'

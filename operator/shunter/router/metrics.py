@@ -10,14 +10,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from shunter.engine.record import RunRecord, Status, StepRecord
+from shunter.engine.record import UNKNOWN_STEP, RunRecord, Status, StepRecord, step_label
 from shunter.models.call import CallRecord
 from shunter.models.caller import Observer
 from shunter.router.catalog import Catalog
 from shunter.runtime.memory import MemoryBudget
 from shunter.spec.errors import Code
-
-UNKNOWN_STEP = "(unknown)"
 
 REMINDER_SECONDS = 60
 
@@ -157,9 +155,7 @@ class Metrics(Observer):
         self._run_seconds.labels(run.workflow).observe(run.seconds)
         total = StepRecord("")
         for step in run.steps.values():
-            name = step.name.partition(".")[0] + ".*" * (
-                "." in step.name
-            )  # models name the steps that they add
+            name = step_label(step.name)
             self._series(self._steps, run.workflow, name, step.status, step.backend or "").inc()
             if step.verdict:
                 self._verdicts.labels(run.workflow, name, step.verifier, step.verdict).inc()

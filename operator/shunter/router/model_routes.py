@@ -21,7 +21,7 @@ from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
 from shunter.router.conversations import Conversations
 from shunter.router.metrics import Metrics
-from shunter.router.passing import first_able, named_or_holder, pass_through
+from shunter.router.passing import Unplanned, first_able, named_or_holder, pass_through
 from shunter.router.peers import Peers
 from shunter.router.recording.content import exchange_of, keys_in
 from shunter.router.replies import STATUSES, json_reply, model_error, model_failure
@@ -74,6 +74,7 @@ class ModelRoutes:
         """Without `pass_keys`, a caller's key is for this router and goes no further."""
         self._catalog, self._ports, self._metrics, self._runs = catalog, ports, metrics, runs
         self._pass_keys, self._peers = pass_keys, peers
+        self._unplanned = Unplanned(metrics, ports.meter)
         self._sessions, self._conversations = Sessions(), Conversations()
         self._untagged = UntaggedRuns(recording, self._sessions, runs.archive) if recording else None
 
@@ -174,7 +175,7 @@ class ModelRoutes:
 
     async def _pass(self, call: AppCall, backend: str) -> web.StreamResponse:
         call.sink.own_headers["Shunter-Backend"] = backend
-        observer: Observer = self._metrics
+        observer: Observer = self._unplanned
         untagged, needs_text = self._untagged, False
         if untagged and PASS_HEADER not in call.headers and call.is_readable:
             try:

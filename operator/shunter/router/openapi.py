@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 from shunter import __version__
 from shunter.models.protocols.chat import CHAT
 from shunter.router.model_routes import APIS, CONVERSATIONS
-from shunter.spec.formats import replay, runs, status, trajectory
+from shunter.spec.formats import costs, replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
 Model = type[BaseModel]
@@ -51,6 +51,14 @@ def _routes() -> list[_Route]:
         ),
         _Route("post", t.LEASES_PATH, "lease", "Lease failed runs to attribute", (t.Leases,), t.LeaseRequest),
         _Route("get", t.FAILURES_PATH, "listFailures", "Failed runs by step", (t.Failures,), query=t.Period),
+        _Route(
+            "get",
+            costs.COSTS_PATH,
+            "getCosts",
+            "Calls, tokens and cost",
+            (costs.Costs,),
+            query=costs.CostQuery,
+        ),
         _Route("get", t.BUNDLES_PATH, "listBundles", "Each workflow's latest revision", (t.Bundles,)),
         _Route("get", t.REVISION_PATH, "getBundle", "A plan bundle"),
         _Route("get", status.STATUS_PATH, "getStatus", "Load and tiers", (status.Overview,)),

@@ -2,11 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_selector import START_RETRY_SECONDS
+from shunter.engine.ports import Meter
 from shunter.load.backend_state import Outage
-from shunter.models.call import ModelRequest, Output, Transport
+from shunter.models.call import CallRecord, ModelRequest, Output, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion
 from shunter.models.http import server_of
@@ -17,6 +19,18 @@ from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 
 _ONCE = RetryPolicy()
+
+
+@dataclass(slots=True)
+class Unplanned(Observer):
+    """Counts the calls that are no workflow's."""
+
+    metrics: Observer
+    meter: Meter
+
+    def call_ended(self, call: CallRecord) -> None:
+        self.meter.note(call)
+        self.metrics.call_ended(call)
 
 
 def pass_through(

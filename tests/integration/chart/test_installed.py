@@ -44,6 +44,7 @@ def test_pods_pass_the_restricted_profile(installed_chart, namespace, name):
         ("controller", "update leases/other -n shunter-system", "no"),
         ("controller", "create leases -n kube-system", "no"),
         ("collector", "create tokenreviews", "yes"),
+        ("collector", "create subjectaccessreviews", "yes"),
         ("collector", "get configmaps -n default", "no"),
         ("collector", "get secrets -n shunter-system", "no"),
         ("injector", "update secrets/shunter-injector -n shunter-system", "yes"),

@@ -115,6 +115,17 @@ def test_the_controller_accepts_the_arguments_that_the_chart_gives_it(render, bu
     )
 
 
+def test_the_collector_accepts_the_proxy_that_the_chart_gives_it(render):
+    values = {"collector": {"accessReviews": True, "proxy": {"secretName": "proxy", "prefix": "sso: "}}}
+    pod = pod_of(render(values=values), "shunter-collector")
+    command, *args = pod["containers"][0]["args"]
+    options = get_command(app).commands[command].make_context(command, args).params
+    [source] = pod["volumes"][-1]["projected"]["sources"]
+    assert options["access_reviews"]
+    assert options["proxy_prefix"] == "sso: "
+    assert str(options["proxy_secret"]) == f"/etc/shunter/{source['secret']['items'][0]['path']}"
+
+
 def test_prometheus_token_and_ca_are_mounted_where_the_flags_say(render):
     values = {"prometheus": {"url": "https://prometheus", "tokenSecret": "reader", "caConfigMap": "trust"}}
     pod = pod_of(render(values=values), "shunter-controller")
@@ -159,7 +170,10 @@ def test_no_role_has_a_wildcard(render):
 
 
 def test_switches_leave_their_parts_out(render):
-    assert {name for _, name in render("--set=injector.enabled=false,collector.enabled=false")} == {
+    assert {
+        name
+        for _, name in render("--set=injector.enabled=false,collector.enabled=false,userRoles.enabled=false")
+    } == {
         "shunter-controller",
         "shunter-controllers",
         "shunter-controller-lease",

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from shunter.collector.api import Authenticate, Collector
+from shunter.collector.access import Access, Authenticate, Principal
+from shunter.collector.api import Collector
 from shunter.collector.store.database import Database, StoreError
 from shunter.collector.store.retention import Retention
 from shunter.models.secrets import Secrets
@@ -32,8 +33,8 @@ async def recording_here(catalog: Catalog, secrets: Secrets, folder: Path | None
     """Raises FatalError at the end if runs that `folder` should have kept were lost."""
     token = random.token_urlsafe()
 
-    async def authenticate(given: str) -> str | None:
-        return NAMESPACE if given.isascii() and hmac.compare_digest(given, token) else None
+    async def authenticate(given: str) -> Principal | None:
+        return Principal(NAMESPACE) if given.isascii() and hmac.compare_digest(given, token) else None
 
     async with AsyncExitStack() as stack:
         try:
@@ -63,7 +64,7 @@ def _spool_folder(stack: AsyncExitStack, folder: Path) -> Path | None:
 async def _collecting(folder: Path | None, authenticate: Authenticate) -> AsyncIterator[str]:
     """Yields the collector's address. It need not drain: what it has not acknowledged stays in the spool."""
     async with AsyncExitStack() as stack:
-        collector = Collector(await _open(stack, folder), authenticate)
+        collector = Collector(await _open(stack, folder), Access(authenticate))
         async with (
             listening(collector.app(), "127.0.0.1", 0, drain_seconds=1) as port,
             background(collector.keep_tidy(Retention())),

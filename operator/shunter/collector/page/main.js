@@ -1,14 +1,16 @@
 // Shows the view that the address names.
 
-import { NeedsToken, token } from "./api.js";
+import { ALL, NeedsToken, namespace, server, token } from "./api.js";
+import { costsView } from "./costs.js";
 import { card, h, note } from "./dom.js";
 import { failuresView, runsView } from "./lists.js";
 import { plansView } from "./plans.js";
 import { runView } from "./run.js";
 
-const VIEWS = new Map([["runs", runsView], ["failures", failuresView], ["plans", plansView]]);
+const VIEWS = new Map([["runs", runsView], ["failures", failuresView], ["plans", plansView], ["costs", costsView]]);
 const main = document.querySelector("main");
 const signOut = document.getElementById("sign-out");
+const chooser = document.getElementById("chooser");
 let latest = 0;
 
 async function show() {
@@ -28,6 +30,7 @@ async function show() {
   for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#/${name}` ? "page" : null;
   const focused = document.activeElement?.name;
   signOut.hidden = !token.get();
+  chooser.hidden = !(server.offersNamespaces || namespace);
   main.replaceChildren(h("div", { class: "view" }, content));
   main.removeAttribute("aria-busy");
   if (focused) document.getElementsByName(focused)[0]?.focus();
@@ -46,6 +49,7 @@ function signIn() {
     "Sign in",
     note("A token shows the runs of its own namespace. Make one with:"),
     h("pre", {}, "kubectl --namespace NAMESPACE create token default --audience shunter"),
+    server.offersNamespaces && note("Your own token for the cluster shows what your roles allow."),
     h("form", { class: "filters", onsubmit }, h("label", {}, "Token", field), h("button", {}, "Sign in")),
     refused && h("p", { role: "alert" }, "That token was refused. It may have expired."),
   ));
@@ -54,6 +58,13 @@ function signIn() {
 signOut.addEventListener("click", () => {
   token.forget();
   show();
+});
+chooser.elements.namespace.value = namespace;
+chooser.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const chosen = chooser.elements.namespace.value.trim();
+  const view = chosen === ALL ? "#/costs" : location.hash.match(/^#\/\w+/)?.[0] ?? "";
+  location.assign(`?${new URLSearchParams({ namespace: chosen })}${view}`);
 });
 addEventListener("hashchange", show);
 show();

@@ -4,7 +4,9 @@ Rows that are read to be changed are locked: on PostgreSQL one by one, on SQLite
 """
 
 import asyncio
+import logging
 import sqlite3
+import ssl
 import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
@@ -15,10 +17,14 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
-HEAD = "2"
+from shunter.collector.store.postgresql_url import for_asyncpg
+
+HEAD = "3"
 
 _MIGRATION_LOCK = 0x5368756E746572
 _BUSY_SECONDS = 20
+
+log = logging.getLogger(__name__)
 
 
 class StoreError(Exception):
@@ -119,10 +125,19 @@ def _postgresql(url: str) -> AsyncEngine:
         raise StoreError("it must be a postgresql:// URL, or the path of a SQLite file")
     import asyncpg
 
+    try:
+        address = for_asyncpg(url)
+    except ValueError as error:
+        raise StoreError(str(error)) from None
+    for note in address.notes:
+        log.warning("the database's URL has %s", note)
+
     async def connect() -> Any:
-        # asyncpg reads the URL itself, and so takes libpq's parameters, such as sslmode.
         try:
-            return await asyncpg.connect(url.strip(), timeout=5, command_timeout=60)
+            return await asyncpg.connect(address.url, timeout=address.connect_seconds, command_timeout=60)
+        except ssl.SSLCertVerificationError as error:
+            cause = f"the server's certificate is not trusted ({error.verify_message})"
+            raise StoreError(f"{cause}; name its authority in the URL's sslrootcert") from None
         except (asyncpg.PostgresError, asyncpg.InterfaceError) as error:
             raise StoreError(str(error)) from None
         except ValueError:

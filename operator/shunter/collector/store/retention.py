@@ -1,12 +1,14 @@
 """Deletes runs that are too old, or too many. Each transaction is short, so that arrivals never wait long."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from shunter.collector.store.database import Database
-from shunter.collector.store.tables import bundles, runs
+from shunter.collector.store.tables import bundles, cost_senders, costs, runs
+from shunter.spec.formats.costs import HOUR
 
 CHUNK = 500
 BUNDLE_GRACE_SECONDS = 86_400
@@ -18,6 +20,7 @@ _c = runs.c
 class Retention:
     seconds: float = 14 * 86_400
     max_bytes: int = 4 << 30
+    cost_seconds: float = 731 * 86_400
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,21 @@ async def sweep(database: Database, retention: Retention, now: float) -> Swept:
         sizes[namespace] = sizes[namespace] - freed if count else 0
     async with database.writing() as connection:
         await connection.execute(bundles.delete().where(bundles.c.used_at < cutoff - BUNDLE_GRACE_SECONDS))
+    await _expire_costs(database, now - retention.cost_seconds)
     return Swept(expired, evicted, sum(sizes.values()))
+
+
+async def _expire_costs(database: Database, cutoff: float) -> None:
+    """A sender is remembered for as long as a copy of its report could add to a sum that is kept."""
+    oldest = sa.select(sa.func.min(costs.c.hour)).where(costs.c.hour <= math.floor(cutoff) - HOUR)
+    while True:
+        async with database.writing() as connection:
+            if (hour := await connection.scalar(oldest)) is None:
+                await connection.execute(
+                    cost_senders.delete().where(cost_senders.c.received_at < cutoff - HOUR)
+                )
+                return
+            await connection.execute(costs.delete().where(costs.c.hour == hour))
 
 
 async def _sizes(database: Database) -> dict[str, int]:

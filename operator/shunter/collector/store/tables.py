@@ -5,6 +5,8 @@ A run's steps are inside its document, so that storing one is a single row and n
 
 import sqlalchemy as sa
 
+from shunter.spec.formats.costs import AMOUNTS, DIMENSIONS
+
 metadata = sa.MetaData()
 
 runs = sa.Table(
@@ -76,4 +78,25 @@ bundles = sa.Table(
     sa.Column("published_at", sa.Double, nullable=False),
     sa.Column("used_at", sa.Double, nullable=False),
     sa.Column("document", sa.LargeBinary, nullable=False),
+)
+
+costs = sa.Table(
+    "costs",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("hour", sa.BigInteger, primary_key=True),
+    *(sa.Column(name, sa.Text, primary_key=True) for name in DIMENSIONS[1:]),
+    # Counts too: a double is exact up to 9e15, and no tenant's figures can make a sum of them overflow.
+    *(sa.Column(name, sa.Double, nullable=False) for name in AMOUNTS),
+    sa.Index("costs_by_hour", "hour"),
+)
+
+cost_senders = sa.Table(
+    "cost_senders",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("sender", sa.Text, primary_key=True),
+    sa.Column("number", sa.BigInteger, nullable=False),  # of its latest report
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Index("cost_senders_by_age", "received_at"),
 )

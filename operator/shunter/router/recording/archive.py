@@ -7,6 +7,7 @@ from aiohttp import web
 
 from shunter.engine.snapshot import RunSnapshot
 from shunter.spec.formats import trajectory
+from shunter.spec.formats.costs import COSTS_PATH
 from shunter.spec.kinds.workflow import Capture
 
 _ROUTES = (
@@ -20,6 +21,7 @@ _ROUTES = (
     ("GET", trajectory.FAILURES_PATH),
     ("GET", trajectory.BUNDLES_PATH),
     ("GET", trajectory.REVISION_PATH),
+    ("GET", COSTS_PATH),
 )
 
 

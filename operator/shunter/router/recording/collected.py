@@ -16,6 +16,7 @@ from shunter.router.requests import parse_feedback, read_bytes, read_json
 from shunter.runtime.fairness import off_loop
 from shunter.spec.data import dumps
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.costs import COSTS_PATH, NAMESPACE_HEADER
 from shunter.spec.formats.recording import Recording
 from shunter.spec.formats.trajectory import FEEDBACK_PATH, RUN_PATH, UNTAGGED, path_of
 from shunter.spec.graph.redaction import rewritten
@@ -51,12 +52,16 @@ class Collected:
     async def answer(self, route: str, request: web.Request) -> web.Response:
         if not self._shared and is_rebound(request):
             return cross_site_reply()
-        run = request.match_info.get("id", "")
+        if NAMESPACE_HEADER in request.headers:
+            message = "a router answers only for its own namespace; name none, or ask the collector"
+            raise RunError(Code.INVALID_REQUEST, message)
+        run, query = request.match_info.get("id", ""), request.rel_url.raw_query_string
+        target = path_of(route, run) + (f"?{query}" if query else "")
         if route == FEEDBACK_PATH:
             status, body = await self._feedback(run, await read_json(request))
+        elif route == COSTS_PATH:
+            status, body = await self._costs(target)
         else:
-            query = request.rel_url.raw_query_string
-            target = path_of(route, run) + (f"?{query}" if query else "")
             status, body = await self._call(request.method, target, await read_bytes(request) or None)
         return web.Response(
             status=status, body=body, content_type="application/json", headers={"Cache-Control": "no-store"}
@@ -76,6 +81,16 @@ class Collected:
         )
         if capture and reply[0] == 200 and before.get("feedback", {}).get("ok") != ok:
             self._metrics.feedback.labels(before["workflow"], str(ok).lower()).inc()
+        return reply
+
+    async def _costs(self, target: str) -> tuple[int, bytes]:
+        complete = await self._recorder.flush_costs()
+        reply = await self._link.call("GET", target)
+        if reply[0] == 404:
+            raise RunError(Code.NO_COLLECTOR, "the collector is of a release that keeps no costs; upgrade it")
+        if not complete:
+            message = "the collector has yet to take this router's latest sums"
+            raise RunError(Code.COLLECTOR_UNAVAILABLE, message, retry_after=2)
         return reply
 
     async def _call(self, method: str, target: str, body: bytes | None = None) -> tuple[int, bytes]:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +17,7 @@ from yarl import URL
 from shunter.router.recording.spool import Batch, Spool
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.batch import BATCHES_PATH, Receipt
+from shunter.spec.formats.costs import COSTS_PATH
 
 TIMEOUT = aiohttp.ClientTimeout(total=30, connect=2)
 RETRY_SECONDS = (0.25, 5.0)
@@ -49,34 +51,30 @@ class CollectorLink:
         raise RunError(Code.COLLECTOR_UNAVAILABLE, f"the collector {cause}", retry_after=2)
 
 
-class Outbox(Collector):
-    def __init__(self, link: CollectorLink, spool: Spool) -> None:
-        self.link, self.spool = link, spool
-        self.missing: set[str] = set()  # revisions that the collector has asked for
-        self._sent = 0
-        self._failures = 0
-        self._filled, self._hurried = asyncio.Event(), asyncio.Event()
-        self._tried = asyncio.Condition()
+class Sender:
+    """Empties one of the spool's queues. A collector that takes no costs then holds up no trajectory."""
 
-    async def put(self, data: bytes, count: int) -> None:
-        await self.spool.put(data, count)
-        self._filled.set()
+    def __init__(self, what: str, waiting: deque[Batch], send: Callable[[Batch], Awaitable[None]]) -> None:
+        self._what, self._waiting, self._send = what, waiting, send
+        self._failures = 0
+        self.filled, self._hurried = asyncio.Event(), asyncio.Event()
+        self._tried = asyncio.Condition()
 
     async def follow(self) -> None:
         pause = 0.0
         while True:
-            while not self.spool.batches:
-                self._filled.clear()
-                await self._filled.wait()
+            while not self._waiting:
+                self.filled.clear()
+                await self.filled.wait()
             self._hurried.clear()
             try:
-                await self._send(self.spool.batches[0])
+                await self._send(self._waiting[0])
                 if pause:
-                    log.info("the collector is taking trajectories again")
+                    log.info("the collector is taking %s again", self._what)
                 pause = 0.0
             except RunError as error:
                 if not pause:
-                    log.warning("%s; trajectories wait in the spool", error)
+                    log.warning("%s; %s wait in the spool", error, self._what)
                 pause = min(max(pause * 2, RETRY_SECONDS[0]), RETRY_SECONDS[1])
                 self._failures += 1
             async with self._tried:
@@ -87,13 +85,34 @@ class Outbox(Collector):
 
     async def drained(self) -> bool:
         """Waits until what is in the spool now has been delivered, or a try has failed."""
-        if not (batches := self.spool.batches):
+        if not (batches := self._waiting):
             return True
         last, failures = batches[-1], self._failures
         self._hurried.set()
         async with self._tried:
             await self._tried.wait_for(lambda: last not in batches or self._failures > failures)
         return last not in batches
+
+
+class Outbox(Collector):
+    def __init__(self, link: CollectorLink, spool: Spool) -> None:
+        self.link, self.spool = link, spool
+        self.missing: set[str] = set()  # revisions that the collector has asked for
+        self.runs = Sender("trajectories", spool.batches, self._send)
+        self.costs = Sender("costs", spool.reports, self._send_report)
+        self._sent = 0
+
+    async def put(self, data: bytes, count: int, *, costs: bool = False) -> None:
+        await self.spool.put(data, count, costs=costs)
+        (self.costs if costs else self.runs).filled.set()
+
+    async def _send_report(self, batch: Batch) -> None:
+        if (data := await self.spool.read(batch)) is None:
+            return
+        status, _ = await self.link.call("POST", COSTS_PATH, data)
+        if status == 404:
+            raise RunError(Code.COLLECTOR_UNAVAILABLE, "the collector takes no costs until it is upgraded")
+        await self.spool.remove(batch, None if status == 200 else "rejected")
 
     async def _send(self, batch: Batch) -> None:
         if (data := await self.spool.read(batch)) is None:
@@ -120,6 +139,12 @@ class Outbox(Collector):
         for reason in DROP_REASONS:
             dropped.add_metric([reason], self.spool.dropped[reason])
         yield dropped
+        uncounted = CounterMetricFamily(
+            "shunter_costs_dropped_calls", "Model calls whose sums were lost.", labels=["reason"]
+        )
+        for reason in ("spool_full", "disk_error", "rejected"):
+            uncounted.add_metric([reason], self.spool.dropped_calls[reason])
+        yield uncounted
         yield CounterMetricFamily(
             "shunter_trajectories_sent", "Those that the collector acknowledged.", self._sent
         )

@@ -12,9 +12,10 @@ from shunter.models.http import new_session
 from shunter.models.secrets import Secrets
 from shunter.router.catalog import Catalog
 from shunter.router.recording.content import with_content
-from shunter.router.recording.outbox import CollectorLink, Outbox
+from shunter.router.recording.outbox import CollectorLink, Outbox, Sender
 from shunter.router.recording.outline import outline
 from shunter.router.recording.spool import Spool
+from shunter.router.recording.sums import CostSums
 from shunter.runtime import memory
 from shunter.runtime.fairness import in_thread
 from shunter.runtime.process import background
@@ -32,6 +33,8 @@ SLICE_SECONDS = 0.001  # of work, before requests get their turn
 MAX_WAITING = 20_000
 MAX_RELEASES = 4096
 FLUSH_SECONDS = 5.0
+COSTS_SECONDS = 5.0
+HELD_UP_COSTS_SECONDS = 60.0  # while reports wait, so that the spool lasts for days
 
 log = logging.getLogger(__name__)
 
@@ -39,14 +42,14 @@ log = logging.getLogger(__name__)
 class Recorder:
     def __init__(self, catalog: Catalog, secrets: Secrets, outbox: Outbox, *, content: bool) -> None:
         """`content` holds for workflows that do not say."""
-        self.outbox = outbox
+        self.outbox, self.costs = outbox, CostSums()
         self._catalog, self._secrets, self._content = catalog, secrets, content
         self._waiting: OrderedDict[tuple[str, str | None], RunSnapshot] = OrderedDict()
         self._held: dict[tuple[str, str | None], list[memory.Allowance]] = {}
         self._announced: dict[str, float] = {}  # by revision, when it was last published
         self._seen_secrets: set[str] = set()  # a value that was just rotated out is still secret
         self._due = asyncio.Event()
-        self._packing = asyncio.Lock()
+        self._packing, self._reporting = asyncio.Lock(), asyncio.Lock()
 
     def captures(self, capture: Capture) -> bool:
         return self._content if capture.content is None else capture.content
@@ -96,9 +99,25 @@ class Recorder:
     async def flush(self) -> bool:
         """Whether the collector now has every run that has ended."""
         await self.pack()
-        with suppress(TimeoutError):
-            return await asyncio.wait_for(self.outbox.drained(), FLUSH_SECONDS)
-        return False
+        return await _drained(self.outbox.runs)
+
+    async def follow_costs(self) -> None:
+        while True:
+            await asyncio.sleep(
+                HELD_UP_COSTS_SECONDS if len(self.outbox.spool.reports) > 1 else COSTS_SECONDS
+            )
+            await asyncio.shield(self._report())
+
+    async def flush_costs(self) -> bool:
+        """Whether the collector now has the cost of every call that has ended."""
+        await asyncio.shield(self._report())
+        return await _drained(self.outbox.costs)
+
+    async def _report(self) -> None:
+        async with self._reporting:  # reports must reach the spool in the order of their numbers
+            for report in self.costs.reports():
+                calls = sum(one.calls for one in report.sums)
+                await self.outbox.put(report.model_dump_json().encode(), calls, costs=True)
 
     async def pack(self) -> None:
         """Moves what waits into the spool. It finishes even if its caller is cancelled."""
@@ -165,6 +184,12 @@ class Recorder:
         return dumps({"bundle": release.text})
 
 
+async def _drained(sender: Sender) -> bool:
+    with suppress(TimeoutError):
+        return await asyncio.wait_for(sender.drained(), FLUSH_SECONDS)
+    return False
+
+
 @asynccontextmanager
 async def recording(
     catalog: Catalog,
@@ -180,10 +205,19 @@ async def recording(
     async with new_session() as session:
         outbox = Outbox(CollectorLink(session, url, token), spool)
         recorder = Recorder(catalog, secrets, outbox, content=content)
-        async with background(outbox.follow()), background(recorder.follow()):
+        async with (
+            background(outbox.runs.follow()),
+            background(outbox.costs.follow()),
+            background(recorder.follow()),
+            background(recorder.follow_costs()),
+        ):
             try:
                 yield recorder
             finally:
-                if not await recorder.flush():
+                has_runs, has_costs = await asyncio.gather(recorder.flush(), recorder.flush_costs())
+                if not has_costs:
+                    left = sum(report.count for report in spool.reports)
+                    log.warning("stopping with the costs of %d calls in the spool", left)
+                if not has_runs:
                     left = sum(batch.count for batch in spool.batches)
                     log.warning("stopping with %d trajectories in the spool", left)

@@ -1,7 +1,10 @@
 """Batches that the collector has not acknowledged, oldest first, within a limit.
 
-Each is a file, so it outlives the process. One that cannot be written stays in memory, under a lower limit.
-Files are touched only in threads, so a slow disk holds up no request.
+Trajectories and reports of costs wait in a queue each, and share the limit. Reports are dropped last, unless
+they hold over half of it.
+
+Each batch is a file, so it outlives the process. One that cannot be written stays in memory, under a lower
+limit. Files are touched only in threads, so a slow disk holds up no request.
 """
 
 import asyncio
@@ -12,7 +15,7 @@ import os
 import re
 import time
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +23,8 @@ from pathlib import Path
 MEMORY_BYTES = 16 * 1024 * 1024
 BLOCK_BYTES = 4096  # the least that a file takes
 
-_NAME = re.compile(r"\d{20}-[0-9a-f]{8}-(\d+)\.batch")  # when, by whom, and how many trajectories
+# When, by whom, and how many trajectories or calls. Releases that keep no costs pass over a report's file.
+_NAME = re.compile(r"\d{20}-[0-9a-f]{8}-(\d+)(\.costs)?\.batch")
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +35,7 @@ class Batch:
     size: int
     path: Path | None = None
     data: bytes | None = None
+    costs: bool = False  # it is a report of costs, and counts calls
 
 
 @contextmanager
@@ -63,15 +68,22 @@ def _locked(folder: Path) -> Iterator[bool]:
         yield held
 
 
+def _first_to_go(batches: Sequence[Batch], reports: Sequence[Batch], limit: int) -> Batch:
+    return batches[0] if batches and sum(report.size for report in reports) <= limit / 2 else reports[0]
+
+
 class Spool:
     def __init__(self, folder: Path | None, limit: int) -> None:
         self.batches: deque[Batch] = deque()
+        self.reports: deque[Batch] = deque()
         self.dropped: Counter[str] = Counter()  # trajectories, by reason
+        self.dropped_calls: Counter[str] = Counter()
         self.size = 0
         self._folder, self._limit = folder, limit
         self._in_memory = 0
         self._writer = os.urandom(4).hex()
         self._writable = True
+        self._stamp = 0
 
     @property
     def unsaved(self) -> int:
@@ -81,22 +93,23 @@ class Spool:
     async def recover(self) -> None:
         """Takes over what an earlier process left."""
         for batch in await asyncio.to_thread(self._left):
-            self.batches.append(batch)
+            self._queue(batch).append(batch)
             self.size += batch.size
 
-    async def put(self, data: bytes, count: int) -> Batch:
-        batch = Batch(count, max(len(data), BLOCK_BYTES))
-        while self.batches and self.size + batch.size > self._limit:
-            await self.remove(self.batches[0], "spool_full")
+    async def put(self, data: bytes, count: int, *, costs: bool = False) -> Batch:
+        batch = Batch(count, max(len(data), BLOCK_BYTES), costs=costs)
+        while self.size and self.size + batch.size > self._limit:
+            await self.remove(_first_to_go(self.batches, self.reports, self._limit), "spool_full")
         if self._folder:
-            batch.path = await asyncio.to_thread(self._write, self._folder, data, count)
+            batch.path = await asyncio.to_thread(self._write, self._folder, data, batch)
         if batch.path is None:
             while self._in_memory and self._in_memory + batch.size > MEMORY_BYTES:
-                oldest = next(held for held in self.batches if held.path is None)
+                held = ([one for one in queue if one.path is None] for queue in (self.batches, self.reports))
+                oldest = _first_to_go(next(held), next(held), MEMORY_BYTES)
                 await self.remove(oldest, "disk_error" if self._folder else "spool_full")
             batch.data = data
             self._in_memory += batch.size
-        self.batches.append(batch)
+        self._queue(batch).append(batch)
         self.size += batch.size
         return batch
 
@@ -110,11 +123,15 @@ class Spool:
 
     async def remove(self, batch: Batch, reason: str | None = None) -> None:
         """With a `reason`, it was not delivered."""
-        if batch not in self.batches:
+        if batch not in (queue := self._queue(batch)):
             return
-        self.batches.remove(batch)
+        queue.remove(batch)
         self.size -= batch.size
-        if reason:
+        if reason and batch.costs:
+            if not self.dropped_calls[reason]:
+                log.warning("dropping costs (%s); shunter_costs_dropped_calls_total counts them", reason)
+            self.dropped_calls[reason] += batch.count
+        elif reason:
             self.drop(batch.count, reason)
         if batch.path is None:
             self._in_memory -= batch.size
@@ -127,18 +144,23 @@ class Spool:
             log.warning("dropping trajectories (%s); shunter_trajectories_dropped_total counts them", reason)
         self.dropped[reason] += count
 
+    def _queue(self, batch: Batch) -> deque[Batch]:
+        return self.reports if batch.costs else self.batches
+
     def _left(self) -> list[Batch]:
         batches = []
         with suppress(OSError):
             for path in sorted(self._folder.iterdir()) if self._folder else ():
                 if name := _NAME.fullmatch(path.name):
-                    batches.append(Batch(int(name[1]), max(path.stat().st_size, BLOCK_BYTES), path))
+                    size = max(path.stat().st_size, BLOCK_BYTES)
+                    batches.append(Batch(int(name[1]), size, path, costs=bool(name[2])))
                 elif path.name.endswith(".batch.part"):
                     path.unlink()
         return batches
 
-    def _write(self, folder: Path, data: bytes, count: int) -> Path | None:
-        path = folder / f"{time.time_ns():020}-{self._writer}-{count}.batch"
+    def _write(self, folder: Path, data: bytes, batch: Batch) -> Path | None:
+        self._stamp = stamp = max(time.time_ns(), self._stamp + 1)  # in order, even if the clock is set back
+        path = folder / f"{stamp:020}-{self._writer}-{batch.count}{'.costs' * batch.costs}.batch"
         draft = path.with_suffix(".batch.part")
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)

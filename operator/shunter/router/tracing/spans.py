@@ -9,9 +9,8 @@ from opentelemetry import context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from shunter.engine.record import RunRecord, StepRecord
+from shunter.engine.record import UNKNOWN_STEP, RunRecord, StepRecord
 from shunter.engine.spans import Block, Spans
-from shunter.router.metrics import UNKNOWN_STEP
 from shunter.router.tracing import names
 from shunter.spec.errors import RunError
 from shunter.spec.kinds.step import Step

@@ -235,6 +235,24 @@ class Trajectory(Summary):
             return self
         return self.model_copy(update={"feedback": feedback, "failure": failure})
 
+    def without_content(self) -> "Trajectory":
+        """Less what was said, and what quotes it."""
+        blame = self.attribution
+        quoting: dict[str, object] = {
+            "reason": "",
+            "evidence": [],
+            "votes": [],
+            "replays": [],
+            "comparisons": [],
+        }
+        update = {
+            "content": None,
+            "steps": [step.model_copy(update={"content": None}) for step in self.steps],
+            "feedback": self.feedback and Feedback(ok=self.feedback.ok),
+            "attribution": blame and blame.model_copy(update=quoting),
+        }
+        return self.model_copy(update=update)
+
     def fails_as(self, other: "Trajectory") -> bool:
         """Whether what is found of the one's failure holds for the other's."""
         own, its = ((run.failure, run.feedback and run.feedback.expected) for run in (self, other))

@@ -1,5 +1,7 @@
 """The spool's limits."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from shunter.router.recording import spool as spooling
@@ -37,3 +39,29 @@ async def test_a_claim_takes_over_what_all_ended_ones_left_in_order(tmp_path):
         await Spool(first, 10**6).put(b"b", 1)
     with claimed_folder(tmp_path) as third:
         assert await recovered(third) == [b"a", b"b"]
+
+
+async def test_trajectories_are_dropped_before_costs(tmp_path):
+    spool = Spool(tmp_path, 30_000)
+    await spool.put(b"costs", 3, costs=True)
+    for _ in range(5):
+        await spool.put(b"r" * 10_000, 1)
+    assert len(spool.reports) == 1
+
+
+async def test_costs_that_nobody_takes_leave_trajectories_half_of_the_spool(tmp_path):
+    spool = Spool(tmp_path, 40_000)
+    await spool.put(b"r" * 10_000, 1)
+    for _ in range(5):
+        await spool.put(b"c" * 10_000, 3, costs=True)
+    assert len(spool.batches) == 1
+    assert spool.dropped_calls == {"spool_full": 6}
+
+
+async def test_reports_are_recovered_in_order_though_the_clock_was_set_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(spooling, "time", SimpleNamespace(time_ns=iter([30, 20, 10]).__next__))
+    spool = Spool(tmp_path, 10**6)
+    for calls in (1, 2, 3):
+        await spool.put(b"costs", calls, costs=True)
+    await (later := Spool(tmp_path, 10**6)).recover()
+    assert [report.count for report in later.reports] == [1, 2, 3]
