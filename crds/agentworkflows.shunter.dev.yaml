@@ -76,18 +76,21 @@ spec:
               message: outputs are required, unless the application makes some step's call itself
             properties:
               backends:
-                description: The ModelBackends that steps may use. The first is the default.
+                description: The ModelBackends that steps may use, a granted one as `NAMESPACE/NAME`. The first is the default.
                 type: array
                 maxItems: 64
                 x-kubernetes-list-type: set
                 items:
                   type: string
-                  maxLength: 253
-                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                  maxLength: 317
+                  pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               objective:
                 description: What plans optimise, and their limits.
                 type: object
                 default: {}
+                x-kubernetes-validations:
+                - rule: "!has(self.whenUnverified) || self.whenUnverified == 'Serve' || has(self.minQuality)"
+                  message: 'whenUnverified: Refuse needs a minQuality'
                 properties:
                   optimize:
                     description: What to optimise within the limits. Ties go to the cheaper plan.
@@ -117,6 +120,12 @@ spec:
                     type: number
                     minimum: 0
                     maximum: 1
+                  whenUnverified:
+                    description: What becomes of runs while a step has no current figures to hold `minQuality` against.
+                    type: string
+                    enum:
+                    - Serve
+                    - Refuse
               priority:
                 description: Workflows share a busy backend in proportion to it, and a higher one is degraded later.
                 type: integer
@@ -197,6 +206,11 @@ spec:
                 description: Stops the controller from planning it. The last plan serves on, and edits wait.
                 type: boolean
                 default: false
+              pinnedRevision:
+                description: Serves this plan, from `status.plan` or `status.history`. Edits wait until it is removed.
+                type: string
+                maxLength: 16
+                pattern: ^[0-9a-f]{16}$
               inputs:
                 description: If any are declared, templates and callers may use only these.
                 type: array
@@ -369,8 +383,8 @@ spec:
                         backend:
                           description: Pins the step to one of the workflow's backends.
                           type: string
-                          maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         backends:
                           description: Limits the step to these of the workflow's backends. The first is its default.
                           type: array
@@ -378,8 +392,8 @@ spec:
                           x-kubernetes-list-type: set
                           items:
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         tools:
                           description: Tools from `spec.tools` that the model may call. Such a step has no verifier.
                           type: array
@@ -545,8 +559,8 @@ spec:
                             reference:
                               description: The backend whose answers are the standard.
                               type: string
-                              maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxDisagreement:
                               description: The greatest share of calls whose answers may differ from its.
                               type: number
@@ -562,8 +576,8 @@ spec:
                             judge:
                               description: 'The backend that compares prose. Absent: prose that is not equal differs.'
                               type: string
-                              maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     http:
                       description: Calls a tool. The output is its JSON reply, else its text.
                       type: object
@@ -1220,8 +1234,8 @@ spec:
                         backend:
                           description: Pins the step to one of the workflow's backends.
                           type: string
-                          maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         backends:
                           description: Limits the step to these of the workflow's backends. The first is its default.
                           type: array
@@ -1229,8 +1243,8 @@ spec:
                           x-kubernetes-list-type: set
                           items:
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         tools:
                           description: Tools from `spec.tools` that the model may call. Such a step has no verifier.
                           type: array
@@ -1396,8 +1410,8 @@ spec:
                             reference:
                               description: The backend whose answers are the standard.
                               type: string
-                              maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                             maxDisagreement:
                               description: The greatest share of calls whose answers may differ from its.
                               type: number
@@ -1413,8 +1427,8 @@ spec:
                             judge:
                               description: 'The backend that compares prose. Absent: prose that is not equal differs.'
                               type: string
-                              maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     http:
                       description: Calls a tool. The output is its JSON reply, else its text.
                       type: object
@@ -1894,12 +1908,37 @@ spec:
                         backend:
                           description: The backend that it runs on.
                           type: string
-                          maxLength: 253
-                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          maxLength: 317
+                          pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         verifier:
                           description: How its answer is checked.
                           type: string
                           maxLength: 63
+              history:
+                description: The plans before it, latest first. `shunter history` shows how they differ.
+                type: array
+                maxItems: 5
+                items:
+                  description: A plan that was served before, and can be pinned.
+                  type: object
+                  required:
+                  - revision
+                  - generation
+                  - replacedAt
+                  properties:
+                    revision:
+                      description: Hash of its bundle.
+                      type: string
+                      maxLength: 64
+                    generation:
+                      description: The generation of the spec that it was made from.
+                      type: integer
+                      minimum: 0
+                    replacedAt:
+                      description: When it was last served.
+                      type: string
+                      format: date-time
+                      maxLength: 64
               tier:
                 description: The most pressed tier that any router is in, rewritten at most every 10 s. `normal` if none reports pressure.
                 type: string
@@ -1932,8 +1971,8 @@ spec:
                     reference:
                       description: The promise's reference.
                       type: string
-                      maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     maxDisagreement:
                       description: Its limit.
                       type: number

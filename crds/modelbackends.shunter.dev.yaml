@@ -68,7 +68,7 @@ spec:
       jsonPath: .metadata.creationTimestamp
     schema:
       openAPIV3Schema:
-        description: A model that workflows in the same namespace may use.
+        description: 'A model that workflows may use: those of its namespace, and of any that a ModelGrant names.'
         type: object
         required:
         - spec
@@ -101,6 +101,19 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 512
+              revision:
+                description: Change it when the weights change under the same name. Profiles then give the model as `MODEL@REVISION`, and rows for another are stale.
+                type: string
+                maxLength: 64
+                pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+              maxProfileAge:
+                description: Profile rows for it are stale once their `measuredAt` is this old, or if they have none.
+                type: string
+                maxLength: 20
+                pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+              exclusive:
+                description: Refuses other namespaces' ModelBackends for this host, which must be a Service of this namespace unless the chart's `fleetOwners` names the namespace.
+                type: boolean
               engine:
                 description: The server's software, which decides the names of its metrics.
                 type: string

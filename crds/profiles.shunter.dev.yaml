@@ -66,10 +66,10 @@ spec:
             - backend
             properties:
               backend:
-                description: The ModelBackend that the figures describe.
+                description: The ModelBackend that the figures describe, or a granted one.
                 type: string
-                maxLength: 253
-                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                maxLength: 317
+                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
               speed:
                 description: How fast one request is served when nothing is queued.
                 type: object
@@ -157,8 +157,8 @@ spec:
                           backend:
                             description: The ModelBackend.
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           model:
                             description: Its model when this was measured.
                             type: string
@@ -179,7 +179,7 @@ spec:
                       minimum: 0
                       maximum: 1
                     model:
-                      description: The model measured. Once the backend's differs, the row is stale.
+                      description: The model measured, with `@REVISION` if the backend has one. Once that differs, it is stale.
                       type: string
                       maxLength: 512
                     measuredAt:
@@ -207,8 +207,8 @@ spec:
                           backend:
                             description: The ModelBackend that got them wrong, which may be this one.
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           model:
                             description: Its model then. Once that differs, this is not used.
                             type: string
@@ -294,8 +294,8 @@ spec:
                     reference:
                       description: The backend that it was compared with.
                       type: string
-                      maxLength: 253
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     arms:
                       description: How calls are answered. Two make a mix, by a hash of the run's id.
                       type: array
@@ -310,8 +310,8 @@ spec:
                           backend:
                             description: The backend that answers first.
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           verifier:
                             description: How that answer is checked.
                             type: string
@@ -332,8 +332,8 @@ spec:
                             maxItems: 3
                             items:
                               type: string
-                              maxLength: 253
-                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                              maxLength: 317
+                              pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           gates:
                             description: "A cascade's weights, a list for each partner: whether to go on to it."
                             type: array
@@ -369,8 +369,8 @@ spec:
                           backend:
                             description: The ModelBackend.
                             type: string
-                            maxLength: 253
-                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?/)?[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           model:
                             description: Its model then. Once that differs, the row is stale.
                             type: string

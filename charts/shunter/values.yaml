@@ -20,6 +20,10 @@ watchNamespace: ""
 # The hosts that backends and tools may name, as in ["*.{namespace}.svc", "api.example.com:443"]. Empty means any.
 allowedHosts: []
 
+# The namespaces that may grant backends, reserve any URL, and limit other namespaces' GPUs.
+# Empty: any namespace may grant, and reserve its own Services, and none may limit GPUs.
+fleetOwners: []
+
 networkPolicies:
   # Let only routers reach the controller and the collector.
   enabled: false

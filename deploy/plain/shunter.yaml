@@ -141,6 +141,9 @@ rules:
     resources: [configmaps]
     verbs: [get, list, watch, create, update, delete] # delete: to restore an owner reference
   - apiGroups: [""]
+    resources: [namespaces] # their labels, which grants select by
+    verbs: [list, watch]
+  - apiGroups: [""]
     resources: [events]
     verbs: [create]
   - apiGroups: [apps]

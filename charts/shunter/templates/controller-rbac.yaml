@@ -8,6 +8,11 @@
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, update, delete] # delete: to restore an owner reference
+{{- if not .Values.watchNamespace }}
+- apiGroups: [""]
+  resources: [namespaces] # their labels, which grants select by
+  verbs: [list, watch]
+{{- end }}
 - apiGroups: [""]
   resources: [events]
   verbs: [create]

@@ -38,6 +38,9 @@ spec:
             {{- with .Values.watchNamespace }}
             - --namespace={{ . }}
             {{- end }}
+            {{- range .Values.fleetOwners }}
+            - --fleet-owner={{ . }}
+            {{- end }}
             {{- range .Values.allowedHosts }}
             - {{ printf "--allow-host=%s" . | quote }}
             {{- end }}

@@ -30,6 +30,12 @@ def controller(
         int | None, Option(min=0, help="GPUs that scaled backends may hold together.")
     ] = None,
     allow_host: AllowHost = None,
+    fleet_owner: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAMESPACE", help="Only these may grant backends, reserve URLs and limit GPUs. Repeats."
+        ),
+    ] = None,
     lease: Annotated[
         str | None,
         Option(metavar="NAMESPACE/NAME", help="Lead only while holding this Lease. Without it, run one."),
@@ -78,6 +84,7 @@ def controller(
             lease=election,
             tls=tls,
             tls_name=tls_name,
+            fleet_owners=tuple(fleet_owner or ()),
         )
         await run_controller(settings, process.stop_signal())
 

@@ -13,6 +13,7 @@ from shunter.cli.costs import costs
 from shunter.cli.demo.command import demo
 from shunter.cli.doctor import doctor
 from shunter.cli.evaluate import evaluate
+from shunter.cli.history import history
 from shunter.cli.import_ import import_
 from shunter.cli.inject import inject
 from shunter.cli.injector import injector
@@ -49,6 +50,7 @@ for command in (
     serve,
     status,
     costs,
+    history,
     doctor,
     blame,
     simulate,

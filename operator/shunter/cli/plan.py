@@ -40,7 +40,7 @@ def plan(
         return
     reports = [
         report(one)
-        | {"notes": workspace.stale_notes(workflow)}
+        | {"notes": [*workspace.stale_notes(workflow), *map(str, workspace.doubts(workflow, one))]}
         | ({"mermaid": mermaid(one)} if as_mermaid else {})
         for workflow, one in zip(workflows, compiled, strict=True)
     ]

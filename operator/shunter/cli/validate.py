@@ -1,5 +1,9 @@
 """`shunter validate`."""
 
+from typing import Annotated
+
+from typer import Option
+
 from shunter.cli.common import (
     AllowHost,
     Files,
@@ -17,6 +21,12 @@ def validate(
     files: Files,
     namespace: Namespace = None,
     allow_host: AllowHost = None,
+    strict: Annotated[
+        bool,
+        Option(
+            "--strict", help="Fail on a stale Profile, a minQuality without figures, or a backend not given."
+        ),
+    ] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Check manifests offline, as the API server and the controller would."""
@@ -25,13 +35,15 @@ def validate(
     with errors_as(output):
         workspace = Workspace.read(files, namespace)
         workspace.check_hosts(allowed_hosts(allow_host))
-        notes = workspace.validate()
+        notes = workspace.validate(strict=strict)
     manifests = workspace.manifests
     counts = {
         "AgentWorkflow": len(workspace.among(manifests.workflows, namespace)),
         "ModelBackend": len(workspace.among(manifests.backends, namespace)),
         "Profile": len(workspace.among(manifests.profiles, namespace)),
     }
+    if grants := workspace.among(manifests.grants, namespace):
+        counts["ModelGrant"] = len(grants)
     if output is Format.JSON:
         print_json({"valid": counts, "ignored": manifests.ignored, "notes": notes, "findings": []})
         return

@@ -6,7 +6,7 @@ survey from before our own last write.
 
 import asyncio
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from shunter.controller.cache import Cache, Key
@@ -14,7 +14,7 @@ from shunter.controller.status import Finding
 from shunter.controller.survey import SURVEY_SECONDS, Survey, Surveyor
 from shunter.controller.workloads import SCALABLE
 from shunter.controller.writer import Writer
-from shunter.load.budget import GpuRequest, Grant, Limit, share
+from shunter.load.budget import GpuRequest, Grant, Limit, share, within
 from shunter.load.conflict_backoff import ConflictBackoff
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import Policy, Scaler
@@ -25,6 +25,8 @@ from shunter.spec.kinds.status import Reason
 
 RETRY_SECONDS = 15.0  # after a write was refused
 ADVICE_SECONDS = 30.0  # between events that only recommend
+
+GpuLimit = Callable[[str], int | None]  # a namespace's share of the budget
 
 
 @dataclass
@@ -98,7 +100,9 @@ def limitation(target: Target) -> Finding | None:
     return Finding("ScalingLimited", True, reason, message)
 
 
-def decide(targets: Sequence[Target], budget: int | None, now: float) -> None:
+def decide(
+    targets: Sequence[Target], budget: int | None, now: float, limit_of: GpuLimit = lambda _: None
+) -> None:
     """Sets each target's `claim` and `grant`."""
     for target in targets:
         target.claim = target.grant = None
@@ -106,31 +110,50 @@ def decide(targets: Sequence[Target], budget: int | None, now: float) -> None:
             scaling = target.scaling
             if not target.survey.error:
                 target.backoff.saw(workload.replicas.desired, workload.writer, now)
+            gpus = workload.gpus if scaling.gpus_per_replica is None else scaling.gpus_per_replica
+            if workload.gpus and limit_of(target.survey.owner.namespace) is not None:
+                gpus = max(gpus or 0, workload.gpus)  # its own word cannot make them fewer
             target.claim = GpuRequest(
                 target.scaler.recommend(Policy.of(scaling), target.fleet_load, workload.replicas, now),
                 workload.replicas,
                 scaling.min_replicas,
-                workload.gpus if scaling.gpus_per_replica is None else scaling.gpus_per_replica,
+                gpus,
                 managed=standing(target, now).reason is Reason.MANAGING,
             )
     claimants = [(target, target.claim) for target in targets if target.claim]
     blind = budget is not None and any(target.survey.error for target in targets)
-    grants = share(budget, [claim for _, claim in claimants])
+    grants = share(budget, _within_shares(claimants, limit_of))
     for (target, claim), grant in zip(claimants, grants, strict=True):
         target.grant = grant
+        if grant.limit is None and grant.replicas < claim.wanted.replicas:
+            target.grant = replace(grant, limit=Limit.UNREADABLE_GPUS if claim.gpus is None else Limit.BUDGET)
         if blind and claim.gpus and grant.replicas > claim.replicas.desired:  # free GPUs cannot be counted
             target.grant = replace(grant, replicas=claim.replicas.desired, limit=Limit.BUDGET)
 
 
+def _within_shares(claimants: Sequence[tuple[Target, GpuRequest]], limit_of: GpuLimit) -> list[GpuRequest]:
+    claims, places = [claim for _, claim in claimants], dict[str, list[int]]()
+    for at, (target, _) in enumerate(claimants):
+        places.setdefault(target.survey.owner.namespace, []).append(at)
+    for namespace, own in places.items():
+        if (limit := limit_of(namespace)) is not None:
+            for at, claim in zip(own, within(limit, [claims[at] for at in own]), strict=True):
+                claims[at] = claim
+    return claims
+
+
 class Autoscaler:
-    def __init__(self, surveyor: Surveyor, cache: Cache, writer: Writer, budget: int | None) -> None:
+    def __init__(
+        self, surveyor: Surveyor, cache: Cache, writer: Writer, budget: int | None, limit_of: GpuLimit
+    ) -> None:
         self.budget = budget
+        self._limit_of = limit_of
         self._surveyor = surveyor
         self._cache = cache
         self._writer = writer
 
     async def scale(self, targets: Sequence[Target], now: float) -> None:
-        decide(targets, self.budget, now)
+        decide(targets, self.budget, now, self._limit_of)
         await asyncio.gather(*(self._apply(target, now) for target in targets))
 
     async def _apply(self, target: Target, now: float) -> None:

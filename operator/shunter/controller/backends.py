@@ -14,8 +14,10 @@ from shunter.controller.monitoring.monitor import Fleet, Monitor
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.status import Finding, Reconciled
 from shunter.controller.survey import Survey, Surveyor
+from shunter.controller.views import Views
 from shunter.controller.writer import Writer
 from shunter.load.fleets import Place
+from shunter.load.ownership import RESERVED, may_reserve
 from shunter.runtime.kube.client import Kube, Object
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.problems import SpecError
@@ -41,6 +43,7 @@ class Backends:
         self,
         kube: Kube,
         cache: Cache,
+        views: Views,
         writer: Writer,
         readers: Readers,
         gpu_budget: int | None,
@@ -50,8 +53,9 @@ class Backends:
         self.monitor = Monitor(readers, self._locate)
         self.sites: dict[Fleet, Site] = {}
         self._surveyor = Surveyor(kube)
-        self.autoscaler = Autoscaler(self._surveyor, cache, writer, gpu_budget)
+        self.autoscaler = Autoscaler(self._surveyor, cache, writer, gpu_budget, views.gpu_limit)
         self._cache = cache
+        self._views = views
         self._on_news = on_news
         self._digests: dict[Key, tuple[ModelBackend, Digest]] = {}
         self._edited = asyncio.Event()
@@ -61,6 +65,9 @@ class Backends:
 
     async def converge(self, key: Key, body: Object) -> Reconciled:
         backend = self._cache.parse(ModelBackend, key)
+        if self._is_copy(backend):
+            self.forget(key)
+            return Reconciled(Reason.URL_RESERVED, RESERVED)
         if key not in self._digests or self._digests[key][0] is not backend:
             self._digests[key] = backend, Digest(report_in(body))
         digest, clock = self._digests[key][1], asyncio.get_running_loop().time
@@ -71,7 +78,14 @@ class Backends:
             else:
                 await asyncio.sleep(GLANCE_SECONDS)
         report, message = digest.published, "workflows in this namespace may use it"
-        return Reconciled(Reason.ACCEPTED, message, *((report.fields, report.findings) if report else ()))
+        fields, findings = (report.fields, report.findings) if report else ({}, ())
+        if backend.spec.exclusive and not may_reserve(backend, self._views.fleet_owners):
+            why = "copies are not refused, since its URL is not this namespace's to reserve; see fleetOwners"
+            findings = (*findings, Finding("Exclusive", False, Reason.NOT_FLEET_OWNER, why))
+        return Reconciled(Reason.ACCEPTED, message, fields, findings)
+
+    def _is_copy(self, backend: ModelBackend) -> bool:
+        return self._views.reservations.refuse(backend.spec.url, backend.namespace)
 
     def available(self, fleet: Fleet, backend: ModelBackend, now: float) -> Finding | None:
         refusals = self.monitor.refusals[backend.namespace, backend.name]
@@ -109,7 +123,9 @@ class Backends:
                 if not metadata.get("deletionTimestamp"):
                     age = metadata["creationTimestamp"], key.namespace, key.name
                     found.append((age, self._cache.parse(ModelBackend, key)))
-        self.monitor.follow(backend for _, backend in sorted(found, key=lambda pair: pair[0]))
+        # A fleet's owner comes before whoever was first to name its URL.
+        found.sort(key=lambda pair: (pair[1].namespace not in self._views.fleet_owners, pair[0]))
+        self.monitor.follow(backend for _, backend in found if not self._is_copy(backend))
         old, self.sites = self.sites, {}
         for _, fleet in sorted(self.monitor.fleets.items()):
             self.sites[fleet] = _site_for(fleet, old.get(fleet))

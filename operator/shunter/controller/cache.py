@@ -25,7 +25,7 @@ class Key(NamedTuple):
 
     @classmethod
     def of(cls, kind: Kind, body: Object) -> "Key":
-        return cls(kind, body["metadata"]["namespace"], body["metadata"]["name"])
+        return cls(kind, body["metadata"].get("namespace", ""), body["metadata"]["name"])
 
     def __str__(self) -> str:
         return f"{self.kind.plural}/{self.namespace}/{self.name}"
@@ -66,6 +66,9 @@ class Cache:
         scopes = [(space, entries) for (held, space), entries in self._entries.items() if held == kind]
         return [Key(kind, space, name) for space, entries in scopes for name in entries]
 
+    def namespaces_with(self, kind: Kind) -> list[str]:
+        return [space for held, space in self._entries if held == kind]
+
     def parse(self, model: type[R], key: Key) -> R:
         """Raises SpecError. Each generation is parsed once."""
         entry = self._scope(key.kind, key.namespace)[key.name]
@@ -81,9 +84,11 @@ class Cache:
         return entry.parsed
 
     def valid(self, model: type[R], kind: Kind, namespace: str) -> Iterator[R]:
-        for name in self._scope(kind, namespace):
+        """Not those whose deletion waits on a finalizer."""
+        for name, entry in self._scope(kind, namespace).items():
             try:
-                yield self.parse(model, Key(kind, namespace, name))
+                if not entry.body["metadata"].get("deletionTimestamp"):
+                    yield self.parse(model, Key(kind, namespace, name))
             except SpecError:  # its own status says why
                 continue
 

@@ -1,7 +1,6 @@
 """Pure builders for the objects that the controller creates. They carry none of their owner's labels."""
 
 from shunter.runtime.kube.client import Object
-from shunter.spec.formats.delivery import BUNDLE_KEY, config_map_name
 from shunter.spec.kinds.base import API_VERSION
 from shunter.spec.kinds.workflow import AgentWorkflow
 
@@ -9,7 +8,7 @@ LABELS = {"app.kubernetes.io/managed-by": "shunter"}
 OUR_CONFIG_MAPS = ",".join(f"{key}={value}" for key, value in LABELS.items())
 
 
-def plan_config_map(workflow: Object, text: str, existing: Object | None) -> Object:
+def owned_config_map(workflow: Object, name: str, content: Object, existing: Object | None) -> Object:
     """What the ConfigMap should be. Labels and annotations that others added to `existing` are kept."""
     owner = workflow["metadata"]
     kept = existing["metadata"] if existing else {}
@@ -21,12 +20,12 @@ def plan_config_map(workflow: Object, text: str, existing: Object | None) -> Obj
         "controller": True,
     }
     metadata = kept | {
-        "name": config_map_name(owner["name"]),
+        "name": name,
         "namespace": owner["namespace"],
         "labels": kept.get("labels", {}) | LABELS,
         "ownerReferences": [reference],
     }
-    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {BUNDLE_KEY: text}}
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata} | content
 
 
 def differs(desired: Object, existing: Object) -> bool:

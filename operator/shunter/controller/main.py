@@ -42,6 +42,7 @@ class Settings:
     lease: LeaseSettings | None = None
     tls: Path | None = None
     tls_name: str | None = None
+    fleet_owners: tuple[str, ...] = ()
 
 
 async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
@@ -60,7 +61,9 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
             session, prometheus, settings.allow_queries, settings.direct_metrics, namespaced=True
         )
         solver = SolverPool(settings.solvers)
-        reconciler = Reconciler(kube, solver, readers, settings.gpu_budget, settings.hosts)
+        reconciler = Reconciler(
+            kube, solver, readers, settings.gpu_budget, settings.hosts, settings.fleet_owners
+        )
         watcher = Watcher(kube, reconciler.cache, settings.namespace, settings.resync_seconds)
         server = Server(reconciler, TokenReviewer(kube, TOKEN_AUDIENCE), watcher, lease)
         app = server.app()

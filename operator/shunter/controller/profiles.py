@@ -1,29 +1,31 @@
 """A Profile's status: whether its models are still served, and whether live answers bear it out."""
 
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable
 
 from shunter.controller.cache import Cache, Key
 from shunter.controller.status import Finding, Reconciled, condition
+from shunter.controller.views import Views
 from shunter.load.live import Live, Recent
 from shunter.planner.drift import describe, drifts
-from shunter.planner.staleness import current, staleness
+from shunter.planner.staleness import Served, current, staleness
+from shunter.planner.view import not_found
 from shunter.runtime.kube.client import Object
 from shunter.spec.formats.live import Tally
-from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.profile import Drift, Profile
 from shunter.spec.kinds.registry import BACKENDS, PROFILES
 from shunter.spec.kinds.status import Reason
 
 
-def decide(profile: Profile, body: Object, models: Mapping[str, str], live: Live) -> Reconciled:
+def decide(profile: Profile, body: Object, served: Served, live: Live) -> Reconciled:
     """Pure. `Stale` and `Drifted` are present only while true, and neither stops a Profile being Ready."""
     findings, news = [], []
-    if stale := staleness(profile, models):
-        findings.append(Finding("Stale", True, Reason.MODEL_CHANGED, stale.message))
+    if stale := staleness(profile, served):
+        findings.append(Finding("Stale", True, stale.reason, stale.message))
         if not stale.message.startswith(condition(body, "Stale").get("message") or "\0"):  # it may be cut
             news.append(findings[-1])
     before = [Drift.model_validate(entry) for entry in body.get("status", {}).get("drift", ())]
-    if found := drifts(current(profile, models), live, before):
+    if found := drifts(current(profile, served), live, before):
         findings.append(Finding("Drifted", True, Reason.LIVE_FIGURES_DIFFER, describe(found)))
         if _subjects(found) - _subjects(before):
             news.append(findings[-1])
@@ -39,14 +41,14 @@ def _subjects(found: Iterable[Drift]) -> set[object]:
 class Profiles:
     """Routers' reports only add to totals. Profiles are looked at again when `review` says so."""
 
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+    def __init__(self, cache: Cache, views: Views) -> None:
+        self._cache, self._views = cache, views
         self._recent: dict[str, Recent] = {}  # by namespace
         self._news: set[tuple[str, str]] = set()  # namespace and backend
 
     def report(self, namespace: str, tallies: Iterable[Tally], now: float) -> None:
         recent = self._recent.get(namespace, Recent())
-        for backend in recent.absorb(tallies, self._models(namespace), now):
+        for backend in recent.absorb(tallies, self._views.of(namespace).served(None).models, now):
             self._recent[namespace] = recent
             self._news.add((namespace, backend))
 
@@ -67,13 +69,9 @@ class Profiles:
                 del self._recent[key.namespace]
 
     def converge(self, key: Key, body: Object, now: float) -> Reconciled:
-        profile, models = self._cache.parse(Profile, key), self._models(key.namespace)
-        backend = profile.spec.backend
-        if self._cache.get(Key(BACKENDS, key.namespace, backend)) is None:
-            message = f'there is no ModelBackend "{backend}" in this namespace'
-            return Reconciled(Reason.BACKEND_NOT_FOUND, message)
-        live = self._recent.get(key.namespace, Recent()).of(backend, models.get(backend, ""), now)
-        return decide(profile, body, models, live)
-
-    def _models(self, namespace: str) -> dict[str, str]:
-        return {one.name: one.spec.model for one in self._cache.valid(ModelBackend, BACKENDS, namespace)}
+        profile, view = self._cache.parse(Profile, key), self._views.of(key.namespace)
+        backend, served = profile.spec.backend, view.served(time.time())
+        if not (view.may_use(backend) or view.canonical(backend) in view.refusals):
+            return Reconciled(Reason.BACKEND_NOT_FOUND, not_found(backend, key.namespace))
+        live = self._recent.get(key.namespace, Recent()).of(backend, served.models.get(backend, ""), now)
+        return decide(profile, body, served, live)

@@ -92,8 +92,8 @@ class PromiseBoard:
         return replace(
             outcome,
             fields={**outcome.fields, "promises": [status.model_dump(mode="json") for status in listed]},
-            findings=(_finding(broken),) if broken else (),
-            warnings=tuple(_finding([one]) for one in broken if (one.step, one.terms) not in known),
+            findings=(*outcome.findings, _finding(broken)) if broken else outcome.findings,
+            warnings=(*outcome.warnings, *(_finding([b]) for b in broken if (b.step, b.terms) not in known)),
         )
 
 

@@ -1,6 +1,7 @@
 """The controller's HTTP side: probes, metrics, and the poll by which routers learn of edits and load."""
 
 import asyncio
+import math
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -24,8 +25,7 @@ from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.load import LoadSnapshot
 from shunter.spec.formats.plans import Level
 from shunter.spec.formats.sync import SYNC_PATH, Offer, SyncReply, SyncRequest
-from shunter.spec.kinds.backend import ModelBackend
-from shunter.spec.kinds.registry import BACKENDS, WORKFLOWS
+from shunter.spec.kinds.registry import WORKFLOWS
 
 
 class Server:
@@ -71,29 +71,35 @@ class Server:
             self._reconciler.queue.add(key)
         if asked.workflows is not None:
             names.intersection_update(asked.workflows)
+        releases = {
+            name: self._reconciler.workflows.release(Key(WORKFLOWS, namespace, name)) for name in names
+        }
+        if "withdrawn" not in asked.features:  # it would refuse the bundle, and go on calling the backend
+            names -= {name for name, release in releases.items() if release and release.bundle.withdrawn}
         offers = {
             name: Offer(revision=release.revision, text=release.text)
             for name in names
-            if (release := self._reconciler.workflows.release(Key(WORKFLOWS, namespace, name)))
-            and release.revision != asked.seen.get(name)
+            if (release := releases[name]) and release.revision != asked.seen.get(name)
         }
+        usable = self._reconciler.views.of(namespace).usable if "withdrawn" in asked.features else None
         backends = self._backends(namespace, set(asked.features)) if asked.workflows is None else None
-        reply = SyncReply(workflows=sorted(names), offers=offers, backends=backends, load=load)
+        reply = SyncReply(workflows=sorted(names), offers=offers, backends=backends, usable=usable, load=load)
         return web.json_response(text=reply.model_dump_json(exclude_defaults=True))
 
     def _backends(self, namespace: str, features: set[str]) -> dict[str, Endpoint]:
         """An older router would drop a setting that it does not know, or refuse the whole reply."""
-        valid = self._reconciler.cache.valid(ModelBackend, BACKENDS, namespace)
-        endpoints = {one.name: Endpoint.of(one.spec) for one in valid}
+        endpoints = self._reconciler.views.of(namespace).endpoints
         return {name: endpoint for name, endpoint in endpoints.items() if endpoint.features <= features}
 
     def _exchange(self, namespace: str, asked: SyncRequest, workflows: set[str]) -> LoadSnapshot:
         """Only workflows that exist have a claim on a backend, which also bounds what is remembered."""
-        usage = dict(asked.usage)
+        view, usage = self._reconciler.views.of(namespace), {}
         for name, use in asked.usage.items():
-            if not use.priorities.keys() <= workflows:
-                real = {workflow: use.priorities[workflow] for workflow in workflows & use.priorities.keys()}
-                usage[name] = use.model_copy(update={"priorities": real})
+            if (to := view.endpoints.get(view.canonical(name))) is None:
+                continue
+            top = (to.granted and to.granted.limits.max_priority) or math.inf
+            real = {one: min(priority, top) for one, priority in use.priorities.items() if one in workflows}
+            usage[name] = use if real == use.priorities else use.model_copy(update={"priorities": real})
         now = asyncio.get_running_loop().time()
         return self._reconciler.backends.monitor.exchange(namespace, asked.router, usage, now)
 
@@ -161,6 +167,15 @@ class _ReconcilerCollector(Collector):
         for key, status in reconciler.promises.statuses():
             broken.add_metric([key.namespace, key.name, status.step], status.broken)
         yield broken
+        unverified = GaugeMetricFamily(
+            "shunter_quality_unverified",
+            "1 while no current figures bear out a workflow's minQuality.",
+            labels=["namespace", "workflow"],
+        )
+        for key in cache.keys_of(WORKFLOWS):
+            if condition(cache.get(key) or {}, "FloorUnverified"):
+                unverified.add_metric([key.namespace, key.name], 1)
+        yield unverified
         yield GaugeMetricFamily(
             "shunter_reconciles_pending", "Objects being reconciled.", len(reconciler.queue)
         )

@@ -9,13 +9,16 @@ from shunter.spec.formats.bundle import Release
 from shunter.spec.formats.delivery import config_map_name
 from shunter.spec.kinds.status import Reason
 
-_HEALTHY = {Reason.PLANNED, Reason.ACCEPTED}
+_HEALTHY = {Reason.PLANNED, Reason.ACCEPTED, Reason.PINNED}
 _NEEDS_AN_EDIT = {
     Reason.INVALID_SPEC,
     Reason.HOST_NOT_ALLOWED,
     Reason.INFEASIBLE,
     Reason.PLAN_TOO_LARGE,
     Reason.SUSPENDED,
+    Reason.URL_RESERVED,
+    Reason.REVISION_NOT_FOUND,
+    Reason.NOT_FLEET_OWNER,
 }
 _MAX_MESSAGE = 4096
 _MAX_LISTED_STEPS = 100

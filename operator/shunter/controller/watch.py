@@ -16,14 +16,16 @@ import kopf
 from shunter.controller.cache import Cache, Key
 from shunter.controller.children import OUR_CONFIG_MAPS
 from shunter.runtime.kube.client import Kube, KubeError
-from shunter.runtime.kube.kinds import CONFIG_MAPS, Kind
+from shunter.runtime.kube.kinds import CONFIG_MAPS, NAMESPACES, Kind
 from shunter.runtime.kube.kopf_login import connection_info
-from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.registry import BACKENDS, GRANTS, PROFILES, WORKFLOWS
 
 WATCHED: Mapping[Kind, str | None] = {
     WORKFLOWS: None,
     BACKENDS: None,
     PROFILES: None,
+    NAMESPACES: None,  # for their labels
+    GRANTS: None,
     CONFIG_MAPS: OUR_CONFIG_MAPS,
 }
 LISTING_GRACE_SECONDS = 60
@@ -36,6 +38,8 @@ class Watcher:
         self._kube = kube
         self._cache = cache
         self._namespace = namespace
+        # Serving one namespace, it has no right to see the others, and no grant to select them for.
+        self._watched = {kind: how for kind, how in WATCHED.items() if not (namespace and kind == NAMESPACES)}
         self._resync_seconds = resync_seconds
         self.listed = asyncio.Event()  # the cache has been complete at least once
         self._listed_at = math.inf
@@ -47,7 +51,7 @@ class Watcher:
     async def relist_forever(self) -> None:
         while True:
             try:
-                for kind, selector in WATCHED.items():
+                for kind, selector in self._watched.items():
                     self._cache.relist(kind, await self._kube.list(kind, self._namespace, selector))
             except KubeError as error:
                 advice = "; are the CRDs installed?" if error.status == 404 else ""
@@ -90,7 +94,7 @@ class Watcher:
                 asyncio.run_coroutine_threadsafe(connection_info(self._kube), loop)
             )
 
-        for kind, selector in WATCHED.items():
+        for kind, selector in self._watched.items():
             self._register(kind, registry, loop)
             if selector:
                 settings.watching.label_selectors[kind.group, kind.version, kind.plural] = selector

@@ -5,11 +5,11 @@ import logging
 from datetime import UTC, datetime
 
 from shunter.controller.cache import Cache, Key
-from shunter.controller.children import differs, event_for, may_overwrite, plan_config_map
+from shunter.controller.children import differs, event_for, may_overwrite, owned_config_map
 from shunter.controller.status import Reconciled, condition, merge_patch, status_for
 from shunter.runtime.kube.client import Kube, KubeError, Object
 from shunter.runtime.kube.kinds import CONFIG_MAPS, EVENTS
-from shunter.spec.formats.delivery import config_map_name
+from shunter.spec.formats.delivery import BUNDLE_KEY, config_map_name
 from shunter.spec.kinds.problems import Problem, SpecError
 from shunter.spec.kinds.status import Reason
 
@@ -25,7 +25,7 @@ _OBSTACLES = {
 log = logging.getLogger(__name__)
 
 
-def _now() -> str:
+def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
@@ -37,7 +37,7 @@ class Writer:
 
     async def status(self, key: Key, body: Object, outcome: Reconciled) -> None:
         """`body` is the object as it was when `outcome` was decided."""
-        patch = merge_patch(body.get("status", {}), status_for(body, outcome, _now()))
+        patch = merge_patch(body.get("status", {}), status_for(body, outcome, timestamp()))
         if not patch:
             return
         change = {"metadata": {"uid": body["metadata"]["uid"]}, "status": patch}  # not onto a namesake
@@ -69,14 +69,14 @@ class Writer:
         try:
             async with self._turn:
                 await self._kube.create(
-                    EVENTS, namespace, event_for(body, reason, message, _now(), warning=warning)
+                    EVENTS, namespace, event_for(body, reason, message, timestamp(), warning=warning)
                 )
         except KubeError as error:
             log.warning("cannot record an event: %s", error)
 
-    async def stored_config_map(self, workflow: Object) -> Object | None:
+    async def stored_config_map(self, workflow: Object, name: str) -> Object | None:
         """Finds it even if it has lost our label, and so is not in the cache."""
-        namespace, name = workflow["metadata"]["namespace"], config_map_name(workflow["metadata"]["name"])
+        namespace = workflow["metadata"]["namespace"]
         if cached := self._cache.get(Key(CONFIG_MAPS, namespace, name)):
             return cached
         async with self._turn:
@@ -89,9 +89,14 @@ class Writer:
         self._cache.delete(key, int(config_map["metadata"]["resourceVersion"]))
 
     async def config_map(self, workflow: Object, text: str) -> None:
-        namespace, name = workflow["metadata"]["namespace"], config_map_name(workflow["metadata"]["name"])
+        name = config_map_name(workflow["metadata"]["name"])
+        await self.child(workflow, name, {"data": {BUNDLE_KEY: text}})
+
+    async def child(self, workflow: Object, name: str, content: Object) -> None:
+        """Writes a ConfigMap that the workflow owns."""
+        namespace = workflow["metadata"]["namespace"]
         cached = self._cache.get(Key(CONFIG_MAPS, namespace, name))
-        if cached and not differs(plan_config_map(workflow, text, cached), cached):
+        if cached and not differs(owned_config_map(workflow, name, content, cached), cached):
             return
         async with self._turn:
             # The watch does not show one that lacks our label.
@@ -104,7 +109,7 @@ class Writer:
             if existing and existing.get("immutable"):
                 await self._kube.delete(CONFIG_MAPS, namespace, name)
                 existing = None
-            desired = plan_config_map(workflow, text, existing)
+            desired = owned_config_map(workflow, name, content, existing)
             if existing is None:
                 existing = await self._kube.create(CONFIG_MAPS, namespace, desired)
             elif differs(desired, existing):

@@ -22,7 +22,8 @@ async def http_ports(
 ) -> AsyncIterator[Ports]:
     async with new_session(traces=traces) as pooled, new_session(reuse=False, traces=traces) as fresh:
         tools = ToolClient(pooled, fresh, secrets)
-        ports = Ports(HttpTransport(pooled, secrets), tools, traffic or Traffic())
+        traffic = traffic or Traffic()
+        ports = Ports(HttpTransport(pooled, secrets, traffic.is_withdrawn), tools, traffic)
         try:
             yield ports
         finally:

@@ -12,6 +12,7 @@ from shunter.load.backend_state import FlowSpec
 from shunter.models.call import ModelRequest
 from shunter.spec.errors import OVER_QUOTA, Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
+from shunter.spec.formats.floors import refuses_runs
 from shunter.spec.formats.promises import promises_in
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.matching import Pattern
@@ -38,13 +39,14 @@ class LoadedWorkflow:
         self.outputs = [output.name for output in bundle.workflow.outputs]  # that callers may ask for
         self.request_graphs = RequestGraphs(bundle, self.graph)
         self.promises = promises_in(bundle)
+        self._unverified = refuses_runs(bundle)
         self.cache = AnswerCache()
         self.flow_specs = {
             name: FlowSpec(
                 bundle.name,
                 name,
                 to.address,
-                bundle.workflow.priority,
+                to.priority_for(bundle.workflow.priority),
                 to.concurrency_per_replica,
                 pace,
             )
@@ -65,6 +67,12 @@ class LoadedWorkflow:
         self._defaults = {
             name: item.default for name, item in self._declared.items() if item.default is not None
         }
+
+    def admitting(self) -> "LoadedWorkflow":
+        """Itself, unless it is to refuse runs. Commands that measure it do not ask."""
+        if self._unverified:
+            raise RunError(Code.QUALITY_UNVERIFIED, f"{self._unverified}; whenUnverified is Refuse")
+        return self
 
     def check_outputs(self, asked: Sequence[str]) -> list[str]:
         if not self.outputs:
@@ -140,7 +148,8 @@ class LoadedWorkflow:
             endpoints = self.bundle.backends
             own = endpoints[backend].context_tokens or 0
             return {backend, *(name for name, to in endpoints.items() if 0 < (to.context_tokens or 0) <= own)}
-        return {backend} if error.blamed or error.lacks or error.code is Code.STEP_TIMEOUT else set()
+        moves = error.blamed or error.lacks or error.code in (Code.STEP_TIMEOUT, Code.BACKEND_WITHDRAWN)
+        return {backend} if moves else set()
 
     def unable_to(self, request: ModelRequest) -> set[str]:
         """The backends that lack a capability which the request needs."""

@@ -304,6 +304,8 @@ class PlanSelector:
     def _unavailable(self, backends: list[str]) -> RunError:
         pressure = self._pressures[backends[0]]
         message = f"{self._describe()}, and no other backend is within the objective"
+        if pressure.outage is Outage.WITHDRAWN:
+            return RunError(Code.BACKEND_WITHDRAWN, message)
         if pressure.outage is Outage.FULL:
             return RunError(Code.OVERLOADED, message, retry_after=min(pressure.wait / 2, 60))
         return RunError(Code.BACKEND_UNAVAILABLE, message, retry_after=START_RETRY_SECONDS)

@@ -64,7 +64,7 @@ class StepAccount(Observer):
             work = llm.skill, llm.language_for(context.state.record.language)
             context.ports.traffic.tallies.note(
                 call.backend,
-                call.endpoint.model,
+                call.endpoint.edition,
                 work,
                 reply.input_tokens,
                 reply.output_tokens,

@@ -38,6 +38,7 @@ class Ending(Enum):
 class Outage(Enum):
     EJECTED = "is ejected after failing"
     NO_REPLICA = "has no ready replica"
+    WITHDRAWN = "is deleted, or no longer granted to this namespace"
     FULL = "has a full queue"
 
 
@@ -88,8 +89,11 @@ class FlowQueue:
 class BackendState:
     """A call goes through `enter`, perhaps `start`, and always `leave`."""
 
-    def __init__(self, address: str, rng: random.Random, hold_seconds: float) -> None:
+    def __init__(
+        self, address: str, rng: random.Random, hold_seconds: float, is_withdrawn: Callable[[], bool] = bool
+    ) -> None:
         self.address = address
+        self.is_withdrawn = is_withdrawn
         self.flows: dict[str, FlowQueue] = {}
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
@@ -148,6 +152,8 @@ class BackendState:
         news, unstarted = self._fresh(now), self._unstarted
         if flow.held or news.down or flow.levels.is_raised(now) or not self.breaker.admits_all(now):
             return False
+        if self.is_withdrawn():
+            return False
         if (slots := self._slots(flow)) and news.outstanding + self._in_flight + 1 > slots:
             return False
         return not unstarted or now - (unstarted[0].sent_at or 0) <= OVERDUE_SECONDS
@@ -155,6 +161,8 @@ class BackendState:
     def pressure(self, flow: FlowQueue, now: float, ticket: float = 0.0) -> Pressure:
         wait = self.wait(flow, now)
         level = flow.levels.level(wait, flow.spec.pace.waits, now)
+        if self.is_withdrawn():
+            return Pressure(Level.DOWN, wait, Outage.WITHDRAWN)
         if self.has_no_replica(now):
             return Pressure(Level.DOWN, wait, Outage.NO_REPLICA)
         if len(flow.held) >= MAX_HELD:

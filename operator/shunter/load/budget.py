@@ -6,7 +6,7 @@ GPUs that no pod holds, so the budget is kept at every step of a rebalance.
 
 import heapq
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 
 from shunter.load.scaling import Recommendation, Replicas
@@ -59,6 +59,34 @@ def share(budget: int | None, claims: Sequence[GpuRequest]) -> list[Grant]:
             counts[index] += 1
             free -= _size(claims[index])
     return [_grant(budget, *row) for row in zip(claims, shares, counts, strict=True)]
+
+
+def within(limit: int, claims: Sequence[GpuRequest]) -> list[GpuRequest]:
+    """One namespace's claims, cut to its share of the budget. Not even `minReplicas` outranks that."""
+    counts, _ = _shares(limit, claims)
+
+    def taken(at: int) -> int:
+        return (counts[at] if claims[at].managed else claims[at].replicas.desired) * _size(claims[at])
+
+    managed = [at for at, claim in enumerate(claims) if claim.managed]
+    excess = sum(map(taken, range(len(claims)))) - limit
+    while excess > 0 and managed and taken(largest := max(managed, key=taken)):
+        counts[largest] -= 1
+        excess -= _size(claims[largest])
+    return [
+        claim
+        if count >= claim.wanted.replicas
+        else replace(
+            claim,
+            min_replicas=min(claim.min_replicas, count),
+            wanted=replace(
+                claim.wanted,
+                replicas=count,
+                reason=f"{claim.wanted.reason}; its namespace's share of {limit} GPUs leaves it {count}",
+            ),
+        )
+        for claim, count in zip(claims, counts, strict=True)
+    ]
 
 
 def _shares(budget: int, claims: Sequence[GpuRequest]) -> tuple[list[int], list[int]]:

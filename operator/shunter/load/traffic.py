@@ -1,7 +1,8 @@
 """All of one router's traffic: a BackendState for each backend that its workflows may use."""
 
 import random
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 
 from shunter.load.backend_state import SNAPSHOT_SECONDS, BackendState, FlowQueue, FlowSpec
 from shunter.load.leases import Leases
@@ -17,14 +18,21 @@ class Traffic:
         self.states: dict[str, BackendState] = {}
         self.tallies = Tallies()
         self.leases = Leases()
+        self.usable: Collection[str] | None = None  # by the controller's last word; None if there is none
+        self.withdrawn: Collection[str] = ()  # by the bundles' word
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})
+
+    def is_withdrawn(self, backend: str) -> bool:
+        """It is asked before each call, since a run keeps the bundle that it began with."""
+        return backend in self.withdrawn or (self.usable is not None and backend not in self.usable)
 
     def flow(self, spec: FlowSpec) -> FlowQueue:
         state = self.states.get(spec.backend)
         if state is None or state.address != spec.address:
-            state = self.states[spec.backend] = BackendState(spec.address, self.rng, self._hold_seconds)
-            state.leases = self.leases
+            withdrawn = partial(self.is_withdrawn, spec.backend)
+            state = BackendState(spec.address, self.rng, self._hold_seconds, withdrawn)
+            self.states[spec.backend], state.leases = state, self.leases
         return state.flow(spec)
 
     def keep_only(self, flow_specs: Iterable[FlowSpec]) -> None:

@@ -1,10 +1,11 @@
 """One try at one call, over HTTP: its keys, its body and its timer."""
 
 import asyncio
-from collections.abc import Set
+from collections.abc import Callable, Set
 
 import aiohttp
 
+from shunter.load.backend_state import Outage
 from shunter.models import http
 from shunter.models.call import CallRecord
 from shunter.models.completion import Completion
@@ -27,13 +28,24 @@ MAX_DIALECTS = 4096
 _FAILED = Code.BACKEND_FAILED
 
 
+def withdrawn(backend: str) -> RunError:
+    return RunError(Code.BACKEND_WITHDRAWN, f"{backend} {Outage.WITHDRAWN.value}", had_no_effect=True)
+
+
 class HttpTransport:
-    def __init__(self, session: aiohttp.ClientSession, secrets: Secrets) -> None:
-        self._session, self._secrets = session, secrets
+    def __init__(
+        self,
+        session: aiohttp.ClientSession,
+        secrets: Secrets,
+        is_withdrawn: Callable[[str], bool] | None = None,
+    ) -> None:
+        self._session, self._secrets, self._is_withdrawn = session, secrets, is_withdrawn
         self._dialects: dict[tuple[str, str], Dialect] = {}
 
     async def complete(self, call: CallRecord) -> Completion:
         """A request is sent again at once without a field that the server refuses and Shunter can spare."""
+        if call.endpoint.withdrawn or (self._is_withdrawn and self._is_withdrawn(call.backend)):
+            raise withdrawn(call.backend)
         key = call.endpoint.url, call.endpoint.model
         if (dialect := self._dialects.get(key)) is None:
             if len(self._dialects) >= MAX_DIALECTS:
@@ -87,8 +99,9 @@ class HttpTransport:
             error.blamed, error.refusal = True, str(error)
             raise
         headers, our_key = {**(request.headers or {}), "Content-Type": "application/json"}, True
-        # The caller's own key goes only to the backend that it named, and only if that has none.
-        if request.own_keys is not None and request.body.get("model") in (call.backend, endpoint.model):
+        # The caller's own key goes only to the backend that it named, if that is ours and has none.
+        named = request.body.get("model") in (call.backend, endpoint.model)
+        if request.own_keys is not None and named and not endpoint.granted:
             our_key = bool(credentials.secrets) or "authorization" in map(str.lower, credentials.headers)
             headers |= {} if our_key else request.own_keys
 

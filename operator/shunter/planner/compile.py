@@ -58,7 +58,8 @@ def compile_workflow(
     speeds = {name: evidence.speed(name) or ASSUMED_SPEED for name in sources.backends if name in used}
     main = cases[0].assignment(rows[0].normal.steps)
     paces = {name: pace_for(name, speed, cases[0].problem, main, policy) for name, speed in speeds.items()}
-    loading = Loading(policy, graph.spec.priority, paces, speeds)
+    priorities = {n: Endpoint.of(sources.backends[n]).priority_for(graph.spec.priority) for n in speeds}
+    loading = Loading(policy, priorities, paces, speeds)
     work = sum(len(task.picks) + 4 for case in cases for task in case.problem.tasks)
     tiers = tiers_for(list(paces), max(1, min(WORK_BUDGET // max(1, work), MAX_TIERS)))
     for done, tier in enumerate(tiers[1:], 1):

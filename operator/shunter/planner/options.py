@@ -94,7 +94,7 @@ def field_for(
             one.backend: one.accuracy
             for one in row.after_failure
             if one.backend in backends
-            and one.model in (None, backends[one.backend].model)
+            and one.model in (None, backends[one.backend].edition)
             and not is_thin(one)
         }
         plain[name] = _credited(_changed(plain[name], after_failure=after), row, accuracy, incumbent)

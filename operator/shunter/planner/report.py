@@ -33,9 +33,17 @@ def report(compiled: Compiled) -> dict[str, Any]:
 def warnings_about(compiled: Compiled) -> list[str]:
     bundle = compiled.release.bundle
     pairs = zip(compiled.cases, bundle.goals, strict=True)
-    return list(
-        dict.fromkeys(n for case, goal in pairs for n in notes(case, bundle.plans[goal.plans[0] or 0]))
-    )
+    found = (n for case, goal in pairs for n in notes(case, bundle.plans[goal.plans[0] or 0]))
+    return [*dict.fromkeys(found), *(f"Its {note}." for note in priority_notes(bundle))]
+
+
+def priority_notes(bundle: Bundle) -> list[str]:
+    asked = bundle.workflow.priority
+    return [
+        f"priority of {asked} is held to {allowed} on {name} by its grant"
+        for name, to in bundle.backends.items()
+        if (allowed := to.priority_for(asked)) < asked
+    ]
 
 
 def _entries(bundle: Bundle, case: Case, goal: Goal) -> Iterator[dict[str, Any]]:

@@ -6,16 +6,21 @@ from dataclasses import dataclass, field, replace
 from shunter import __version__
 from shunter.planner.evidence import is_thin
 from shunter.planner.staleness import Staleness, current, staleness
+from shunter.planner.view import Refusal, View, is_lent, not_found
 from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.inline import inlined
 from shunter.spec.kinds.backend import ModelBackend, ModelBackendSpec
+from shunter.spec.kinds.language import normalise
 from shunter.spec.kinds.library import with_callees
 from shunter.spec.kinds.problems import Problem, SpecError, suggestion
-from shunter.spec.kinds.profile import OptionFigures, Profile, StepFigures
+from shunter.spec.kinds.profile import OptionFigures, Profile, SkillFigures, StepFigures
 from shunter.spec.kinds.status import Reason
 from shunter.spec.kinds.workflow import AgentWorkflow, AgentWorkflowSpec
 
-_UNPLANNED = {name: ModelBackendSpec.model_fields[name].default for name in ("metrics", "scaling", "suspend")}
+_UNPLANNED = {
+    name: ModelBackendSpec.model_fields[name].default
+    for name in ("metrics", "scaling", "suspend", "exclusive")
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Sources:
     other_backends: tuple[str, ...] = ()  # names only, for suggestions
     library: Mapping[str, AgentWorkflowSpec] = field(default_factory=dict)  # the workflows that it calls
     stale: tuple[Staleness, ...] = ()  # what was taken out of `profiles`, for explanations
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # why some of its backends cannot be used
 
     @classmethod
     def gather(
@@ -36,21 +42,35 @@ class Sources:
         workflows: Iterable[AgentWorkflow] = (),
     ) -> "Sources":
         """The others are those of the workflow's namespace."""
+        view = View(workflow.namespace, {backend.name: backend for backend in backends}, list(profiles))
+        return cls.within(view, workflow, workflows)
+
+    @classmethod
+    def within(
+        cls,
+        view: View,
+        workflow: AgentWorkflow,
+        workflows: Iterable[AgentWorkflow] = (),
+        now: float | None = None,
+    ) -> "Sources":
+        """`now` is what Profiles' ages are counted from."""
         others = {other.name: _resumed(other).spec for other in workflows} if workflow.spec.called else {}
         library = {
             name: others[name] for name in with_callees(workflow.spec.called, others.get) if name in others
         }
         wanted = dict.fromkeys(name for spec in (workflow.spec, *library.values()) for name in spec.backends)
-        specs = {backend.name: backend.spec for backend in backends}
-        models = {name: spec.model for name, spec in specs.items()}
-        used = [p for p in sorted(profiles, key=lambda p: p.name) if p.spec.backend in wanted]
+        view = view.naming(wanted)
+        specs = {name: backend.spec for name, backend in view.backends.items()}
+        served = view.served(now)
+        used = [p for p in sorted(view.profiles, key=lambda p: p.name) if p.spec.backend in wanted]
         return cls(
             _resumed(workflow),
             {name: specs[name] for name in wanted if name in specs},
-            tuple(current(profile, models) for profile in used),
+            _own_first([current(profile, served) for profile in used]),
             tuple(sorted(specs.keys() - set(wanted))),
             library,
-            tuple(stale for profile in used if (stale := staleness(profile, models))),
+            tuple(stale for profile in used if (stale := staleness(profile, served))),
+            {name: why for name in wanted if (why := view.refusals.get(view.canonical(name)))},
         )
 
     def inlined(self) -> "Sources":
@@ -65,17 +85,18 @@ class Sources:
         return [row for p in self.profiles for row in p.spec.options if row.workflow == self.workflow.name]
 
     def require_backends(self) -> None:
-        problems = [
-            Problem(
-                ("spec", "backends", at),
-                f'there is no ModelBackend "{name}" in namespace {self.workflow.namespace}'
-                + suggestion(name, self.other_backends),
+        missing = {
+            at: self.refusals.get(name)
+            or (
+                Reason.BACKEND_NOT_FOUND,
+                not_found(name, self.workflow.namespace) + suggestion(name, self.other_backends),
             )
             for at, name in enumerate(self.workflow.spec.backends)
             if name not in self.backends
-        ]
-        if problems:
-            raise SpecError(Reason.BACKEND_NOT_FOUND, problems)
+        }
+        if missing:
+            problems = [Problem(("spec", "backends", at), message) for at, (_, message) in missing.items()]
+            raise SpecError(missing[min(missing)][0], problems)
 
     def digest(self) -> str:
         """Changes whenever the plans might."""
@@ -86,15 +107,46 @@ class Sources:
                 {name: spec.model_copy(update=_UNPLANNED).to_json() for name, spec in self.backends.items()},
                 [profile.spec.to_json() for profile in self.profiles],
                 {name: spec.to_json() for name, spec in self.library.items()},
+                *self.refusals.values(),
             ]
         )
 
 
 def _resumed(workflow: AgentWorkflow) -> AgentWorkflow:
-    """Being suspended is no part of a plan."""
-    if not workflow.spec.suspend:
+    """Being suspended or pinned is no part of a plan."""
+    if not (workflow.spec.suspend or workflow.spec.pinned_revision):
         return workflow
-    return workflow.model_copy(update={"spec": workflow.spec.model_copy(update={"suspend": False})})
+    spec = workflow.spec.model_copy(update={"suspend": False, "pinned_revision": None})
+    return workflow.model_copy(update={"spec": spec})
+
+
+def _own_first(profiles: list[Profile]) -> tuple[Profile, ...]:
+    """Takes out of owners' Profiles what the namespace has measured itself, on enough samples.
+
+    Its plain row displaces the owner's verified rows too, since a verifier's gain is the difference between
+    two figures, which must be from the same questions.
+    """
+    if not any(map(is_lent, profiles)):
+        return tuple(profiles)
+
+    def subject(backend: str, row: SkillFigures, verifier: str) -> object:
+        return backend, row.skill, row.language and normalise(row.language), verifier
+
+    own = [profile.spec for profile in profiles if not is_lent(profile)]
+    timed = {spec.backend for spec in own if spec.speed}
+    measured = {subject(s.backend, row, row.verifier) for s in own for row in s.skills if not is_thin(row)}
+
+    def rest_of(profile: Profile) -> Profile:
+        backend = profile.spec.backend
+        rows = [
+            row
+            for row in profile.spec.skills
+            if measured.isdisjoint((subject(backend, row, "none"), subject(backend, row, row.verifier)))
+        ]
+        changes = {"skills": rows, "speed": None if backend in timed else profile.spec.speed}
+        return profile.model_copy(update={"spec": profile.spec.model_copy(update=changes)})
+
+    return tuple(rest_of(profile) if own and is_lent(profile) else profile for profile in profiles)
 
 
 def _with_measurements(workflow: AgentWorkflow, profiles: Iterable[Profile]) -> AgentWorkflow:

@@ -1,10 +1,14 @@
-"""Which rows of a Profile were measured on a model that is no longer served, in words."""
+"""Which rows of a Profile were measured on a model that is no longer served, or too long ago."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
+from shunter.spec.kinds.backend import ModelBackendSpec
+from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.problems import FieldPath
 from shunter.spec.kinds.profile import OptionFigures, Profile, SkillFigures
+from shunter.spec.kinds.status import Reason
 
 
 @dataclass(frozen=True)
@@ -14,45 +18,78 @@ class Staleness:
     rows: tuple[SkillFigures, ...]
     path: FieldPath  # to the first model that is out of date
     message: str
+    reason: Reason = Reason.MODEL_CHANGED
 
 
-def is_stale(row: SkillFigures, backend: str, models: Mapping[str, str]) -> bool:
-    """Whether it was measured on another model than the backend, or one of its partners, now serves."""
-    return bool(_outdated(row, backend, models))
+@dataclass(frozen=True)
+class Served:
+    """What a Profile must be about to count now, by backend."""
+
+    models: Mapping[str, str]
+    oldest: Mapping[str, float]  # the earliest time of a measurement, where the backend limits their age
+
+    @classmethod
+    def by(cls, backends: Mapping[str, ModelBackendSpec], now: float | None) -> "Served":
+        """With no time, no row is too old."""
+        ages = {name: spec.max_profile_age for name, spec in backends.items()}
+        return cls(
+            {name: spec.edition for name, spec in backends.items()},
+            {name: now - seconds(age) for name, age in ages.items() if age and now is not None},
+        )
 
 
-def staleness(profile: Profile, models: Mapping[str, str]) -> Staleness | None:
-    """`models` is what each backend of the namespace now serves."""
-    spec = profile.spec
+def staleness(profile: Profile, served: Served) -> Staleness | None:
+    spec, models = profile.spec, served.models
     stale = {at: old for at, row in enumerate(spec.skills) if (old := _outdated(row, spec.backend, models))}
     options = {at: old for at, row in enumerate(spec.options) if (old := _outdated_usage(row, models))}
-    if not (stale or options):
-        return None
-    changes = dict.fromkeys(
+    places = [("skills", at, *old[0][0]) for at, old in stale.items()]
+    places += [("options", at, *old[0][0]) for at, old in options.items()]
+    causes = dict.fromkeys(
         f'{"" if name == spec.backend else "partner "}{name} now serves "{models[name]}", not "{model}"'
         for old in (*stale.values(), *options.values())
         for _, name, model in old
     )
+    reason, oldest = (
+        Reason.MODEL_CHANGED if causes else Reason.PROFILE_TOO_OLD,
+        served.oldest.get(spec.backend),
+    )
+    rows: Sequence[SkillFigures | OptionFigures]
+    for section, rows, found in (("skills", spec.skills, stale), ("options", spec.options, options)):
+        for at in (at for at, row in enumerate(rows) if at not in found and _is_too_old(row, oldest)):
+            found[at] = []
+            places.append((section, at, "measuredAt"))
+            causes[f"rows are undated or older than the maxProfileAge of {spec.backend}"] = None
+    if not places:
+        return None
     message = (
-        f"{', and '.join(changes)}, so plans leave out {len(stale) + len(options)} of the Profile's "
+        f"{', and '.join(causes)}, so plans leave out {len(places)} of the Profile's "
         f"{len(spec.skills) + len(spec.options)} rows; "
         f"measure again with `shunter {'profile' if stale else 'optimize'}`"
     )
-    section, (first, old) = "skills" if stale else "options", min((stale or options).items())
-    rows = tuple(spec.skills[at] for at in stale)
-    return Staleness(profile.name, spec.backend, rows, ("spec", section, first, *old[0][0]), message)
+    lost = tuple(spec.skills[at] for at in stale)
+    return Staleness(profile.name, spec.backend, lost, ("spec", *places[0]), message, reason)
 
 
-def current(profile: Profile, models: Mapping[str, str]) -> Profile:
+def current(profile: Profile, served: Served) -> Profile:
     """The Profile less its stale rows; and less its speed, if no row is left."""
-    spec = profile.spec
-    rows = [row for row in spec.skills if not is_stale(row, spec.backend, models)]
-    options = [row for row in spec.options if not _outdated_usage(row, models)]
+    spec, models, oldest = profile.spec, served.models, served.oldest.get(profile.spec.backend)
+    rows = [r for r in spec.skills if not (_outdated(r, spec.backend, models) or _is_too_old(r, oldest))]
+    options = [row for row in spec.options if not (_outdated_usage(row, models) or _is_too_old(row, oldest))]
     if (len(rows), len(options)) == (len(spec.skills), len(spec.options)):
         return profile
     changes: dict[str, object] = {"skills": rows, "speed": spec.speed if rows or not spec.skills else None}
     changes |= {"options": options} if spec.options else {}
     return profile.model_copy(update={"spec": spec.model_copy(update=changes)})
+
+
+def _is_too_old(row: SkillFigures | OptionFigures, oldest: float | None) -> bool:
+    if oldest is None:
+        return False
+    try:
+        measured = datetime.fromisoformat(row.measured_at or "")
+    except ValueError:
+        return True
+    return measured.replace(tzinfo=measured.tzinfo or UTC).timestamp() < oldest
 
 
 def _outdated(row: SkillFigures, backend: str, models: Mapping[str, str]) -> list[tuple[FieldPath, str, str]]:

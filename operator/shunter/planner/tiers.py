@@ -59,7 +59,7 @@ class Loading:
     """Puts one workflow's problems under pressure."""
 
     policy: TierPolicy
-    priority: int
+    priorities: Mapping[str, int]  # the workflow's, on each backend
     paces: Mapping[str, Pace]
     speeds: Mapping[str, Speed]
 
@@ -95,7 +95,7 @@ class Loading:
     def _price_of_a_second(self, backend: str, at: int) -> float:
         speed = self.speeds[backend]
         reference = speed.first_token_seconds + REFERENCE_TOKENS / speed.tokens_per_second
-        return self.policy.prices[at] / reference * DEFAULT_PRIORITY / self.priority
+        return self.policy.prices[at] / reference * DEFAULT_PRIORITY / self.priorities[backend]
 
 
 def pace_for(backend: str, speed: Speed, problem: Problem, normal: Assignment, policy: TierPolicy) -> Pace:

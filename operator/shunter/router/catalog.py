@@ -36,7 +36,7 @@ class Catalog:
         self.declared: Mapping[str, Endpoint] = {}  # backends that calls may pass to, in a workflow or not
         self.endpoints: dict[str, Endpoint] = {}  # those, and those of the bundles
         self._passing: dict[str, FlowSpec] = {}
-        self._by_model: dict[str, str] = {}
+        self._names: dict[str, str] = {}  # the backend that a call's `model` means
         self.matcher = Matcher[tuple[str, str]](())  # gives a workflow and a step
         self.refused: dict[str, str] = {}  # why the latest bundle from each source was not taken
         self.existing: Collection[str] = ()  # by the controller's last word, with a plan or without
@@ -117,6 +117,9 @@ class Catalog:
     def put_if_newer(self, loaded: LoadedWorkflow) -> None:
         current = self.workflows.get(loaded.bundle.name)
         if current is None or loaded.release.published_at > current.release.published_at:
+            if self.traffic.usable is not None:  # this is later news than the controller's last word
+                named = {name for name, to in loaded.bundle.backends.items() if not to.withdrawn}
+                self.traffic.usable = frozenset({*self.traffic.usable, *named})
             self.put(loaded)
 
     def keep_only(self, names: Collection[str]) -> None:
@@ -134,9 +137,15 @@ class Catalog:
         self.declared = backends
         self._align_traffic()
 
+    def allow_only(self, usable: Collection[str] | None) -> None:
+        """Every other backend is withdrawn, from runs under way too."""
+        if (allowed := None if usable is None else frozenset(usable)) != self.traffic.usable:
+            self.traffic.usable = allowed
+            self._align_traffic()
+
     def backend_for(self, model: str) -> str | None:
         """A backend's name, else its model's."""
-        return model if model in self.endpoints else self._by_model.get(model)
+        return self._names.get(model)
 
     def way_to(self, backend: str, loaded: LoadedWorkflow | None = None) -> tuple[Endpoint, FlowQueue]:
         """For a call that passes unplanned. A run that outlives its backend has it from `program`."""
@@ -154,17 +163,26 @@ class Catalog:
 
     def _align_traffic(self) -> None:
         # A bundle comes first, so that a backend has one address while an edit is on its way.
-        self.endpoints = dict(self.declared)
+        listed: dict[str, Endpoint] = {}
         for loaded in sorted(self.workflows.values(), key=lambda loaded: loaded.release.published_at):
-            self.endpoints |= loaded.bundle.backends
+            listed |= loaded.bundle.backends
+        self.traffic.withdrawn = {n for n, to in listed.items() if to.withdrawn and not self._is_back(n)}
+        known = {**self.declared, **{name: to for name, to in listed.items() if not to.withdrawn}}
+        self.endpoints = {name: to for name, to in known.items() if not self.traffic.is_withdrawn(name)}
         self.matcher = Matcher(pair for loaded in self.workflows.values() for pair in loaded.patterns)
-        self._by_model = {to.model: name for name, to in sorted(self.endpoints.items(), reverse=True)}
+        # Anyone may offer a grant, so a backend that no workflow names must not capture calls by model.
+        chosen = {name: to for name, to in self.endpoints.items() if name in listed or not to.granted}
+        by_model = {to.model: name for name, to in sorted(chosen.items(), reverse=True)}
+        self._names = {name: name for name in self.endpoints} | by_model | {name: name for name in chosen}
         self._passing = {name: _passing_spec(name, endpoint) for name, endpoint in self.endpoints.items()}
         planned = (spec for loaded in self.workflows.values() for spec in loaded.flow_specs.values())
         self.traffic.keep_only([*self._passing.values(), *planned])
 
+    def _is_back(self, backend: str) -> bool:
+        """While a bundle says otherwise, a backend that exists is still there for calls that pass."""
+        return backend in self.declared and backend in (self.traffic.usable or ())
+
 
 def _passing_spec(backend: str, endpoint: Endpoint) -> FlowSpec:
-    return FlowSpec(
-        PASSING, backend, endpoint.address, DEFAULT_PRIORITY, endpoint.concurrency_per_replica, _NO_PACE
-    )
+    priority = endpoint.priority_for(DEFAULT_PRIORITY)
+    return FlowSpec(PASSING, backend, endpoint.address, priority, endpoint.concurrency_per_replica, _NO_PACE)

@@ -179,6 +179,7 @@ class Delivery:
                 self._saved / BACKENDS_FILE,
                 _BACKENDS.dump_json(reply.backends, exclude_defaults=True).decode(),
             )
+        catalog.allow_only(reply.usable)
         catalog.existing = set(reply.workflows)
         for name, offer in reply.offers.items():
             self._seen[name] = offer.revision

@@ -53,6 +53,8 @@ _REFUSALS = {  # the router's own, as against a backend's failures
     Code.WORKFLOW_NOT_READY,
     Code.OVERLOADED,
     Code.BACKEND_UNAVAILABLE,
+    Code.BACKEND_WITHDRAWN,
+    Code.QUALITY_UNVERIFIED,
     Code.SPEND_LIMIT_REACHED,
 }
 
@@ -255,6 +257,8 @@ class ModelRoutes:
         if call.goes_on and (session := self._sessions.get(workflow, call.run)):
             return session
         loaded = self._catalog.find(workflow)
+        if loaded.bundle.workflow.rollout.mode == "Planned":  # else the plan decides nothing
+            loaded.admitting()
         # The application's calls have no inputs, so the last user text stands for whichever are named.
         inputs = {
             name: said and text_of(said.get("content"))
@@ -269,7 +273,6 @@ class ModelRoutes:
         for name, loaded in self._catalog.workflows.items():
             names += [PREFIX + name] if loaded.outputs else []
             names += [f"{PREFIX}{name}/{step}" for step, node in loaded.graph.nodes.items() if node.step.llm]
-        names += [
-            alias for name, endpoint in self._catalog.endpoints.items() for alias in (name, endpoint.model)
-        ]
+        for name, endpoint in self._catalog.endpoints.items():
+            names += [alias for alias in (name, endpoint.model) if self._catalog.backend_for(alias)]
         return list(dict.fromkeys(names))

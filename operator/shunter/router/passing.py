@@ -66,7 +66,9 @@ def first_able(
     api, now = request.api.capability, asyncio.get_running_loop().time()
     for backend in backends:
         endpoint, flow = catalog.way_to(backend, loaded)
-        if not (_lacking(endpoint, request) or (api and flow.state.lacks(api, now))):
+        if not (
+            flow.state.is_withdrawn() or _lacking(endpoint, request) or (api and flow.state.lacks(api, now))
+        ):
             return backend
     return backends[0]
 

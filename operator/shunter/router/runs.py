@@ -41,7 +41,7 @@ class Runs:
         loaded = self._catalog.find(request.match_info["name"])
         if asked.dry_run:
             return json_reply(preview(loaded, await checked(loaded, asked)))
-        run = Executor(loaded, await checked(loaded, asked), self._ports)
+        run = Executor(loaded.admitting(), await checked(loaded, asked), self._ports)
         if not asked.stream:
             record = await self.execute(run)
             if record.error:

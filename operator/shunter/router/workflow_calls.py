@@ -25,7 +25,7 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
     asked = replace(asked, spend_limit=min(limits, default=None))
     _lose_nothing(call, loaded, list(asked.outputs))
-    run = Executor(loaded, asked, ports)
+    run = Executor(loaded.admitting(), asked, ports)
     call.sink.own_headers["Shunter-Run"] = run.record.id
     answer = OwnAnswer(call, run.record.id)
 

@@ -27,6 +27,8 @@ class Code(StrEnum):
     SECRET_UNAVAILABLE = "secret_unavailable"
     OVERLOADED = "overloaded"
     BACKEND_UNAVAILABLE = "backend_unavailable"
+    BACKEND_WITHDRAWN = "backend_withdrawn"
+    QUALITY_UNVERIFIED = "quality_unverified"
     COLLECTOR_UNAVAILABLE = "collector_unavailable"
     NO_COLLECTOR = "no_collector"
     SHUTTING_DOWN = "shutting_down"

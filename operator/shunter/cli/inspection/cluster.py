@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from shunter.cli.inspection.drain import drain_problem
@@ -9,10 +10,13 @@ from shunter.controller.targets import read_target
 from shunter.controller.workloads import pod_specs
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
+from shunter.runtime.kube.kinds import CONFIG_MAPS
+from shunter.spec.formats.bundle import BundleError, read_release
+from shunter.spec.formats.delivery import BUNDLE_KEY
 from shunter.spec.formats.promises import PromiseState, statuses_in
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 from shunter.spec.kinds.backend import TargetRef
-from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.registry import BACKENDS, GRANTS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import UNTROUBLED
 
 
@@ -27,15 +31,41 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
             if error.status == 404:
                 raise FatalError("this cluster does not have Shunter's CRDs; install the chart") from None
             raise FatalError(f"cannot read the cluster: {error}") from None
+        grants: list[Object] = []
+        with suppress(KubeError):  # an older cluster has none, and a team may not be allowed to see them
+            grants = (await kube.list(GRANTS, namespace)).items
+        granted = await _granted(kube, workflows) if namespace else []
         turn = asyncio.Semaphore(16)
         drains = await asyncio.gather(*(_check_drain(kube, backend, turn) for backend in backends))
-    conditions = [notice for body in (*backends, *workflows, *profiles) for notice in _troubles(body)]
+    conditions = [
+        notice for body in (*backends, *workflows, *profiles, *grants) for notice in _troubles(body)
+    ]
     return Overview(
-        backends=list(map(_backend, backends)),
+        backends=[*map(_backend, backends), *granted],
         workflows=list(map(_workflow, workflows)),
         promises=[state for body in workflows for state in _promises(body)],
         warnings=[*conditions, *filter(None, drains)],
     )
+
+
+async def _granted(kube: Kube, workflows: list[Object]) -> list[BackendState]:
+    """Other namespaces' backends, as these workflows' plans have them. Load needs the right to read them."""
+    found: dict[str, BackendState] = {}
+    for body in workflows:
+        namespace, plan = body["metadata"]["namespace"], body.get("status", {}).get("plan")
+        if not plan or all("/" not in name or name in found for name in body["spec"].get("backends", ())):
+            continue
+        with suppress(KubeError, BundleError):
+            stored = await kube.get(CONFIG_MAPS, namespace, plan["configMap"]) or {}
+            for name, to in read_release(stored.get("data", {}).get(BUNDLE_KEY, "")).bundle.backends.items():
+                if to.granted and name not in found:
+                    found[name] = BackendState(namespace=namespace, name=name, model=to.model, cost=to.cost)
+                    with suppress(KubeError):
+                        if owners := await kube.get(BACKENDS, to.granted.owner, to.granted.backend):
+                            found[name] = _backend(owners).model_copy(
+                                update={"namespace": namespace, "name": name}
+                            )
+    return list(found.values())
 
 
 def _identity(body: Object) -> Object:

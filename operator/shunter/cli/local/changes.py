@@ -72,15 +72,21 @@ def changes_between(
     return [_change(key, before.get(key), after.get(key), key in before, remarks) for key in keys]
 
 
+def change_of(old: Release, new: Release) -> Change:
+    """Between two published plans of one workflow."""
+    return Change(
+        namespace=new.bundle.namespace,
+        name=new.bundle.name,
+        change="unchanged" if old.revision == new.revision else "changed",
+        goals=_goal_changes(old, new),
+        notes=list(_notes(old, new)),
+    )
+
+
 def _change(
     key: Key, old: Compiled | None, new: Compiled | None, existed: bool, remarks: list[str]
 ) -> Change:
-    before, after = _figures_by_goal(old), _figures_by_goal(new)
-    goals = [
-        GoalChange(outputs=list(goal[0]), language=goal[1], before=before.get(goal), after=after.get(goal))
-        for goal in after | before
-        if new and before.get(goal) != after.get(goal)
-    ]
+    goals = _goal_changes(old.release if old else None, new.release) if new else []
     same = old and new and old.release.revision == new.release.revision
     notes = list(_notes(old.release, new.release)) if old and new else []
     for side, compiled in (("Before", old), ("Now", new)):
@@ -97,13 +103,19 @@ def _change(
     )
 
 
-def _figures_by_goal(compiled: Compiled | None) -> dict[GoalKey, Figures]:
-    if compiled is None:
-        return {}
-    bundle = compiled.release.bundle
+def _goal_changes(old: Release | None, new: Release) -> list[GoalChange]:
+    before, after = _figures_by_goal(old.bundle) if old else {}, _figures_by_goal(new.bundle)
+    return [
+        GoalChange(outputs=list(goal[0]), language=goal[1], before=before.get(goal), after=after.get(goal))
+        for goal in after | before
+        if before.get(goal) != after.get(goal)
+    ]
+
+
+def _figures_by_goal(bundle: Bundle) -> dict[GoalKey, Figures]:
     return {
-        (tuple(case.outputs), case.language): _figures(bundle.plans[goal.plans[0] or 0])
-        for case, goal in zip(compiled.cases, bundle.goals, strict=True)
+        (tuple(goal.outputs), goal.language): _figures(bundle.plans[goal.plans[0] or 0])
+        for goal in bundle.goals
     }
 
 

@@ -20,7 +20,7 @@ async def run_once(
         try:
             if (asked := parse_run_request(body)).dry_run:
                 return preview(loaded, asked)
-            run = Executor(loaded, asked, ports)
+            run = Executor(loaded.admitting(), asked, ports)
         except RunError as error:
             return failure_body(error)
         record = await run.execute()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -18,6 +19,8 @@ from shunter.engine.ports import Ports
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
+from shunter.planner.view import View, is_lent
+from shunter.planner.withdrawal import held_to
 from shunter.router.app import Router
 from shunter.router.catalog import Catalog
 from shunter.router.recording.recorder import Recorder
@@ -26,17 +29,14 @@ from shunter.runtime.errors import FatalError
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background
 from shunter.runtime.prometheus import Prometheus, PrometheusSettings
-from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.bundle import publish
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
 from shunter.spec.formats.recording import Recording
 from shunter.spec.kinds.backend import ModelBackend
-from shunter.spec.kinds.profile import Profile
 from shunter.spec.manifests.sources import STDIN, files_of
 
 WATCH_SECONDS = 0.5
 EXCHANGE_SECONDS = 0.5
-
-_HERE = "local"  # the one namespace that is served, whatever the files call it
 
 log = logging.getLogger(__name__)
 
@@ -60,9 +60,7 @@ class LocalServer:
         self._namespace = namespace
         self._secrets: dict[tuple[str, str], str] = {}
         self._prometheus = Prometheus(prometheus) if prometheus else None
-        self._backends: list[ModelBackend] = []
-        self._profiles: list[Profile] = []
-        self._models: dict[str, str] = {}
+        self._view = View("", {}, ())
         self._stamp: object = None
 
     @asynccontextmanager
@@ -92,32 +90,35 @@ class LocalServer:
         return app
 
     async def reload(self) -> None:
+        """If the files can be read and not planned, the last plans still lose the backends that are gone."""
         self._stamp = self._stamp_files()
-        workflows, self._backends, workspace, namespace = await asyncio.to_thread(self._compile)
+        workspace = await asyncio.to_thread(Workspace.read, self._paths, self._namespace)
+        view = workspace.view(workspace.served_namespace())
+        try:
+            workflows = await asyncio.to_thread(_compile, workspace, view.namespace)
+        except FatalError:
+            await self._hold_to(view)
+            raise
         workflows = [await self.catalog.enforced(loaded) for loaded in workflows]
-        self._profiles = workspace.among(workspace.manifests.profiles, namespace)
-        self._models = workspace.models(namespace)
         self._secrets.clear()
-        self._secrets.update(workspace.secrets(namespace))
-        self.catalog.declare({backend.name: Endpoint.of(backend.spec) for backend in self._backends})
+        self._secrets.update(workspace.secrets(view.namespace))
+        self._take(view)
         for loaded in workflows:
             self.catalog.put(loaded)
         self.catalog.keep_only({loaded.bundle.name for loaded in workflows})
         self.catalog.synced = True
 
-    def _compile(self) -> tuple[list[LoadedWorkflow], list[ModelBackend], Workspace, str]:
-        workspace = Workspace.read(self._paths, self._namespace)
-        workflows = workspace.among(workspace.manifests.workflows, self._namespace)
-        namespace = workspace.sole_namespace(
-            workflows
-            or workspace.among(workspace.manifests.backends, self._namespace)
-            or workspace.workflows()
-        )
-        backends = [
-            backend.model_copy(update={"metadata": backend.metadata.model_copy(update={"namespace": _HERE})})
-            for backend in workspace.among(workspace.manifests.backends, namespace)
-        ]
-        return workspace.load(workflows), backends, workspace, namespace
+    def _take(self, view: View) -> None:
+        self._view = view
+        self.catalog.declare(view.endpoints)
+        self.catalog.allow_only(view.usable)
+
+    async def _hold_to(self, view: View) -> None:
+        self._take(view)
+        for loaded in list(self.catalog.workflows.values()):
+            if (bundle := held_to(loaded.bundle, view)) is not loaded.bundle:
+                release = await asyncio.to_thread(publish, bundle, time.time())
+                self.catalog.put(await asyncio.to_thread(LoadedWorkflow, release))
 
     async def _follow_load(self) -> None:
         """Does for this router what its poll of the controller does in a cluster."""
@@ -127,12 +128,13 @@ class LocalServer:
             monitor = Monitor(Readers(session, self._prometheus, secrets=local_secrets(self._secrets)))
             try:
                 while True:
-                    if followed is not self._backends:
-                        monitor.follow(followed := self._backends)
+                    if followed is not (view := self._view):
+                        monitor.follow(map(_at_home, (followed := view).backends.values()))
                     now = clock()
-                    traffic.absorb(monitor.exchange(_HERE, "router", traffic.usage(now), now), now)
+                    traffic.absorb(monitor.exchange(view.namespace, "router", traffic.usage(now), now), now)
                     tallies = traffic.tallies.collect()
-                    self.catalog.notices = review.notices(self._profiles, self._models, tallies, now)
+                    own = (profile for profile in view.profiles if not is_lent(profile))
+                    self.catalog.notices = review.notices(own, view.served(time.time()), tallies, now)
                     await self.catalog.keep_promises()
                     await asyncio.sleep(EXCHANGE_SECONDS)
             finally:
@@ -154,3 +156,17 @@ class LocalServer:
             return [(file, (status := Path(file).stat()).st_mtime_ns, status.st_size) for file in files]
         except (FatalError, OSError):
             return None
+
+
+def _compile(workspace: Workspace, namespace: str) -> list[LoadedWorkflow]:
+    workflows = workspace.among(workspace.manifests.workflows, namespace)
+    for workflow in workflows:
+        if workflow.spec.pinned_revision:
+            log.warning("%s is not pinned here, since only a cluster keeps earlier plans", workflow.name)
+    return workspace.load(workflows)
+
+
+def _at_home(backend: ModelBackend) -> ModelBackend:
+    """Under the name that it has in its own namespace, by which its fleet is found."""
+    metadata = backend.metadata.model_copy(update={"name": backend.name.rpartition("/")[2]})
+    return backend.model_copy(update={"metadata": metadata})

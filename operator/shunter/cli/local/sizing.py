@@ -34,7 +34,7 @@ def simulate(
     """The finished simulation and its report."""
     workflows = workspace.workflows()
     used = {name for workflow in workflows for name in workflow.spec.backends}
-    visible = workspace.among(workspace.manifests.backends, workspace.sole_namespace(workflows))
+    visible = workspace.view(workspace.sole_namespace(workflows)).naming(used).backends.values()
     backends = [backend for backend in visible if backend.name in used]
     loaded = workspace.load(workflows)
     assumed = replace(assumed, replicas=_by_owner(assumed.replicas, backends))

@@ -56,6 +56,7 @@ def choose_mounts(
     named: Sequence[str] | None,
     workflows: Mapping[str, AgentWorkflowSpec],
     backends: Mapping[str, ModelBackendSpec],
+    namespace: str = "",
 ) -> Mounts:
     """A named workflow that does not exist is mounted all the same, so that apply order does not matter."""
     names = sorted(workflows if named is None else named)
@@ -75,8 +76,10 @@ def choose_mounts(
                 + suggestion(name, workflows)
             )
             continue
-        missing_backends |= set(workflow.backends) - backends.keys()
-        secrets.update(secret_refs(workflow, [backends[b] for b in workflow.backends if b in backends]))
+        # Another namespace's backend brings no Secret.
+        own = [b for b in (b.removeprefix(f"{namespace}/") for b in workflow.backends) if "/" not in b]
+        missing_backends |= set(own) - backends.keys()
+        secrets.update(secret_refs(workflow, [backends[b] for b in own if b in backends]))
     warnings += [
         f'found no ModelBackend "{name}", so any API key that it needs is not mounted'
         for name in sorted(missing_backends)

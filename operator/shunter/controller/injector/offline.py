@@ -153,7 +153,7 @@ def _edit(
     where = (*template, "metadata", "annotations")
     try:
         annotations = _at(found.data, where) or {}
-        mounts = choose_mounts(named_workflows(annotations), workflows, backends)
+        mounts = choose_mounts(named_workflows(annotations), workflows, backends, str(found.namespace or ""))
         settings = with_recording(settings, annotations)
         where = (*template, "spec")
         sidecar = build_sidecar(_at(found.data, where), mounts, settings)

@@ -62,7 +62,7 @@ async def _admit(kube: Kube, settings: Settings, namespace: str, pod: Object) ->
         _specs(kube, WORKFLOWS, AgentWorkflowSpec, namespace),
         _specs(kube, BACKENDS, ModelBackendSpec, namespace),
     )
-    mounts = choose_mounts(named, workflows, backends)
+    mounts = choose_mounts(named, workflows, backends, namespace)
     spec = pod["spec"]
     init_containers, volumes = list(spec.get("initContainers") or ()), list(spec.get("volumes") or ())
     build_sidecar(spec, mounts, settings).add_to(init_containers, volumes)

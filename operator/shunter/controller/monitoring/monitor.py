@@ -16,6 +16,7 @@ from shunter.load.fleets import Address, FleetKey, Place, group
 from shunter.load.meter import Meter, Unknown
 from shunter.load.presets import PRESETS
 from shunter.spec.formats.load import LoadSnapshot, Summary, Usage
+from shunter.spec.kinds.access import split_reference
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.status import Reason
 
@@ -77,18 +78,20 @@ class Monitor:
         return self._by_backend.get((namespace, name))
 
     def exchange(self, namespace: str, router: str, usage: Mapping[str, Usage], now: float) -> LoadSnapshot:
-        """Takes a router's report, and gives its view of those of the backends that are in `namespace`."""
-        fleets = {name: fleet for name in usage if (fleet := self.fleet_of(namespace, name))}
+        """Takes a router's report, and gives its view. `namespace` must be free to use those backends."""
+        places = {name: split_reference(name, namespace) for name in usage}
+        fleets = {name: fleet for name, place in places.items() if (fleet := self.fleet_of(*place))}
         counted = bool(fleets) and self._admit(namespace, router, now)
         views = {}
         for name, fleet in fleets.items():
             reporter = f"{namespace}/{name}/{router}"  # a router may know one fleet by two names
             if counted:
                 fleet.fleet_load.report(reporter, namespace, usage[name], now)
-            if refusal := usage[name].refusal:
-                self.refusals[namespace, name].report(refusal, now)
-            if usage[name].ejected:
-                self.refusals[namespace, name].report_ejection(now)
+            if places[name][0] == namespace:  # a team's word is not written into the owner's status
+                if refusal := usage[name].refusal:
+                    self.refusals[places[name]].report(refusal, now)
+                if usage[name].ejected:
+                    self.refusals[places[name]].report_ejection(now)
             views[name] = fleet.fleet_load.view(reporter, now)
         summaries = {name: self._summary(fleet, namespace, now) for name, fleet in fleets.items()}
         return LoadSnapshot(taken_at=time.time(), backends=views, summaries=summaries)

@@ -32,7 +32,7 @@ from shunter.spec.kinds.problems import suggestion
 async def optimize(workspace: Workspace, router: Router, settings: Settings) -> Report:
     """Saves the manifests in `settings.out`."""
     backends = _fleet(workspace, settings)
-    fleet, namespace = {one.name: one.spec for one in backends}, workspace.namespace_of(backends[0])
+    fleet, namespace = {one.name: one.spec for one in backends}, workspace.served_namespace()
     _make_folder(settings.out)
     journal_path = settings.resume or Path(".shunter", "optimize", f"{namespace}.jsonl")
     secrets = workspace.secrets(namespace) | {(ROUTERS_KEY.name, ROUTERS_KEY.key): router.key or ""}
@@ -101,10 +101,10 @@ def report_of(findings: Findings, proposed: Proposed, calls: Calls, settings: Se
 
 
 def _fleet(workspace: Workspace, settings: Settings) -> list[ModelBackend]:
-    backends = workspace.among(workspace.manifests.backends, workspace.only)
+    given = workspace.manifests.backends
+    backends = list(workspace.view(workspace.served_namespace()).backends.values()) if given else []
     if len(backends) < 2:
         raise FatalError("the files must hold two ModelBackends or more: the one in use, and a cheaper one")
-    workspace.sole_namespace(backends)
     if not any(one.spec.cost.of(1, 1) for one in backends):
         raise FatalError("no ModelBackend has a `cost`, so none can be found cheaper; give each its prices")
     names = [one.name for one in backends]
@@ -139,8 +139,9 @@ async def _find(
         progress=progress,
         notes=notes,
     )
-    own = workspace.among(workspace.manifests.workflows, workspace.namespace_of(backends[0]))
-    written = [*own, *backends][0].namespace  # as the files have it, which may be none
+    own = workspace.among(workspace.manifests.workflows, namespace := workspace.served_namespace())
+    beside = [*own, *workspace.among(workspace.manifests.backends, namespace)]
+    written = beside[0].namespace if beside else namespace  # as the files have it, which may be none
     fleet = {one.name: one.spec for one in backends}
     findings = find_steps(runs, own, fleet, name=settings.name, namespace=written)
     findings.notes[:0] = notes

@@ -1,5 +1,6 @@
 """Studies each step that was found, the dearest first, and makes the proposal."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -49,7 +50,7 @@ class _Studied:
 class Optimizer:
     def __init__(self, workspace: Workspace, backends: Sequence[ModelBackend], settings: Settings) -> None:
         """`backends` are those of one namespace."""
-        self._workspace, self._backends, self._settings = workspace, backends, settings
+        self._workspace, self._settings = workspace, settings
         self._fleet = {backend.name: backend.spec for backend in backends}
         self._proposed = Proposed()
 
@@ -152,7 +153,7 @@ class Optimizer:
             self._proposed.steps.append(report)
 
     def _rows(self, found: FoundWorkflow, done: Study) -> list[OptionFigures]:
-        models = {name: spec.model for name, spec in self._fleet.items()}
+        models = {name: spec.edition for name, spec in self._fleet.items()}
         return rows(done, found.workflow.name, models, datetime.now(UTC).date().isoformat())
 
     def _files(self, found: FoundWorkflow, taken: Sequence[Study], added: Sequence[Study]) -> dict[str, str]:
@@ -175,18 +176,15 @@ class Optimizer:
             for at, (name, text) in enumerate(files.items()):
                 Path(folder, f"{at}{Path(name).suffix}").write_text(text, encoding="utf-8")
             written = read_manifests([folder])
-        workspace, namespace = self._workspace, self._workspace.namespace_of(self._backends[0])
+        workspace, namespace = self._workspace, self._workspace.served_namespace()
         workflows = {
             one.name: one
             for one in workspace.among((*workspace.manifests.workflows, *written.workflows), namespace)
         }
-        profiles = {
-            one.name: one
-            for one in workspace.among((*workspace.manifests.profiles, *written.profiles), namespace)
-        }
-        sources = Sources.gather(
-            workflows[found.workflow.name], self._backends, profiles.values(), workflows.values()
-        )
+        view = workspace.view(namespace)
+        profiles = {one.name: one for one in (*view.profiles, *workspace.among(written.profiles, namespace))}
+        view = replace(view, profiles=list(profiles.values()))
+        sources = Sources.within(view, workflows[found.workflow.name], workflows.values(), time.time())
         return compile_workflow(sources, 0).release.bundle.main_plan.steps
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from shunter.quality.optimizing.calls import drawn
 from shunter.quality.optimizing.folder import Folder
 from shunter.quality.optimizing.found import FoundWorkflow
+from shunter.spec.kinds.access import name_after
 from shunter.spec.kinds.base import API_VERSION
 from shunter.spec.kinds.profile import OptionFigures, Profile
 from shunter.spec.kinds.step import Promise
@@ -82,7 +83,7 @@ def _is_below(rollout: Rollout, percent: float) -> bool:
 
 def _profile(workflow: Json, reference: str, rows: list[Json], measured: set[str], source: Manifests) -> Json:
     """Steps that were not measured this time keep the rows that their promises rest on."""
-    name = f"{workflow['name']}-options-{reference}"
+    name = name_after(f"{workflow['name']}-options", reference)
     if len(name) > MAX_NAME:
         name = f"{name[: MAX_NAME - 17].rstrip('-.')}-{drawn(name):016x}"
     place = {"namespace": workflow["namespace"]} if workflow.get("namespace") else {}

@@ -150,7 +150,7 @@ class Calls:
 
     async def ask(self, backend: str, request: ModelRequest, step: Step, attempt: int = 0) -> Reply:
         """A later `attempt` at the same request is another call."""
-        key = digest([backend, self.endpoints[backend].model, request.body, attempt])
+        key = digest([backend, self.endpoints[backend].edition, request.body, attempt])
         if key not in self.replies[backend]:
             value = await self._once(key, lambda: self._queue(backend, request, step))
             self.replies[backend][key] = Reply(**value)

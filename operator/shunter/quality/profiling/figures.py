@@ -9,6 +9,7 @@ from shunter.quality.profiling.profiler import Measurements, pooled
 from shunter.quality.profiling.skills import Case, Skill, accuracy, trials_of
 from shunter.quality.profiling.trials import Choice, Trial
 from shunter.spec.formats.bundle import digest
+from shunter.spec.kinds.access import name_after
 from shunter.spec.kinds.base import API_VERSION
 from shunter.spec.kinds.language import lookup_order
 from shunter.spec.kinds.parse import parse_resource
@@ -41,7 +42,7 @@ def manifests(
 
 
 def models_of(parts: Sequence[Measurements]) -> dict[str, str]:
-    return {name: spec.model for part in parts for name, spec in part.sources.backends.items()}
+    return {name: spec.edition for part in parts for name, spec in part.sources.backends.items()}
 
 
 def profiles(documents: Iterable[dict[str, Any]]) -> list[Profile]:
@@ -60,7 +61,7 @@ def speed(replies: Iterable[Reply]) -> dict[str, float] | None:
 
 
 def _name(workflow: str, backend: str) -> str:
-    name = f"{workflow}-{backend}"
+    name = name_after(workflow, backend)
     return name if len(name) <= _LONGEST_NAME else f"profile-{digest(name)}"
 
 

@@ -27,6 +27,7 @@ class Kind:
 CONFIG_MAPS = Kind("", "v1", "configmaps")
 SECRETS = Kind("", "v1", "secrets")
 EVENTS = Kind("", "v1", "events")
+NAMESPACES = Kind("", "v1", "namespaces")
 PODS = Kind("", "v1", "pods")
 SERVICES = Kind("", "v1", "services")
 ENDPOINT_SLICES = Kind("discovery.k8s.io", "v1", "endpointslices")

@@ -14,7 +14,7 @@ from pydantic import Field, ValidationError, model_validator
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.plans import Goal, Level, Option, Pace, Plan
 from shunter.spec.formats.quotas import QuotaKey
-from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Reasoning, Timeouts, Tls
+from shunter.spec.kinds.backend import Capabilities, Cost, ModelBackendSpec, Reasoning, Timeouts, Tls, edition
 from shunter.spec.kinds.base import SecretHeader, SecretKeyRef
 from shunter.spec.kinds.grant import Limits, ModelGrant
 from shunter.spec.kinds.secrets import backend_secret_refs
@@ -26,7 +26,7 @@ FEATURES = frozenset(
     | {"language", "read_only"}
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
     | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
-    | {"grant", "gateway", "max_priority", "token_quota", "spend_quota"}
+    | {"grant", "gateway", "max_priority", "token_quota", "spend_quota", "withdrawn"}
 )
 GENERAL = "*"  # in place of a language
 
@@ -73,11 +73,18 @@ class Granted(Record):
         )
 
 
+class GrantedBackendSpec(ModelBackendSpec):
+    """Another namespace's backend, as a team may use it."""
+
+    granted: Granted
+
+
 class Endpoint(Record):
     """The part of a ModelBackend that a router uses."""
 
     url: str
     model: str
+    revision: str | None = None
     api_key_secret_ref: SecretKeyRef | None = None
     headers: dict[str, str] = Field({})
     secret_headers: list[SecretHeader] = Field([])
@@ -92,6 +99,15 @@ class Endpoint(Record):
     capabilities: Capabilities = Capabilities()
     timeouts: Timeouts = Timeouts()
     granted: Granted | None = None  # if it is another namespace's
+    withdrawn: bool = False  # it is deleted or no longer granted, and has no URL
+    planned_for: str | None = None  # under a `minQuality`: the model that a kept plan's figures are of
+
+    @property
+    def edition(self) -> str:
+        return edition(self.model, self.revision)
+
+    def priority_for(self, asked: int) -> int:
+        return min(asked, (self.granted and self.granted.limits.max_priority) or asked)
 
     @property
     def address(self) -> str:
@@ -105,6 +121,7 @@ class Endpoint(Record):
     def features(self) -> set[str]:
         """What a router must know, to call it as declared."""
         used = {
+            "withdrawn": self.withdrawn,
             "headers": self.headers,
             "secret_headers": self.secret_headers,
             "query": self.query,
@@ -121,7 +138,7 @@ class Endpoint(Record):
 
     @classmethod
     def of(cls, backend: ModelBackendSpec) -> "Endpoint":
-        fields = {name: getattr(backend, name) for name in cls.model_fields if name != "granted"}
+        fields = {name: getattr(backend, name) for name in cls.model_fields if hasattr(backend, name)}
         # Routers tell only `other` from the rest, so a change among the rest is no new revision.
         return cls(**fields | {"engine": "other" if backend.engine == "other" else "vllm"})
 
@@ -167,6 +184,10 @@ class Bundle(Record):
     def menus_in(self, language: str | None) -> dict[str, list[Option]]:
         places = self.step_menus[GENERAL] | self.step_menus.get(language or GENERAL, {})
         return {step: self.menus[place] for step, place in places.items()}
+
+    @property
+    def withdrawn(self) -> list[str]:
+        return [name for name, to in self.backends.items() if to.withdrawn]
 
     @property
     def main_plan(self) -> Plan:

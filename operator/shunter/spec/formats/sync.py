@@ -40,6 +40,7 @@ class SyncReply(Record):
     offers: dict[str, Offer] = Field({})
     # For a router that serves the whole namespace: all of its backends whose features that router has.
     backends: dict[str, Endpoint] | None = None
+    usable: list[str] | None = None  # every backend that the namespace may use now; any other is withdrawn
     load: LoadSnapshot | None = None
     leases: list[QuotaLease] = Field([])
     teams: dict[str, dict[str, Granted]] = Field({})  # for a gateway: by namespace and backend

@@ -19,6 +19,11 @@ def split_reference(reference: str, namespace: str) -> tuple[str, str]:
     return (owner, name) if slash else (namespace, reference)
 
 
+def name_after(subject: str, backend: str) -> str:
+    """For an object that is about a backend, whose own name may have a slash."""
+    return f"{subject}-{backend.replace('/', '.')}"
+
+
 def covers(grant: ModelGrant, namespace: str, labels: Mapping[str, str] | None) -> bool:
     """`labels` are the namespace's. While they are unknown, no selector selects it."""
     to = grant.spec.to

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from shunter.spec.kinds.base import WHOLE, ApiModel, Fraction, ObjectName
+from shunter.spec.kinds.base import WHOLE, ApiModel, BackendName, Fraction
 
 MAX_LISTED_PROMISES = 256
 
@@ -39,7 +39,7 @@ class PromiseStatus(ApiModel):
 
     step: str = Field(max_length=1024, description="The step.")
     terms: str = Field(max_length=64, description="Hash of the promise and of the options' Profile rows.")
-    reference: ObjectName = Field(description="The promise's reference.")
+    reference: BackendName = Field(description="The promise's reference.")
     max_disagreement: Fraction = Field(description="Its limit.")
     confidence: Fraction = Field(description="Its confidence.")
     broken: bool = Field(False, description="The audit has refuted it, so the step is on its reference.")

@@ -41,6 +41,11 @@ _OWN_HEADERS = ("content-type", *TRANSPORT_HEADERS)
 _OWN_FIELDS = ("model", "messages", "stream")
 
 
+def edition(model: str, revision: str | None) -> str:
+    """The model, as Profiles name it."""
+    return f"{model}@{revision}" if revision else model
+
+
 class Cost(ApiModel):
     """Prices, in any currency that all backends share."""
 
@@ -218,6 +223,25 @@ class ModelBackendSpec(ApiModel):
 
     url: ServerUrl = Field(description="Base URL of the OpenAI-compatible API, usually ending in `/v1`.")
     model: str = Field(min_length=1, max_length=512, description="The model's name on that server.")
+    revision: str | None = Field(
+        None,
+        max_length=64,
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$",
+        description="Change it when the weights change under the same name. "
+        "Profiles then give the model as `MODEL@REVISION`, and rows for another are stale.",
+        json_schema_extra=ADDED,
+    )
+    max_profile_age: Duration | None = Field(
+        None,
+        description="Profile rows for it are stale once `measuredAt` is this old, or if they have none.",
+        json_schema_extra=ADDED,
+    )
+    exclusive: bool = Field(
+        False,
+        description="Refuses other namespaces' ModelBackends for this host, which must be a Service of this "
+        "namespace unless the chart's `fleetOwners` names the namespace.",
+        json_schema_extra=ADDED,
+    )
     engine: Literal["vllm", "sglang", "llamacpp", "other"] = Field(
         "vllm", description="The server's software, which decides the names of its metrics."
     )
@@ -262,6 +286,10 @@ class ModelBackendSpec(ApiModel):
     metrics: Metrics = Field(Metrics(), description="Where the server's load is read.")
     scaling: Scaling | None = Field(None, description="How to scale the server. Absent: it is never scaled.")
     suspend: bool = Field(False, description="Stops the controller from scaling it. It still serves calls.")
+
+    @property
+    def edition(self) -> str:
+        return edition(self.model, self.revision)
 
     @model_validator(mode="after")
     def _check_additions(self) -> Self:
@@ -312,7 +340,7 @@ class BackendStatus(Status):
 
 
 class ModelBackend(Resource):
-    """A model that workflows in the same namespace may use."""
+    """A model that workflows may use: those of its namespace, and of any that a ModelGrant names."""
 
     kind = "ModelBackend"
     plural = "modelbackends"
@@ -341,6 +369,7 @@ class ModelBackend(Resource):
         *(Reason.MANAGING, Reason.RECOMMENDING, Reason.TARGET_NOT_FOUND, Reason.TARGET_NOT_SCALABLE),
         *(Reason.SCALING_CONFLICT, Reason.SCALING_FAILED, Reason.SUSPENDED),
         *(Reason.GPU_BUDGET, Reason.GPU_COUNT_UNKNOWN, Reason.UNSCHEDULABLE, Reason.CALLS_REFUSED),
+        *(Reason.URL_RESERVED, Reason.NOT_FLEET_OWNER),
     )
 
     spec: ModelBackendSpec

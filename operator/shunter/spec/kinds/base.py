@@ -28,6 +28,8 @@ _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 ObjectName = Annotated[str, Field(max_length=253, pattern=rf"^{_LABEL}(\.{_LABEL})*$")]
 NamespaceName = Annotated[str, Field(max_length=63, pattern=rf"^{_LABEL}$")]
+# A ModelBackend of the same namespace, or NAMESPACE/NAME for one that a ModelGrant offers.
+BackendName = Annotated[str, Field(max_length=317, pattern=rf"^({_LABEL}/)?{_LABEL}(\.{_LABEL})*$")]
 Identifier = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 Skill = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$")]
 Language = Annotated[str, Field(max_length=35, pattern=r"^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8})*$")]

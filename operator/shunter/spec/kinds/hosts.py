@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from yarl import URL
 
 from shunter.spec.kinds.backend import ModelBackendSpec
+from shunter.spec.kinds.grant import ModelGrantSpec
 from shunter.spec.kinds.problems import FieldPath, Problem, SpecError
 from shunter.spec.kinds.status import Reason
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
@@ -75,5 +76,7 @@ def _matches(pattern: str, host: str, port: int | None, namespace: str) -> bool:
 def _urls(spec: object) -> Iterator[tuple[FieldPath, str]]:
     if isinstance(spec, ModelBackendSpec):
         yield ("spec", "url"), spec.url
+    elif isinstance(spec, ModelGrantSpec) and spec.gateway:
+        yield ("spec", "gateway", "url"), spec.gateway.url
     elif isinstance(spec, AgentWorkflowSpec):
         yield from ((("spec", *path, "url"), call.url) for path, call in spec.calls())

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from shunter.spec.kinds.backend import API_VERSION, ServerUrl
 from shunter.spec.kinds.base import (
+    BackendName,
     Identifier,
     Language,
     Metadata,
@@ -36,6 +37,8 @@ PATTERN_MEANINGS: dict[str, str] = {
     URLS[1]: "an http:// or https:// URL on one line, whose host is written out, with no credentials",
     _pattern(Identifier): "an identifier: letters, digits and underscores, not starting with a digit",
     _pattern(ObjectName): "a Kubernetes name: lower-case letters and digits, with - or . between them",
+    _pattern(BackendName): "a Kubernetes name: lower-case letters and digits, with - or . between them, "
+    "after an optional NAMESPACE/",
     _pattern(Metadata.model_fields["namespace"]): "lower-case letters and digits, with - between them",
     _pattern(Skill): "a word of letters, digits and _ . -, starting with a letter or digit",
     _pattern(Language): "a language tag, such as en, ja or pt-BR",

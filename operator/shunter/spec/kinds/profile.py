@@ -8,6 +8,7 @@ from shunter.spec.kinds.base import (
     ADDED,
     WHOLE,
     ApiModel,
+    BackendName,
     Column,
     Fraction,
     Identifier,
@@ -35,7 +36,7 @@ class Speed(ApiModel):
 class Partner(ApiModel):
     """Another backend that a verifier calls."""
 
-    backend: ObjectName = Field(description="The ModelBackend.")
+    backend: BackendName = Field(description="The ModelBackend.")
     model: str | None = Field(None, max_length=512, description="Its model when this was measured.")
     input_tokens: float | None = Field(
         None, ge=0, le=1e8, description="Mean prompt tokens sent to it per step."
@@ -48,7 +49,7 @@ class Partner(ApiModel):
 class AfterFailure(ApiModel):
     """How the backend does on questions that one backend got wrong, when shown the rejected answer."""
 
-    backend: ObjectName = Field(description="The ModelBackend that got them wrong, which may be this one.")
+    backend: BackendName = Field(description="The ModelBackend that got them wrong, which may be this one.")
     model: str | None = Field(
         None, max_length=512, description="Its model then. Once that differs, this is not used."
     )
@@ -87,7 +88,9 @@ class SkillFigures(ApiModel):
         None, description="Share of steps on which the verifier escalates. Absent: the unverified error rate."
     )
     model: str | None = Field(
-        None, max_length=512, description="The model measured. Once the backend's differs, the row is stale."
+        None,
+        max_length=512,
+        description="The model measured, with any `@REVISION`. Once the backend's differs, the row is stale.",
     )
     measured_at: str | None = Field(None, max_length=64, description="When it was measured, as an ISO date.")
     reference: str | None = Field(
@@ -120,9 +123,9 @@ Gate = Annotated[list[Annotated[float, Field(ge=-1e9, le=1e9)]], Field(max_lengt
 class Arm(ApiModel):
     """One way to answer a call: a backend alone, under a verifier, or as the first of a cascade."""
 
-    backend: ObjectName = Field(description="The backend that answers first.")
+    backend: BackendName = Field(description="The backend that answers first.")
     verifier: Literal[Verifier, "cascade"] = Field("none", description="How that answer is checked.")
-    partners: Annotated[list[ObjectName], Field(max_length=3)] = Field(
+    partners: Annotated[list[BackendName], Field(max_length=3)] = Field(
         [], description="The verifier's partners, or the cascade's further backends in their order."
     )
     gates: Annotated[list[Gate], Field(max_length=3)] = Field(
@@ -134,7 +137,7 @@ class Arm(ApiModel):
 class Usage(ApiModel):
     """What an option asks of one backend, on average over the step's calls."""
 
-    backend: ObjectName = Field(description="The ModelBackend.")
+    backend: BackendName = Field(description="The ModelBackend.")
     model: str = Field(max_length=512, description="Its model then. Once that differs, the row is stale.")
     calls: float = Field(0, ge=0, le=1e4, description="Mean calls to it.")
     input_tokens: float = Field(0, ge=0, le=1e8, description="Mean prompt tokens sent to it.")
@@ -162,7 +165,7 @@ class OptionFigures(ApiModel):
 
     workflow: ObjectName = Field(description="The AgentWorkflow.")
     step: Identifier = Field(description="The step.")
-    reference: ObjectName = Field(description="The backend that it was compared with.")
+    reference: BackendName = Field(description="The backend that it was compared with.")
     arms: Annotated[list[Arm], Field(min_length=1, max_length=2)] = Field(
         description="How calls are answered. Two make a mix, by a hash of the run's id."
     )
@@ -178,7 +181,7 @@ class OptionFigures(ApiModel):
 class ProfileSpec(ApiModel):
     """Figures for one backend."""
 
-    backend: ObjectName = Field(description="The ModelBackend that the figures describe.")
+    backend: BackendName = Field(description="The ModelBackend that the figures describe, or a granted one.")
     speed: Speed | None = Field(None, description="How fast one request is served when nothing is queued.")
     skills: list[SkillFigures] = Field(
         [],
@@ -228,7 +231,7 @@ class Profile(Resource):
     status_model = ProfileStatus
     reasons = (
         *(Reason.ACCEPTED, Reason.INVALID_SPEC, Reason.BACKEND_NOT_FOUND, Reason.RECONCILE_FAILED),
-        *(Reason.MODEL_CHANGED, Reason.LIVE_FIGURES_DIFFER),
+        *(Reason.MODEL_CHANGED, Reason.PROFILE_TOO_OLD, Reason.LIVE_FIGURES_DIFFER),
     )
 
     spec: ProfileSpec

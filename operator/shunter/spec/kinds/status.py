@@ -41,6 +41,14 @@ class Reason(StrEnum):
     CALLS_FAILING = "CallsFailing"
     RUNS_FAILING = "RunsFailing"
     MODEL_CHANGED = "ModelChanged"
+    PROFILE_TOO_OLD = "ProfileTooOld"
+    QUALITY_UNVERIFIED = "QualityUnverified"
+    PINNED = "Pinned"
+    REVISION_NOT_FOUND = "RevisionNotFound"
+    BACKEND_WITHDRAWN = "BackendWithdrawn"
+    GATEWAY_REQUIRED = "GatewayRequired"
+    URL_RESERVED = "UrlReserved"
+    NOT_FLEET_OWNER = "NotFleetOwner"
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
     DISAGREEMENT_OVER_LIMIT = "DisagreementOverLimit"
 
@@ -61,7 +69,7 @@ MEANINGS: dict[Reason, str] = {
     Reason.SUSPENDED: "`spec.suspend` is set, so nothing is planned or scaled. Remove it to resume.",
     Reason.INFEASIBLE: "No plan meets the objective. The message names the limit and a value that would do.",
     Reason.PLAN_TOO_LARGE: "The plans do not fit in a ConfigMap. Split the workflow or shorten its prompts.",
-    Reason.BACKEND_NOT_FOUND: "A ModelBackend that the object names is not in its namespace. Apply it.",
+    Reason.BACKEND_NOT_FOUND: "A backend that it names is missing or not granted. Apply it or its grant.",
     Reason.WORKFLOW_NOT_FOUND: "An AgentWorkflow that a step names is not in the namespace. Apply it.",
     Reason.CONFIG_MAP_CONFLICT: "Something else owns a ConfigMap with the plan's name. Rename or delete it.",
     Reason.RECONCILE_FAILED: "The controller met an error and is retrying. The message has the cause.",
@@ -86,6 +94,14 @@ MEANINGS: dict[Reason, str] = {
     Reason.CALLS_FAILING: "Not `Available`: its calls keep failing, so some router avoids it.",
     Reason.RUNS_FAILING: "`Failing`: at some router, most of the workflow's latest runs or calls failed.",
     Reason.MODEL_CHANGED: "`Stale`: rows measured on a model that is no longer served are left out.",
+    Reason.PROFILE_TOO_OLD: "`Stale`: rows older than the backend's `maxProfileAge` are left out.",
+    Reason.QUALITY_UNVERIFIED: "`FloorUnverified`: no figures bear out `minQuality`. Run `shunter profile`.",
+    Reason.PINNED: "`spec.pinnedRevision` is served, and edits wait. Remove it to resume.",
+    Reason.REVISION_NOT_FOUND: "`spec.pinnedRevision` is not kept. Choose one from `shunter history`.",
+    Reason.BACKEND_WITHDRAWN: "A suspended or pinned plan has lost a backend. Restore it, or resume.",
+    Reason.GATEWAY_REQUIRED: "A granted backend needs a Secret. Its owner must give the grant a `gateway`.",
+    Reason.URL_RESERVED: "The URL's owner refuses copies. Ask for a ModelGrant, and name `OWNER/NAME`.",
+    Reason.NOT_FLEET_OWNER: "It asks for what only a namespace in the chart's `fleetOwners` may do.",
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
     Reason.DISAGREEMENT_OVER_LIMIT: "`PromiseBroken`: a step failed its audit, and is back on its reference.",
 }

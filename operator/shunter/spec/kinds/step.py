@@ -8,6 +8,7 @@ from shunter.spec.kinds.base import (
     ADDED,
     WHOLE,
     ApiModel,
+    BackendName,
     Expression,
     Fraction,
     Identifier,
@@ -81,14 +82,14 @@ class Match(ApiModel):
 class Promise(ApiModel):
     """A bound on how often the step's answers may differ from a reference backend's."""
 
-    reference: ObjectName = Field(description="The backend whose answers are the standard.")
+    reference: BackendName = Field(description="The backend whose answers are the standard.")
     max_disagreement: float = Field(
         0.05, ge=0.001, le=1, description="The greatest share of calls whose answers may differ from its."
     )
     confidence: float = Field(
         0.95, ge=0.5, le=0.9999, description="With which a Profile must show that, and an audit refute it."
     )
-    judge: ObjectName | None = Field(
+    judge: BackendName | None = Field(
         None, description="The backend that compares prose. Absent: prose that is not equal differs."
     )
 
@@ -110,8 +111,8 @@ class Llm(ApiModel):
         json_schema_extra=ADDED,
     )
     system: Prompt | None = Field(None, description="Template of the system message.")
-    backend: ObjectName | None = Field(None, description="Pins the step to one of the workflow's backends.")
-    backends: Annotated[list[ObjectName], Field(max_length=64), Unique()] = Field(
+    backend: BackendName | None = Field(None, description="Pins the step to one of the workflow's backends.")
+    backends: Annotated[list[BackendName], Field(max_length=64), Unique()] = Field(
         [], description="Limits the step to these of the workflow's backends. The first is its default."
     )
     tools: Annotated[list[Identifier], Field(max_length=128), Unique()] = Field(

@@ -10,6 +10,7 @@ from shunter.spec.kinds.base import (
     ADDED,
     WHOLE,
     ApiModel,
+    BackendName,
     Column,
     Fraction,
     Identifier,
@@ -25,11 +26,20 @@ from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
 from shunter.spec.kinds.step import Step, StepTemplate
 from shunter.spec.kinds.tools import Http, Mcp, Tool
 
+KEPT_PLANS = 5
 DEFAULT_PRIORITY = 10
 
 
 class Objective(ApiModel):
     """What a plan optimises, and the limits that bind it."""
+
+    rules: ClassVar[tuple[Rule, ...]] = (
+        Rule(
+            "!has(self.whenUnverified) || self.whenUnverified == 'Serve' || has(self.minQuality)",
+            lambda self: self.when_unverified == "Serve" or self.min_quality is not None,
+            "whenUnverified: Refuse needs a minQuality",
+        ),
+    )
 
     optimize: Literal["Quality", "Cost", "Latency"] = Field(
         "Quality", description="What to optimise within the limits. Ties go to the cheaper plan."
@@ -51,6 +61,11 @@ class Objective(ApiModel):
         json_schema_extra=ADDED,
     )
     min_quality: Fraction | None = Field(None, description="Floor under a plan's predicted quality.")
+    when_unverified: Literal["Serve", "Refuse"] = Field(
+        "Serve",
+        description="What becomes of runs while a step has no current figures to hold `minQuality` against.",
+        json_schema_extra=ADDED,
+    )
 
 
 class Rollout(ApiModel):
@@ -123,8 +138,10 @@ class AgentWorkflowSpec(ApiModel):
         ),
     )
 
-    backends: Annotated[list[ObjectName], Field(max_length=64), Unique()] = Field(
-        [], description="The ModelBackends that steps may use. The first is the default."
+    backends: Annotated[list[BackendName], Field(max_length=64), Unique()] = Field(
+        [],
+        description="The ModelBackends that steps may use, a granted one as `NAMESPACE/NAME`. "
+        "The first is the default.",
     )
     objective: Objective = Field(Objective(), description="What plans optimise, and their limits.")
     priority: Annotated[int, Field(ge=1, le=1000), WHOLE] = Field(
@@ -140,6 +157,13 @@ class AgentWorkflowSpec(ApiModel):
     capture: Capture = Field(Capture(), description="What is kept of the content of its runs.")
     suspend: bool = Field(
         False, description="Stops the controller from planning it. The last plan serves on, and edits wait."
+    )
+    pinned_revision: str | None = Field(
+        None,
+        max_length=16,
+        pattern=r"^[0-9a-f]{16}$",
+        description="Serves this plan, from `status.plan` or `status.history`. Edits wait while it is set.",
+        json_schema_extra=ADDED,
     )
     inputs: Annotated[list[Input], Field(max_length=256), Unique("name")] = Field(
         [], description="If any are declared, templates and callers may use only these."
@@ -186,7 +210,7 @@ class PlannedStep(ApiModel):
     """The choice for one model step."""
 
     name: Identifier = Field(description="The step.")
-    backend: ObjectName = Field(description="The backend that it runs on.")
+    backend: BackendName = Field(description="The backend that it runs on.")
     verifier: str = Field(max_length=63, description="How its answer is checked.")
 
 
@@ -208,10 +232,26 @@ class PlanStatus(ApiModel):
     )
 
 
+class PastPlan(ApiModel):
+    """A plan that was served before, and can be pinned."""
+
+    revision: str = Field(max_length=64, description="Hash of its bundle.")
+    generation: int = Field(ge=0, description="The generation of the spec that it was made from.")
+    replaced_at: str = Field(
+        max_length=64, description="When it was last served.", json_schema_extra={"format": "date-time"}
+    )
+
+
 class AgentWorkflowStatus(Status):
     """What the controller last observed."""
 
     plan: PlanStatus | None = Field(None, description="The plan being served. It outlives a bad edit.")
+    history: list[PastPlan] = Field(
+        [],
+        max_length=KEPT_PLANS,
+        description="The plans before it, latest first. `shunter history` shows how they differ.",
+        json_schema_extra=ADDED,
+    )
     tier: str | None = Field(
         None,
         max_length=32768,
@@ -253,6 +293,8 @@ class AgentWorkflow(Resource):
         Reason.RECONCILE_FAILED,
         Reason.RUNS_FAILING,
         Reason.DISAGREEMENT_OVER_LIMIT,
+        *(Reason.GATEWAY_REQUIRED, Reason.URL_RESERVED, Reason.BACKEND_WITHDRAWN),
+        *(Reason.PINNED, Reason.REVISION_NOT_FOUND, Reason.QUALITY_UNVERIFIED),
     )
 
     spec: AgentWorkflowSpec

@@ -25,7 +25,7 @@ from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from shunter.spec.kinds.problems import SpecError
-from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
+from shunter.spec.kinds.registry import BACKENDS, GRANTS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import UNTROUBLED, Reason
 
 _CHECK_OF = {"Ready": "ready", "LoadKnown": "metrics", "ScalingActive": "scaling", "ScalingLimited": "limits"}
@@ -36,11 +36,12 @@ async def check_cluster(kubeconfig: Path | None, namespace: str | None, *, calls
     """A `namespace` of None means all."""
     async with connect(kubeconfig, timeout=ANSWER_SECONDS) as kube, new_session(reuse=False) as session:
         bodies: list[Object] = []
-        for kind in (BACKENDS, WORKFLOWS, PROFILES):
+        for kind in (BACKENDS, WORKFLOWS, PROFILES, GRANTS):
             try:
                 bodies += (await kube.list(kind, namespace)).items
             except KubeError as error:
-                if error.status != 404:  # else the check of its CRD says so
+                # The check of its CRD reports a 404, and a team need not be allowed to see grants.
+                if error.status != 404 and (kind, error.status) != (GRANTS, 403):
                     raise FatalError(f"cannot read the cluster: {error}") from None
         found = [check async for check in check_crds(kube)]
         for space in sorted({body["metadata"]["namespace"] for body in bodies}) or [namespace or "default"]:

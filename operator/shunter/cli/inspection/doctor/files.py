@@ -22,13 +22,16 @@ from shunter.spec.kinds.status import Reason
 
 async def check_files(paths: Sequence[str], namespace: str | None, *, calls: bool) -> list[Check]:
     workspace = Workspace.read(paths, namespace)
-    if not (backends := workspace.among(workspace.manifests.backends, namespace)):
+    backends = workspace.among(workspace.manifests.backends, namespace)
+    if namespace:  # as its routers would call them
+        backends += [one for name, one in workspace.view(namespace).backends.items() if "/" in name]
+    if not backends:
         raise FatalError("the files hold no ModelBackend")
     async with new_session(reuse=False) as session:
 
         async def one(backend: ModelBackend) -> list[Check]:
             subject = f"ModelBackend {backend.name}"
-            secrets = local_secrets(workspace.secrets(workspace.namespace_of(backend)))
+            secrets = local_secrets(workspace.secrets(namespace or workspace.namespace_of(backend)))
             line = Line(HttpTransport(session, secrets), Endpoint.of(backend.spec))
             found = [check async for check in check_server(backend, subject, line, calls=calls)]
             if found[0].outcome == "ok":

@@ -18,6 +18,7 @@ from shunter.quality.attribution.recorded import trusted_step
 from shunter.spec.formats.bundle import Bundle
 from shunter.spec.formats.trajectory import Step, Trajectory
 from shunter.spec.graph.build import build_graph
+from shunter.spec.kinds.access import name_after
 from shunter.spec.manifests.writing import as_yaml
 
 Z = 1.96
@@ -71,7 +72,7 @@ def propose(bundle: Bundle, runs: Sequence[Trajectory]) -> Proposal:
             "An `impact` or `probability` written on a step overrides these: edit it there."
         )
     for backend, spec_json in sorted(specs.items()):
-        metadata = {"name": f"{bundle.name}-{backend}"[:240].rstrip("-.") + "-observed"}
+        metadata = {"name": name_after(bundle.name, backend)[:240].rstrip("-.") + "-observed"}
         head = {"apiVersion": "shunter.dev/v1alpha1", "kind": "Profile", "metadata": metadata}
         proposal.profiles.append(head | {"spec": {"backend": backend} | spec_json})
     return proposal
@@ -154,4 +155,4 @@ def _accuracies(bundle: Bundle, answers: list[Seen], reasons: list[str]) -> Iter
         row |= {"accuracy": round(1 - blamed / total, 3), "samples": total}
         row["inputTokens"] = round(fmean(step.input_tokens / step.attempts for _, step in pairs), 1)
         row["outputTokens"] = round(fmean(step.output_tokens / step.attempts for _, step in pairs), 1)
-        yield backend, row | {"model": bundle.backends[backend].model}
+        yield backend, row | {"model": bundle.backends[backend].edition}

@@ -16,7 +16,7 @@ from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import RunError
-from shunter.spec.formats.bundle import Endpoint, Release
+from shunter.spec.formats.bundle import Release
 from shunter.spec.kinds.problems import suggestion
 from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.workflow import AgentWorkflow, Objective
@@ -31,8 +31,7 @@ class InProcess:
     def __init__(self, workspace: Workspace, backend: str | None) -> None:
         """With `backend`, every model step runs on it alone."""
         self.namespace = workspace.sole_namespace(workspace.workflows())
-        backends = workspace.among(workspace.manifests.backends, self.namespace)
-        self.endpoints = {each.name: Endpoint.of(each.spec) for each in backends}
+        self.endpoints = workspace.view(self.namespace).endpoints
         if backend is not None:
             self.require_backend(backend)
             alone = [_all_on(workflow, backend) for workflow in workspace.manifests.workflows]
@@ -50,7 +49,7 @@ class InProcess:
         return self._workflows[workflow].release
 
     def model_of(self, backend: str) -> str | None:
-        return self.endpoints[backend].model
+        return self.endpoints[backend].edition
 
     async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         # Each run has traffic of its own, so that our own queue is not taken for load and changes no plan.

@@ -50,7 +50,7 @@ class Remote(Router):
 
     def model_of(self, backend: str) -> str | None:
         known = (release.bundle.backends.get(backend) for release in self._releases.values())
-        return next((endpoint.model for endpoint in known if endpoint), None)
+        return next((endpoint.edition for endpoint in known if endpoint), None)
 
     async def run(self, workflow: str, body: Mapping[str, Any]) -> CaseRun:
         try:
