@@ -207,7 +207,7 @@ spec:
                 type: boolean
                 default: false
               pinnedRevision:
-                description: Serves this plan, from `status.plan` or `status.history`. Edits wait until it is removed.
+                description: Serves this plan, from `status.plan` or `status.history`. Edits wait while it is set.
                 type: string
                 maxLength: 16
                 pattern: ^[0-9a-f]{16}$

@@ -179,7 +179,7 @@ spec:
                       minimum: 0
                       maximum: 1
                     model:
-                      description: The model measured, with `@REVISION` if the backend has one. Once that differs, it is stale.
+                      description: The model measured, with any `@REVISION`. Once the backend's differs, the row is stale.
                       type: string
                       maxLength: 512
                     measuredAt:

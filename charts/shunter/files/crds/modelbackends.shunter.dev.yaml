@@ -107,7 +107,7 @@ spec:
                 maxLength: 64
                 pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
               maxProfileAge:
-                description: Profile rows for it are stale once their `measuredAt` is this old, or if they have none.
+                description: Profile rows for it are stale once `measuredAt` is this old, or if they have none.
                 type: string
                 maxLength: 20
                 pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
