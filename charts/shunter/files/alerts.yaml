@@ -107,6 +107,14 @@ groups:
           summary: Step {{ $labels.step }} of {{ $labels.namespace }}/{{ $labels.workflow }} broke its promise.
           description: It is back on its reference, and costs more. Run shunter status -n {{ $labels.namespace }}.
 
+      - alert: ShunterQualityUnverified
+        expr: max by (namespace, workflow) (shunter_quality_unverified) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No current figures bear out the minQuality of {{ $labels.namespace }}/{{ $labels.workflow }}.
+          description: A model has changed, or its Profile is missing or too old. Run shunter profile.
+
       - alert: ShunterTrajectoriesDropped
         # It does not wait: what is dropped is gone, even if it happens once.
         expr: sum by (namespace, reason) (rate(shunter_trajectories_dropped_total[5m])) > 0

@@ -53,8 +53,8 @@ def staleness(profile: Profile, served: Served) -> Staleness | None:
         Reason.MODEL_CHANGED if causes else Reason.PROFILE_TOO_OLD,
         served.oldest.get(spec.backend),
     )
-    rows: Sequence[SkillFigures | OptionFigures]
-    for section, rows, found in (("skills", spec.skills, stale), ("options", spec.options, options)):
+    for section, found in (("skills", stale), ("options", options)):
+        rows: Sequence[SkillFigures | OptionFigures] = getattr(spec, section)
         for at in (at for at, row in enumerate(rows) if at not in found and _is_too_old(row, oldest)):
             found[at] = []
             places.append((section, at, "measuredAt"))

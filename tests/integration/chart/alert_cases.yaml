@@ -52,6 +52,7 @@ tests:
       - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="t",pod="1"}', values: 0+0x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="1",reason="spool_full"}', values: 0+9x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="spool_full"}', values: 0+9x60}
+      - {series: 'shunter_quality_unverified{namespace="a",workflow="w"}', values: 1+0x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="too_large"}', values: 0+0x38 1+0x21}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="rejected"}', values: 0+0x9 1+0x50}
     promql_expr_test:
@@ -69,6 +70,7 @@ tests:
           - {value: 1, labels: '{alertname="ShunterGpuBudgetReached",namespace="a",name="large"}'}
           - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="p",condition="Stale"}'}
           - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="q",condition="Drifted"}'}
+          - {value: 1, labels: '{alertname="ShunterQualityUnverified",namespace="a",workflow="w"}'}
           - {value: 1, labels: '{alertname="ShunterPromiseBroken",namespace="a",workflow="w",step="s"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="spool_full"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="too_large"}'}
