@@ -20,6 +20,7 @@ from shunter.spec.kinds.base import (
 )
 from shunter.spec.kinds.duration import Duration
 from shunter.spec.kinds.tools import Http
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 
 def _pattern(source: Any) -> str:
@@ -40,6 +41,7 @@ PATTERN_MEANINGS: dict[str, str] = {
     _pattern(BackendName): "a Kubernetes name: lower-case letters and digits, with - or . between them, "
     "after an optional NAMESPACE/",
     _pattern(Metadata.model_fields["namespace"]): "lower-case letters and digits, with - between them",
+    _pattern(AgentWorkflowSpec.model_fields["pinned_revision"]): "a revision: 16 hexadecimal digits",
     _pattern(Skill): "a word of letters, digits and _ . -, starting with a letter or digit",
     _pattern(Language): "a language tag, such as en, ja or pt-BR",
     _pattern(SecretKeyRef.model_fields["key"]): "a Secret key: letters, digits and _ . -",
