@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 
 from shunter.cli import judging
 from shunter.cli.common import Format, errors_as, print_json
-from shunter.cli.runs import Since, Until, checked, moment
+from shunter.cli.runs import Since, Until, Whose, checked, moment, naming
 
 
 class By(StrEnum):
@@ -32,9 +32,7 @@ def costs(
     since: Since = None,
     until: Until = None,
     workflow: Annotated[str | None, Option(metavar="NAME", help="Only this workflow's calls.")] = None,
-    namespace: Annotated[
-        str | None, Option("--namespace", "-n", help="Ask the collector for this one. Default: the token's.")
-    ] = None,
+    namespace: Whose = None,
     everywhere: Annotated[
         bool, Option("--all-namespaces", "-A", help="Ask the collector for every namespace.")
     ] = False,
@@ -58,8 +56,7 @@ def costs(
 
     if namespace is not None and everywhere:
         raise BadParameter("it cannot be given with --all-namespaces", param_hint="--namespace")
-    if namespace is not None and not (namespace.isascii() and namespace.replace("-", "").isalnum()):
-        raise BadParameter("it is not the name of a namespace", param_hint="--namespace")
+    headers = naming(ALL_NAMESPACES if everywhere else namespace)
     judging.check_workflow(workflow)
     start, end = moment(since, "--since"), moment(until, "--until")
     if start is not None and end is not None and end <= start:
@@ -68,7 +65,7 @@ def costs(
     asked: CostQuery = checked(CostQuery, by=labels, workflow=workflow, since=start, until=end)
 
     async def main() -> None:
-        found = await read_costs(server, asked, ALL_NAMESPACES if everywhere else namespace)
+        found = await read_costs(server, asked, headers)
         if output is CostFormat.JSON:
             print_json(found.model_dump(exclude_none=True))
         elif output is CostFormat.CSV:

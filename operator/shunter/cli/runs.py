@@ -32,6 +32,9 @@ Failed = Annotated[bool, Option("--failed", help="Only those failed by an error,
 StatusOption = Annotated[Status | None, Option("--status", help="Only those that ended so.")]
 Blamed = Annotated[str | None, Option("--blamed-step", metavar="STEP", help="Only those blamed on it.")]
 Since = Annotated[str | None, Option(metavar="WHEN", help="An age such as 90m or 7d, or an ISO 8601 time.")]
+Whose = Annotated[
+    str | None, Option("--namespace", "-n", help="If --server is the collector. Default: the token's.")
+]
 Until = Annotated[str | None, Option(metavar="WHEN", help="Likewise.")]
 
 
@@ -46,6 +49,7 @@ def list_runs(
     since: Since = None,
     until: Until = None,
     limit: Annotated[int, Option(min=1, help="Most runs.")] = 20,
+    namespace: Whose = None,
     server: judging.ServerUrl = judging.SERVER,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -67,13 +71,14 @@ def list_runs(
         else:
             show_rows(rows)
 
-    _with_router(server, output, work)
+    _with_router(server, output, work, namespace)
 
 
 @runs.command()
 def show(
     run: RunId,
     content: Annotated[bool, Option("--content", help="Each step's prompt, call and output too.")] = False,
+    namespace: Whose = None,
     server: judging.ServerUrl = judging.SERVER,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -88,7 +93,7 @@ def show(
         else:
             show_run(found, content=content)
 
-    _with_router(server, output, work)
+    _with_router(server, output, work, namespace)
 
 
 @runs.command()
@@ -101,6 +106,7 @@ def export(
     since: Since = None,
     until: Until = None,
     limit: Annotated[int | None, Option(min=1, help="Most runs. Default: all.")] = None,
+    namespace: Whose = None,
     server: judging.ServerUrl = judging.SERVER,
     output: FormatOption = Format.TEXT,
 ) -> None:
@@ -119,7 +125,7 @@ def export(
         async for run in found:
             say_json(run.model_dump_json(exclude_none=True))
 
-    _with_router(server, output, work)
+    _with_router(server, output, work, namespace)
 
 
 @runs.command()
@@ -156,7 +162,10 @@ def replay(
 
 @runs.command()
 def delete(
-    run: RunId, server: judging.ServerUrl = judging.SERVER, output: FormatOption = Format.TEXT
+    run: RunId,
+    namespace: Whose = None,
+    server: judging.ServerUrl = judging.SERVER,
+    output: FormatOption = Format.TEXT,
 ) -> None:
     """Delete a run for good, with its content, feedback, attribution and replays."""
 
@@ -167,19 +176,33 @@ def delete(
         else:
             say(f"Deleted run {_id(run)}")
 
-    _with_router(server, output, work)
+    _with_router(server, output, work, namespace)
 
 
-def _with_router(url: str, output: Format, work: Callable[["Server"], Awaitable[None]]) -> None:
+def _with_router(
+    url: str, output: Format, work: Callable[["Server"], Awaitable[None]], namespace: str | None = None
+) -> None:
     from shunter.models.http import new_session
     from shunter.runtime import process
 
+    headers = naming(namespace)
+
     async def main() -> None:
         async with new_session() as session:
+            session.headers.update(headers)
             await work(judging.server_at(session, url))
 
     with errors_as(output):
         process.run(main())
+
+
+def naming(namespace: str | None) -> dict[str, str]:
+    """The headers that ask the collector about it."""
+    from shunter.spec.formats.costs import NAMESPACE_HEADER
+
+    if namespace is not None and not re.fullmatch(r"[!-~]{1,253}", namespace):
+        raise BadParameter("it is not the name of a namespace", param_hint="--namespace")
+    return {NAMESPACE_HEADER: namespace} if namespace else {}
 
 
 def _id(run: str) -> str:

@@ -17,6 +17,8 @@ from shunter.spec.formats.costs import ALL_NAMESPACES, NAMESPACE_HEADER
 if TYPE_CHECKING:
     from shunter.runtime.kube.tokens import Identity
 
+MAX_REFUSALS = 50
+
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
@@ -79,6 +81,16 @@ class Access:
             return False
         is_named = _NAMESPACE.fullmatch(namespace) or (right is LIST_COSTS and namespace == ALL_NAMESPACES)
         return bool(is_named) and await self.review(who.identity, right, namespace)
+
+    async def chargeable(self, who: Principal, namespaces: set[str]) -> set[str]:
+        """It gives up after many refusals, so that one report cannot flood the API server with reviews."""
+        allowed = set[str]()
+        for asked, namespace in enumerate(sorted(namespaces)):
+            if asked - len(allowed) == MAX_REFUSALS:
+                break
+            if await self.allows(who, CHARGE, namespace):
+                allowed.add(namespace)
+        return allowed
 
     async def _identify(self, request: web.Request) -> Principal:
         if self.proxy and (identity := self.proxy.identity_in(request)):

@@ -168,8 +168,7 @@ class Collector:
                 if error.errors()[0]["loc"] == ("format",):
                     raise _later_format() from None
                 raise _invalid(fault_of(error)) from None
-        named = sorted({one.namespace for one in report.sums} - {""})
-        allowed = {name for name in named if await self._access.allows(who, may.CHARGE, name)}
+        allowed = await self._access.chargeable(who, {one.namespace for one in report.sums} - {""})
         sums = [_charged(one, namespace, who.account, allowed) for one in report.sums]
         await self._costs.add(namespace, report.model_copy(update={"sums": sums}), time.time())
         return b"{}"

@@ -161,6 +161,13 @@ async def test_a_viewer_of_the_cluster_sees_every_teams_costs(caller, teams, ins
     assert {row["namespace"] for row in json.loads(result.output)["rows"]} == set(teams)
 
 
+async def test_a_viewer_lists_a_teams_runs_with_the_command(caller, teams, installed_chart, collector):
+    env = {"SHUNTER_API_KEY": installed_chart.token(teams[0], "view")}
+    args = ["runs", "-n", teams[0], "--server", collector.url, "-o", "json"]
+    result = await asyncio.to_thread(CliRunner().invoke, app, args, env=env)
+    assert [row["id"] for row in json.loads(result.output)["runs"]] == ["r1"]
+
+
 async def test_a_sidecars_calls_go_by_its_account_and_a_gateways_to_those_it_may_charge(caller, teams):
     sums = a_sum(5, namespace=teams[0], caller="app"), a_sum(7, namespace="default", caller="app")
     await caller(teams[1], "gateway", "shunter").report(*sums, sender="gateway")

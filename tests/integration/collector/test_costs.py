@@ -138,7 +138,7 @@ async def test_a_router_does_not_answer_for_other_namespaces(rig):
     assert "only for its own namespace" in str((await costs(rig.url, "-A")).exception)
 
 
-@pytest.mark.parametrize("args", ["--by team", "-n a -A", "-n a/b", "--since 1h --until 2h", "--since soon"])
+@pytest.mark.parametrize("args", ["--by team", "-n a -A", "-n é", "--since 1h --until 2h", "--since soon"])
 async def test_wrong_flags_are_refused(args):
     assert (await costs("127.0.0.1:1", *args.split())).exit_code == 2
 

@@ -5,7 +5,7 @@ from aiohttp.test_utils import make_mocked_request
 from typer.testing import CliRunner
 
 from shunter.cli.main import app
-from shunter.collector.access import LIST_COSTS, Access, Principal
+from shunter.collector.access import LIST_COSTS, MAX_REFUSALS, Access, Principal
 from shunter.collector.errors import RefusalError
 from shunter.collector.proxy import Proxy
 from shunter.runtime.kube.access import REMEMBERED_SECONDS, AccessReviewer
@@ -48,6 +48,18 @@ async def test_roles_count_only_with_access_reviews(for_people):
 
     access = Access(None, allow, for_people)
     assert await access.allows(Principal("red", Identity("a")), LIST_COSTS, "blue") is for_people
+
+
+@pytest.mark.parametrize(("answer", "reviews"), [(True, 200), (False, MAX_REFUSALS)])
+async def test_a_report_causes_only_so_many_refused_reviews(answer, reviews):
+    asked = []
+
+    async def review(who, right, namespace):
+        asked.append(namespace)
+        return answer
+
+    await Access(None, review).chargeable(Principal("red", Identity("a")), {f"t{n}" for n in range(200)})
+    assert len(asked) == reviews
 
 
 async def test_a_withdrawn_right_is_noticed_once_its_review_is_old():

@@ -12,7 +12,7 @@ from pydantic.alias_generators import to_camel
 from shunter.models.http import new_session
 from shunter.quality.router import Router
 from shunter.runtime.printing import printable, say
-from shunter.spec.formats.costs import AMOUNTS, COSTS_PATH, NAMESPACE_HEADER, CostQuery, Costs, Totals
+from shunter.spec.formats.costs import AMOUNTS, COSTS_PATH, CostQuery, Costs, Totals
 
 # A spreadsheet leaves such a name alone: it begins with a letter, and is no date, number or truth value.
 _PLAIN = re.compile(r"\(?[^\W\d_].*", re.S)
@@ -23,10 +23,10 @@ _READ_AS_VALUE = re.compile(
 )
 
 
-async def read_costs(server: str, asked: CostQuery, namespace: str | None) -> Costs:
+async def read_costs(server: str, asked: CostQuery, headers: dict[str, str]) -> Costs:
     query = urlencode(asked.model_dump(exclude_none=True) | {"by": ",".join(asked.by)})
     async with new_session() as session:
-        session.headers.update({NAMESPACE_HEADER: namespace} if namespace else {})
+        session.headers.update(headers)
         router = Router(session, server, os.environ.get("SHUNTER_API_KEY"))
         return await router.read(Costs, "GET", f"{COSTS_PATH}?{query}")
 
