@@ -375,6 +375,52 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 256
+                            unless:
+                              description: Rules out a call for which any one of these holds, such as one that adds a sentence or a tool to this step's.
+                              type: array
+                              maxItems: 8
+                              items:
+                                description: What a call may show. All that is set must hold.
+                                type: object
+                                properties:
+                                  model:
+                                    description: The model that the call names.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  system:
+                                    description: Text that the system prompt has, whatever its white space. `{{ anything }}` stands for a part that varies, such as a date.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 16384
+                                  user:
+                                    description: Text that the first user message has, written as for `system`.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 16384
+                                  tools:
+                                    description: Tools that the call offers, perhaps among others.
+                                    type: array
+                                    maxItems: 128
+                                    x-kubernetes-list-type: set
+                                    items:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                  responseSchema:
+                                    description: The name or the title of the schema that it asks for.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 256
+                                  responseFields:
+                                    description: Properties that this schema has.
+                                    type: array
+                                    maxItems: 128
+                                    x-kubernetes-list-type: set
+                                    items:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
                         system:
                           description: Template of the system message.
                           type: string
@@ -1226,6 +1272,52 @@ spec:
                                 type: string
                                 minLength: 1
                                 maxLength: 256
+                            unless:
+                              description: Rules out a call for which any one of these holds, such as one that adds a sentence or a tool to this step's.
+                              type: array
+                              maxItems: 8
+                              items:
+                                description: What a call may show. All that is set must hold.
+                                type: object
+                                properties:
+                                  model:
+                                    description: The model that the call names.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 512
+                                  system:
+                                    description: Text that the system prompt has, whatever its white space. `{{ anything }}` stands for a part that varies, such as a date.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 16384
+                                  user:
+                                    description: Text that the first user message has, written as for `system`.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 16384
+                                  tools:
+                                    description: Tools that the call offers, perhaps among others.
+                                    type: array
+                                    maxItems: 128
+                                    x-kubernetes-list-type: set
+                                    items:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
+                                  responseSchema:
+                                    description: The name or the title of the schema that it asks for.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 256
+                                  responseFields:
+                                    description: Properties that this schema has.
+                                    type: array
+                                    maxItems: 128
+                                    x-kubernetes-list-type: set
+                                    items:
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 256
                         system:
                           description: Template of the system message.
                           type: string

@@ -1,7 +1,7 @@
 """Made-up applications whose steps are known: templates, and the values that are filled into them."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from typing import Any
@@ -94,6 +94,13 @@ _HABITS = (
     "prefers to be written to rather than called.",
     "is furnishing a first flat on a tight budget.",
 )
+# Each follows a prompt in some calls only, and makes no other step of them.
+OPTIONAL = (
+    "Answer from the passages that follow.\n{text}",
+    "<memory>\n{text}\n</memory>",
+    "Check this before you go on.\n{text}",
+    "Reply in short sentences.",
+)
 _WORDS = """the the the a of of to and in is for with on that it as by from are be this your you not or can
     will order ticket refund policy delivery lamp table chair warranty days customer account invoice payment
     return check reply parcel courier damaged within after before store credit card address item price weeks
@@ -138,9 +145,9 @@ def prose(rng: random.Random, sentences: int) -> str:
 
 
 class Application:
-    """Its steps, its users and its days are all drawn at random."""
+    """Its users and its days are drawn at random, and so are its steps unless they are given."""
 
-    def __init__(self, rng: random.Random) -> None:
+    def __init__(self, rng: random.Random, kinds: Sequence[Kind] = ()) -> None:
         self._rng, self._jobs = rng, rng.sample(JOBS, len(JOBS))
         spelled = rng.choice((str.title, str.title, str.lower))
         self.users = [
@@ -148,7 +155,8 @@ class Application:
         ]
         self._days, self._format = rng.choice((1, 2, 7, 60)), rng.choice(DATES)
         self._repeats = rng.random() < 0.4  # its users ask the same few things
-        self.kinds = [*self._with_a_preamble(), *self._with_roles(), *self._abroad(), *self._in_the_message()]
+        families = self._with_a_preamble, self._with_roles, self._abroad, self._in_the_message, self._adding
+        self.kinds = [*kinds] or [kind for family in families for kind in family()]
 
     def values(self, rng: random.Random, *, later: bool) -> dict[str, Any]:
         """Those of one run. A `later` run has a day and a user that were never recorded."""
@@ -222,3 +230,28 @@ class Application:
         system = rng.choice(("", "", "You are a helpful assistant."))
         layout = rng.choice(("{job}\n\n{question} ({id})", "Ticket {id} from {user}:\n{question}\n\n{job}"))
         return [Kind(system, layout.replace("{job}", self._jobs.pop())) for _ in range(rng.randint(2, 3))]
+
+    def _adding(self) -> list[Kind]:
+        """The second has all that the first has, and a sentence or a tool more. The third has only options."""
+        rng = self._rng
+        desk = f"You staff the night desk of a hotel. {rng.choice(WHO)}"
+        wrapper = (
+            "## Request\n{more}{question} ({id})\n\n## Instruction\nThink first, and then give a verdict."
+        )
+        paragraph = "Compare the two offers that a guest has had. Pick the one that costs less in the end.\n"
+        base, more = rng.choice(
+            (
+                (Kind(desk), Kind(f"{desk}\n{rng.choice(JOBS[:4])}")),
+                (
+                    Kind(desk),
+                    Kind(desk, body={"tools": [{"type": "function", "function": {"name": "book"}}]}),
+                ),
+                (Kind(desk, wrapper.replace("{more}", "")), Kind(desk, wrapper.replace("{more}", paragraph))),
+            )
+        )
+        optional, text = rng.choice(OPTIONAL), self._retrieved()
+        concierge = Kind(
+            f"You are a concierge who knows the town well. {rng.choice(WHO)}\n{{text}}",
+            text=lambda rng: optional.replace("{text}", text(rng)) * rng.randint(0, 1),
+        )
+        return [base, more, concierge]

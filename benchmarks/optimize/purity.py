@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
 from benchmarks.optimize.prompts import Application, Kind
+from benchmarks.optimize.styles import STYLES
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.protocols.chat import CHAT
@@ -36,8 +37,14 @@ def measure(seed: int = 0, applications: int = 12, calls: int = 1500) -> dict[st
     return {name: fmean(one[name] for one in scores) for name in scores[0]}
 
 
-def score(rng: random.Random, calls: int) -> dict[str, float]:
-    application = Application(rng)
+def is_sorted(style: str, seed: int = 0, calls: int = 300) -> bool:
+    """Whether each kind of call in that style becomes one step, whose match holds on a later day."""
+    rng = random.Random(f"{seed}/{style}")
+    return min(score(rng, calls, STYLES[style]).values()) >= 0.98
+
+
+def score(rng: random.Random, calls: int, kinds: Sequence[Kind] = ()) -> dict[str, float]:
+    application = Application(rng, kinds)
     recorded = list(traffic(application, rng, calls))
     runs = [as_run(f"run-{number}", [body for _, body in made]) for number, made in enumerate(recorded)]
     found = find_steps(runs, [], BACKENDS, namespace="default").workflows

@@ -13,11 +13,14 @@ from tests.support.factories import manifest
 
 WORDS = st.lists(st.sampled_from(["a", "b", "ab", "c."]), min_size=1, max_size=5).map(" ".join)
 NAMES = st.lists(st.sampled_from(["f", "g", "a"]), unique=True, max_size=2)
-PATTERNS = st.builds(
-    lambda parts, tools, model: pattern(system="{{ x }}".join(parts), tools=tools, model=model),
-    st.lists(WORDS, min_size=1, max_size=2),
+SIGNS = st.builds(
+    lambda parts, tools, model: {"system": "{{ x }}".join(parts) or None, "tools": tools, "model": model},
+    st.lists(WORDS, max_size=2),
     NAMES,
     st.sampled_from([None, "m", "n"]),
+)
+PATTERNS = st.builds(
+    lambda signs, unless: pattern(**signs, unless=unless), SIGNS, st.lists(SIGNS, max_size=2)
 )
 CALLS = st.builds(lambda texts, tools: a_call("".join(texts), tools), st.lists(WORDS, max_size=4), NAMES)
 
@@ -51,6 +54,38 @@ def test_a_step_may_be_known_by_its_first_user_message():
 
 def test_the_users_message_is_read_only_if_a_pattern_asks_for_it():
     assert not Matcher([("step", pattern(system="Sort"))]).reads_user
+
+
+@pytest.mark.parametrize(
+    ("call", "is_claimed"),
+    [
+        (a_call("Sort it."), True),
+        (a_call("Sort it. Be\nvery strict."), False),
+        (a_call("Sort it.", ["f"]), True),
+        (a_call("Sort it.", ["f", "g"]), False),
+    ],
+)
+def test_a_call_is_ruled_out_if_all_of_any_one_exclusion_holds(call, is_claimed):
+    unless = [{"system": "Be {{ how }} strict."}, {"tools": ["f", "g"]}]
+    assert pattern(system="Sort", unless=unless).claims(call) == is_claimed
+
+
+def test_the_users_message_is_read_for_an_exclusion_too():
+    assert Matcher([("step", pattern(system="Sort", unless=[{"user": "again"}]))]).reads_user
+
+
+@pytest.mark.parametrize(
+    ("wide", "narrow", "is_overlap"),
+    [
+        ([{"tools": ["g"]}], {"tools": ["f", "g"]}, False),
+        ([{"system": "strict"}], {"tools": ["f", "g"]}, False),  # the strict ones are left to the other
+        ([{"system": "Be strict"}], {"tools": ["f", "g"], "unless": [{"system": "strict"}]}, True),
+        ([{"model": "n"}], {"tools": ["f"], "model": "m"}, True),
+    ],
+)
+def test_a_pattern_overlaps_another_unless_it_leaves_it_some_calls(wide, narrow, is_overlap):
+    patterns = [("wide", pattern(tools=["f"], unless=wide)), ("narrow", pattern(**narrow))]
+    assert list(overlaps(patterns)) == [("wide", "narrow")] * is_overlap
 
 
 def test_a_schema_is_known_by_its_name_or_its_fields():
@@ -94,6 +129,9 @@ def agent(name, *matches, namespace="default"):
         ([agent("a", {"system": "Be {{ x }}"}), agent("b", {"system": "Be kind"})], 'by "a/s0" too'),
         ([agent("a", {"user": "Sort"}, {"user": "Sort it"})], '"s1" matches is matched by "s0" too'),
         ([agent("a", {"system": "{{ anything }}"})], "would claim every call"),
+        ([agent("a", {"unless": [{"tools": ["f"]}]})], "set one of its fields besides `unless`"),
+        ([agent("a", {"system": "Sort it", "unless": [{"system": "Sort"}]})], "rules out every call"),
+        ([agent("a", {"system": "Sort it", "unless": [{}]})], "rules out every call"),
     ],
 )
 def test_a_match_that_can_be_seen_to_be_ambiguous_is_invalid(workflows, cause, tmp_path):

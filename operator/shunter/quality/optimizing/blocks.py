@@ -8,6 +8,7 @@ retrieved. A set of calls is an integer, with a bit for each.
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby, islice
 
 from shunter.quality.optimizing import wording
@@ -83,7 +84,7 @@ class Prompts:
     """The system prompts of some calls, or their first user messages."""
 
     def __init__(self, texts: Sequence[Text]) -> None:
-        self.texts, self._everyone = texts, (1 << len(texts)) - 1
+        self.texts, self.everyone = texts, (1 << len(texts)) - 1
         self._sentences = [text.sentences() for text in texts]
         by_sentence, self._holders = defaultdict[str, int](int), dict[Gram, int]()
         for at, sentences in enumerate(self._sentences):
@@ -95,19 +96,25 @@ class Prompts:
             for gram in _grams(tokens(sentence)):
                 self._holders[gram] = earlier | calls if (earlier := known(gram)) else calls
         self._held: dict[str, tuple[list[int], set[int]]] = {}
-        self.common = list(self._passages(self._everyone, 0))
+        self.common = list(self._passages(self.everyone, 0))
 
+    @cached_property
     def blocks(self) -> list[Block]:
         """Those of most calls first. A phrase that strays into other calls ranks below its sentence."""
         weights = Counter(calls for calls in self._holders.values() if calls.bit_count() >= LEAST)
-        weights.pop(self._everyone, None)
+        weights.pop(self.everyone, None)
         ranked = sorted(
             (calls for calls, weight in weights.items() if weight > 1),
             key=lambda calls: (-calls.bit_count() * min(weights[calls], 4), calls),
         )
-        return [*filter(None, map(self._block, ranked[:MAX_BLOCKS]))]
+        return [*filter(None, map(self.block, ranked[:MAX_BLOCKS]))]
 
-    def _block(self, calls: int) -> Block | None:
+    def varying(self, example: int, calls: int) -> int:
+        """How many tokens of that text not all of these calls have."""
+        held = (one for text in self._sentences[example] for one in self._holders_in(text)[0])
+        return sum(one & calls != calls for one in held)
+
+    def block(self, calls: int) -> Block | None:
         examples = members(calls)
         if not (passages := list(islice(self._passages(calls, next(examples)), MAX_PASSAGES))):
             return None
@@ -115,6 +122,9 @@ class Prompts:
         orders = [one.instructs for one in passages if one.says_something]
         instructs = any(orders[:1]) or 3 * sum(orders) > len(orders)
         passages.sort(key=lambda one: (not one.says_something, one.is_data, not one.instructs, -one.words))
+
+        if any(wording.lists_tools(one.label) for one in passages):
+            return Block(calls, calls.bit_count(), passages, is_data=False, instructs=True)
 
         def follows_a_label(example: int) -> bool:
             found = islice(self._passages(calls, example), MAX_PASSAGES)
@@ -136,7 +146,7 @@ class Prompts:
     def _less_the_frame(self, sentence: Sequence[str], own: list[int], calls: int) -> list[int]:
         """Beside a value, fixed words may be too few to make a run of three, as in "Hello ann, welcome."."""
         frames = list[set[str]]()
-        for other in islice(members(self._everyone ^ calls), EXAMPLES):
+        for other in islice(members(self.everyone ^ calls), EXAMPLES):
             overlaps = (
                 {*sentence}.intersection(tokens(text)) for text in self._sentences[other][:MAX_BLOCKS]
             )
@@ -146,7 +156,7 @@ class Prompts:
         return [at for at in own if sentence[at] not in frame] or own
 
     def _passages(self, calls: int, example: int) -> Iterator[Passage]:
-        size, others = calls.bit_count(), (self._everyone ^ calls).bit_count()
+        size, others = calls.bit_count(), (self.everyone ^ calls).bit_count()
         widely = size + max(1, min(0.3 * size, 0.5 * others))
         label = ""
         for text in self._sentences[example]:

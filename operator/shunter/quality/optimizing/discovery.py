@@ -106,7 +106,8 @@ class _Search:
     def _place_cut(self, calls: list[Call], groups: list[Group]) -> None:
         matcher, lost = Matcher((group, Pattern(group.match)) for group in groups), 0
         for call in calls:
-            if len(claimants := matcher.claimants(call.traits)) == 1:
+            # What would have ruled it out may be in the part that is missing.
+            if len(claimants := matcher.claimants(call.traits)) == 1 and not claimants[0].match.unless:
                 claimants[0].calls.append(call)
             else:
                 lost += 1
@@ -132,8 +133,9 @@ class _Search:
             self.added[home].append(name)
             if named[name].is_mixed:
                 self.notes.append(
-                    f"{home}/{name} holds several kinds of call that no match can tell apart, since some "
-                    "have only what the others have too. Tag them with Shunter-Step to plan each alone."
+                    f"{home}/{name} may hold several kinds of call: some have text or tools that the rest "
+                    "lack, which were taken to be optional. To plan each alone, tag them with Shunter-Step "
+                    "or part them with `match.unless`."
                 )
         kept_for = {one.run.retention_seconds for name in named for one in steps[name]}
         if not earlier and (shortest := min(filter(None, kept_for), default=None)):

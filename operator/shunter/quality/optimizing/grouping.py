@@ -22,14 +22,18 @@ _SETTINGS = "temperature", "top_p", "max_tokens", "max_completion_tokens", "max_
 @dataclass(eq=False)
 class Alike:
     calls: list[Call]
-    is_mixed: bool = False  # it may hold several kinds of call, which no match tells apart
+    is_mixed: bool = False  # it may hold several kinds of call, which differ only in what seems optional
 
 
 def grouped(calls: Sequence[Call]) -> list[Alike]:
     """Every call is in one group. The groups do not depend on the order of the calls."""
     calls = sorted(calls, key=lambda call: call.recorded.draw("group"))
-    manners = _settings, _form_of_answer, _places(calls).__getitem__
+    manners = manners_of(calls)
     return [group for alike in _by_shape(calls) for group in _split(alike, manners, 0)]
+
+
+def manners_of(calls: Sequence[Call]) -> Sequence[Manner]:
+    return _settings, _form_of_answer, _places(calls).__getitem__
 
 
 def is_small(group: Sequence[Call]) -> bool:

@@ -2,6 +2,7 @@
 
 Steps show as alternatives: each call has just one of a few instructions. Users' names are alternatives too,
 but are no sentences. Retrieved documents follow a label, or come several to a call, or are a crowd.
+Where there are no alternatives, a step may still show as an instruction that is added to another's prompt.
 """
 
 from collections import Counter
@@ -10,12 +11,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from shunter.quality.optimizing import wording
+from shunter.quality.optimizing import additions, wording
 from shunter.quality.optimizing.blocks import LEAST, Block, Passage, Prompts, members
-from shunter.quality.optimizing.calls import SYSTEM, USER, Call
+from shunter.quality.optimizing.calls import PARTS, SYSTEM, USER, Call
 
 CROWD = 8  # more alternatives than this are data, unless they read as instructions
 COVERED = 0.8  # the share of calls that alternatives must have between them
+ADDED = 0.05  # the least share of calls that an instruction added to the user's message must have
 SEEDS = 24  # blocks from which a set of alternatives is sought
 GENERIC = 12  # a prompt with no more words than this, and no command, names no job
 
@@ -49,23 +51,45 @@ class Marks:
     def user(self) -> Prompts:
         return Prompts([call.texts[USER] for call in self._calls])
 
-    @cached_property
-    def _blocks(self) -> list[Block]:
-        return self.system.blocks()
-
     def find(self) -> list[Mark]:
         """Empty if the calls seem to be one step's."""
         if blocks := self._of_system():
             return [Mark(SYSTEM, _text_of(block, self.system)) for block in blocks]
-        return [Mark(USER, _text_of(block, self.user)) for block in self._of_user()]
+        if blocks := self._of_user() or self._of_examples():
+            return [Mark(USER, _text_of(block, self.user)) for block in blocks]
+        for part in PARTS:
+            least = 2 * LEAST if part == SYSTEM else max(2 * LEAST, ADDED * len(self._calls))
+            for block in self._prompts(part).blocks:
+                if min(block.size, len(self._calls) - block.size) >= least and self._adds_a_job(part, block):
+                    return [Mark(part, _text_of(block, self._prompts(part)))]
+        return []
+
+    def is_added_to(self, part: int, calls: int) -> bool:
+        """Whether what just these calls have in that part gives them another job than the rest."""
+        if not (block := self._prompts(part).block(calls)):
+            return False
+        if self._behaves_apart(block) and not block.is_data:
+            return not additions.brings_data(block, self._prompts(part), in_message=part == USER)
+        return self._adds_a_job(part, block)
+
+    def _prompts(self, part: int) -> Prompts:
+        return self.system if part == SYSTEM else self.user
+
+    def _adds_a_job(self, part: int, block: Block) -> bool:
+        if not additions.is_a_job(block, self._prompts(part), in_message=part == USER):
+            return False
+        if part == USER and not (self._has_payload(block) and self._is_filled_in(block)):
+            return False
+        values = self.system.blocks, self.user.blocks
+        return not any(additions.follows_a_value(block, one, len(self._calls)) for one in values)
 
     def has_further_orders(self) -> bool:
         """Whether many calls have an instruction that the rest lack, with none in its place."""
-        orders = [block for block in self._blocks if block.best.instructs and block.best.is_whole]
+        orders = [block for block in self.system.blocks if block.best.instructs and block.best.is_whole]
         return any(not one.is_data and one.is_short and 0.25 <= self._share([one]) <= 0.9 for one in orders)
 
     def _of_system(self) -> list[Block]:
-        blocks = self._blocks
+        blocks = self.system.blocks
         sentences = [block for block in blocks if block.best.says_something]
         plain = [block for block in sentences if not block.is_data]
         if found := self._alternatives(plain, self._are_jobs):
@@ -91,7 +115,7 @@ class Marks:
     def _of_user(self) -> list[Block]:
         """People repeat themselves too, so the user's message needs more to show for it."""
         fixed = [*self.system.common, *self.user.common]
-        templates = [block for block in self.user.blocks() if self._may_be_a_template(block)]
+        templates = [block for block in self.user.blocks if self._may_be_a_template(block)]
         if sum(one.words for one in fixed) > GENERIC or _commands(fixed):  # they have a job already
             carrying = [
                 one for one in templates if self._has_payload(one) and (one.instructs or one.is_short)
@@ -99,6 +123,15 @@ class Marks:
             return self._alternatives(carrying, lambda one: self._share(one) >= 0.9 and self._are_jobs(one))
         found = self._alternatives(templates, self._are_jobs)
         return found or _apart([one for one in templates if one.instructs and self._has_payload(one)])
+
+    def _of_examples(self) -> list[Block]:
+        """A few-shot prompt may have no instruction. It ends in the label that its examples' answers have."""
+        for text in self.user.texts[:SEEDS]:
+            *earlier, last = text.sentences() or [""]
+            if not wording.introduces_data(last) or earlier.count(last) < 2:
+                return []
+        sets = [one for one in self.user.blocks if not one.is_short and self._is_filled_in(one)]
+        return self._alternatives(sets, lambda one: self._share(one) >= 0.95 and 1 < len(one) <= CROWD)
 
     def _alternatives(self, blocks: list[Block], will_do: Callable[[list[Block]], bool]) -> list[Block]:
         """The best set of blocks of which nearly every call has just one."""
@@ -125,6 +158,9 @@ class Marks:
             return False
         if wording.is_a_persons(block.best.text) and not self._has_payload(block):
             return False
+        return self._is_filled_in(block)
+
+    def _is_filled_in(self, block: Block) -> bool:
         return len({self.user.texts[at].flat for at in members(block.calls)}) >= LEAST
 
     def _has_payload(self, block: Block) -> bool:

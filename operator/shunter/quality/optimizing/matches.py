@@ -1,7 +1,7 @@
 """Writes a `match` for each group of calls, and holds it to the router's own Matcher.
 
 A match quotes little: a few pieces that say what the step does, and any more that keep other calls out.
-Groups that no match can tell apart become one step.
+One whose calls have nothing that another's lack rules those out. Groups that are still not apart are joined.
 """
 
 from collections import defaultdict
@@ -11,6 +11,7 @@ from functools import cached_property
 
 from shunter.quality.optimizing.blocks import LEAST, SENTENCE
 from shunter.quality.optimizing.calls import PARTS, SYSTEM, USER, Call
+from shunter.quality.optimizing.exclusions import exclusions
 from shunter.quality.optimizing.fixed_text import Piece, pieces_of
 from shunter.quality.optimizing.grouping import Alike, is_small
 from shunter.spec.graph.matching import Matcher, Pattern, has_in_order, overlaps
@@ -19,7 +20,7 @@ from shunter.spec.kinds.step import Match
 QUOTED = 3  # pieces, where no more are needed
 MAX_QUOTED = 12
 EXAMPLES = 240  # calls of other groups that a match is first written to keep out
-MAX_ROUNDS = 8
+MAX_ROUNDS = 12
 VARIES = " {{ ... }} "
 
 
@@ -58,7 +59,7 @@ def with_matches(found: Sequence[Alike], taken: Sequence[Call], declared: Sequen
     result = Sorted([Group(one.calls, one.is_mixed) for one in found if not is_small(one.calls)], [], [])
     result.small = [call for one in found if is_small(one.calls) for call in one.calls]
     strays = dict[Group, list[Call]]()  # others' calls that a match for the group has claimed
-    unwritten = result.groups
+    unwritten, narrowed = result.groups, set[Group]()
     for tries_left in reversed(range(MAX_ROUNDS)):
         for group in unwritten:
             others = _some([*(one.calls for one in result.groups if one is not group), taken])
@@ -67,7 +68,11 @@ def with_matches(found: Sequence[Alike], taken: Sequence[Call], declared: Sequen
             break
         unwritten = [group for group in wide if tries_left and group not in strays]
         strays |= {group: _some([*wide[group].values()]) for group in unwritten}
-        if not unwritten:
+        if unwritten:
+            continue
+        fresh = [group for group in wide if tries_left and group not in narrowed]
+        narrowed.update(fresh)
+        if not [group for group in fresh if _narrow(group, wide[group])]:
             known = set(result.groups)
             _settle(result, wide, give_up=not tries_left)
             unwritten = [group for group in result.groups if group not in known]
@@ -128,6 +133,15 @@ def _template(pieces: list[Piece]) -> str | None:
 
 
 Claimed = dict[Group | None, list[Call]]  # by whose they are; None stands for the steps that exist
+
+
+def _narrow(group: Group, claimed: Claimed) -> bool:
+    """Whether it could rule any of them out. A match of a model alone would be a step for all other calls."""
+    if Pattern(group.match.model_copy(update={"model": None})).asks_nothing:
+        return False
+    others = [(calls, (owner or Group(calls)).pieces) for owner, calls in claimed.items() if calls]
+    group.match = group.match.model_copy(update={"unless": exclusions(group.calls, others)})
+    return bool(group.match.unless)
 
 
 def _too_wide(groups: list[Group], taken: Sequence[Call], declared: Sequence[Match]) -> dict[Group, Claimed]:

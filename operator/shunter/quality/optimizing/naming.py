@@ -29,10 +29,13 @@ def names_for(groups: Sequence[Group], taken: Collection[str]) -> list[str]:
     """Groups that would share a name each take their next choice."""
     choices = [list(dict.fromkeys(filter(_is_usable, map(_identifier, _choices(one))))) for one in groups]
     wanted, used, names = Counter(name for own in choices for name in own), set(taken), []
+    firsts = Counter(name for own in choices for name in own[:1])
     for group, own in zip(groups, choices, strict=True):
-        name = next((name for name in own if wanted[name] == 1 and name not in used), None)
+        # A step that others add to has no words of its own, so it keeps those that they do not need.
+        kept = [name for name in own[:1] if group.match.unless and firsts[name] == 1]
+        name = next((name for name in own if (wanted[name] == 1 or name in kept) and name not in used), None)
         if name is None:
-            stem, number = own[0] if own else "chat", drawn(group.match.model_dump_json())
+            stem, number = own[0] if own else "chat", drawn(group.match.model_dump_json(exclude={"unless"}))
             suffixes = ("", *(f"_{(number + more) % 16**4:04x}" for more in range(len(used) + 1)))
             is_shared = wanted[stem] > 1 or (not own and choices.count([]) > 1)
             name = next(stem + one for one in suffixes[is_shared:] if stem + one not in used)

@@ -51,7 +51,7 @@ _ADDRESS = re.compile(
     re.I,
 )
 _ROLE = re.compile(r"\b(?:you are|act as) (?:an?|the)$", re.I)
-_BEFORE_AN_OBJECT = re.compile(r"\b(?:the|this|its|all|any|each|every|by|whether)$")
+_BEFORE_AN_OBJECT = re.compile(r"\b(?:the|this|its|all|any|each|every|by|whether)$| `$")
 _UNSPACED_TASKS = re.compile(
     "分类|总结|概括|翻译|提取|判断|改写|审核|回复|分類|要約|翻訳|抽出|判定|校正|返信"
 )
@@ -65,6 +65,23 @@ _DATA_LABEL = re.compile(
     r"|用户|资料|文档|上下文|ユーザー|資料|文書",
     re.I,
 )
+_SUPPLIED = re.compile(
+    r"[ck]ontext|\b(?:docs|documents|sources|passages?|snippets?|excerpts?|results|notes|examples|facts)\b"
+    r"|knowledge|retriev|memor|remember|histor|preference|profile|attach|资料|上下文|记忆|資料|記憶",
+    re.I,
+)
+_TOOLS = re.compile(r"\b(?:tools|functions)\b", re.I)
+_MANNER = re.compile(
+    r"\b(?:answer|reply|respond|write|explain|say)(?: \w++){0,2}? "
+    r"(?:in|with|as|like|using|without|briefly|concisely|politely|simply|formally)\b",
+    re.I,
+)
+# A verb that the list lacks shows by its place, as in "Complete the table".
+_IMPERATIVE = re.compile(
+    r"You are given\b|(?!(?:A[st]|After|All|And|Before|Both|But|By|During|For|From|I[fns]|O[fn]|Since|To|With"
+    r"|When|While|Under|Once)\b)[A-Z][a-z]++ (?:the|an?|each|every|all|any|this|these)\b"
+)
+_CONDITIONS = frozenset({"given", "using", "based"})
 _PERSONAL = re.compile(
     r"\b(?:name[ds]?|today|date|(?:talk|speak|chatt)ing (?:to|with)|(?:logg|sign)ed in|helping|assisting"
     r"|(?:user|customer|client|caller) is)\b|今天|今日|本日|日期|用户|姓名|ユーザー|さん|様|님",
@@ -129,10 +146,12 @@ def plain_words(sentence: Sequence[str], places: Iterable[int]) -> float:
 
 def verb_at(sentence: Sequence[str]) -> int | None:
     """Where it has the verb of a command, as in "Classify the ticket" and "Your job is to classify it"."""
-    before = ""
-    for at, token in enumerate(sentence[:12]):
+    before, has_condition = "", joined(sentence[:1]).lower() in _CONDITIONS
+    for at, token in enumerate(sentence[: 24 if has_condition else 12]):
         word = token.strip().lower()
-        is_placed = before in _OPENERS or token.strip().istitle()
+        is_placed = (
+            before in _OPENERS or token.strip().istitle() or (has_condition and sentence[at - 1] == ",")
+        )
         if word in TASKS and is_placed and "".join(sentence[at + 1 : at + 2]) != ":":
             return at
         before = word if word.isalpha() else before
@@ -141,6 +160,10 @@ def verb_at(sentence: Sequence[str]) -> int | None:
 
 def instructs(sentence: Sequence[str]) -> bool:
     return verb_at(sentence) is not None or bool(_ADDRESS.search(joined(sentence)))
+
+
+def may_instruct(text: str) -> bool:
+    return bool(_IMPERATIVE.match(text))
 
 
 def names_a_job(before: str, text: str) -> bool:
@@ -159,6 +182,21 @@ def introduces_data(text: str) -> bool:
 
 def names_data(label: str) -> bool:
     return bool(_DATA_LABEL.search(label[-60:]))
+
+
+def names_supplied_text(text: str) -> bool:
+    """Whether it speaks of what an application looks up for a call, and may find none of."""
+    return bool(_SUPPLIED.search(text))
+
+
+def lists_tools(label: str) -> bool:
+    """As "You have these tools:" does. Tools tell steps apart in a prompt as they do in a request."""
+    return bool(_TOOLS.search(label[-60:])) and not names_supplied_text(label[-60:])
+
+
+def sets_a_manner(text: str) -> bool:
+    """Whether it says how to answer, as "Reply in French." does, and not what to do."""
+    return bool(_MANNER.search(text))
 
 
 def is_a_divider(text: str) -> bool:

@@ -67,9 +67,15 @@ def _check_matches(reader: Reader) -> None:
                 path, pattern = ("spec", field, at, "llm", "match"), Pattern(step.llm.match)
                 if not step.is_applications:
                     reader.report(path, f'step "{step.name}" has a prompt, so no application calls it')
-                elif not (pattern.fragments or pattern.user_fragments or any(pattern.clues())):
+                elif pattern.asks_nothing:
+                    cause = "would claim every call; set one of its fields" + " besides `unless`" * bool(
+                        pattern.unless
+                    )
+                    reader.report(path, f'the match of step "{step.name}" {cause}')
+                elif ruling := [n for n, one in enumerate(pattern.unless) if one.claims(pattern.least)]:
+                    cause = "name something that its own calls lack"
                     reader.report(
-                        path, f'the match of step "{step.name}" would claim every call; set one of its fields'
+                        (*path, "unless", ruling[0]), f'this rules out every call of "{step.name}"; {cause}'
                     )
                 else:
                     patterns.append(((step.name, path), pattern))

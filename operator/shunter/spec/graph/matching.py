@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from shunter.spec.kinds.step import Match
+from shunter.spec.kinds.step import Match, Signs
 
 T = TypeVar("T")
 
@@ -30,9 +30,10 @@ class Traits:
 
 
 class Pattern:
-    def __init__(self, match: Match) -> None:
+    def __init__(self, match: Signs) -> None:
         self.match = match
         self.fragments, self.user_fragments = _fragments(match.system), _fragments(match.user)
+        self.unless = [*map(Pattern, match.unless)] if isinstance(match, Match) else []
 
     def claims(self, call: Traits, texts: tuple[str, str] | None = None) -> bool:
         """`texts` are the call's, where they have been joined already."""
@@ -44,11 +45,29 @@ class Pattern:
             and call.fields >= set(match.response_fields)
             and has_in_order(system, self.fragments)
             and has_in_order(user, self.user_fragments)
+            and not (self.unless and any(one.claims(call, (system, user)) for one in self.unless))
         )
+
+    def covers(self, other: "Pattern") -> bool:
+        """Whether it can be seen to claim all the other's calls. What it rules out, the other must too."""
+        return self.claims(other.least) and all(
+            len({one.match.model, other.match.model} - {None}) > 1
+            or any(theirs.claims(one.least) for theirs in other.unless)
+            for one in self.unless
+        )
+
+    @property
+    def asks_nothing(self) -> bool:
+        """Its `unless` aside."""
+        return not (self.fragments or self.user_fragments or any(self.clues()))
+
+    @property
+    def reads_user(self) -> bool:
+        return any(one.user_fragments for one in (self, *self.unless))
 
     @cached_property
     def least(self) -> Traits:
-        """The barest call that it claims. A pattern that claims this one claims all its calls."""
+        """The barest call that it claims. Whatever this one shows, all its calls show."""
         match, names = self.match, {self.match.response_schema or ""}
         words, said = (" \0 ".join(parts).split() for parts in (self.fragments, self.user_fragments))
         return Traits(match.model or "", words, set(match.tools), names, set(match.response_fields), said)
@@ -79,7 +98,7 @@ class Matcher(Generic[T]):
 
     def __init__(self, patterns: Iterable[tuple[T, Pattern]]) -> None:
         listed = list(patterns)
-        self.reads_user = any(pattern.user_fragments for _, pattern in listed)
+        self.reads_user = any(pattern.reads_user for _, pattern in listed)
         counts = Counter(clue for _, pattern in listed for clue in set(pattern.clues()))
         self._filed = defaultdict[str, list[tuple[T, Pattern]]](list)
         for owner, pattern in listed:
@@ -108,5 +127,6 @@ def overlaps(patterns: Sequence[tuple[T, Pattern]]) -> Iterator[tuple[T, T]]:
     matcher = Matcher(enumerate(pattern for _, pattern in patterns))
     for at, (owner, pattern) in enumerate(patterns):
         for other in matcher.claimants(pattern.least):
-            if other != at and not (other > at and pattern.claims(patterns[other][1].least)):
+            wider = patterns[other][1]
+            if other != at and wider.covers(pattern) and not (other > at and pattern.covers(wider)):
                 yield patterns[other][0], owner

@@ -45,8 +45,8 @@ class Check(ApiModel):
 Names = Annotated[list[Annotated[str, Field(min_length=1, max_length=256)]], Field(max_length=128), Unique()]
 
 
-class Match(ApiModel):
-    """How to know the step's calls when they carry no tag. All that is set must hold."""
+class Signs(ApiModel):
+    """What a call may show. All that is set must hold."""
 
     model: str | None = Field(
         None, min_length=1, max_length=512, description="The model that the call names."
@@ -76,6 +76,21 @@ class Match(ApiModel):
     )
     response_fields: Names = Field(
         [], description="Properties that this schema has.", json_schema_extra=ADDED
+    )
+
+
+MAX_UNLESS = 8
+
+
+class Match(Signs):
+    """How to know the step's calls when they carry no tag. All that is set must hold."""
+
+    unless: list[Signs] = Field(
+        [],
+        max_length=MAX_UNLESS,
+        description="Rules out a call for which any one of these holds, such as one that adds a sentence "
+        "or a tool to this step's.",
+        json_schema_extra=ADDED,
     )
 
 

@@ -106,10 +106,17 @@ def test_a_second_search_extends_the_earlier_draft():
     assert found.workflow.spec.steps[1].after == ["classify_ticket"]
 
 
-def test_no_step_is_added_whose_match_would_claim_an_existing_ones_calls():
+def test_a_new_step_rules_out_the_calls_of_an_existing_one_that_add_to_its_own():
     existing = shop(match={"system": "Classify the ticket.", "tools": ["find"]})
+    runs = each_alone(lambda n: [SORT, a_call("Classify the ticket.", tools=["find"])], 6)
+    (step,) = found_in(runs, existing).workflows[0].workflow.spec.steps
+    assert step.llm.match.to_json()["unless"] == [{"tools": ["find"]}]
+
+
+def test_no_step_is_added_whose_match_would_claim_an_existing_ones_calls():
+    existing = shop(match={"system": "Classify the ticket. Context:"})
     findings = found_in(
-        each_alone(lambda n: [SORT, a_call("Classify the ticket.", tools=["find"])], 6), existing
+        each_alone(lambda n: [SORT, a_call(f"Classify the ticket. Context: {n}")], 6), existing
     )
     assert [found.workflow.name for found in findings.workflows] == ["shop"]
     assert "would claim other steps' calls" in findings.notes[0]

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.optimize.prompts import PREAMBLE, QUESTIONS, prose
-from benchmarks.optimize.purity import measure
+from benchmarks.optimize.purity import is_sorted, measure
+from benchmarks.optimize.styles import STYLES
 from shunter.spec.graph.build import build_graph
 from tests.support.properties import seeded
 from tests.support.traffic import a_call, claimants, each_alone, found_in, runs_of, steps_in
@@ -130,11 +131,70 @@ def test_braces_in_a_prompt_stay_text():
     assert claimants(steps, call) == list(steps)
 
 
-@pytest.mark.parametrize("more", [a_call(PREAMBLE, tools=["refund"]), a_call(f"{PREAMBLE} {JOBS[0]}")])
-def test_calls_that_only_add_to_others_share_their_step_with_a_note(more):
-    findings = found_in(each_alone(lambda n: [a_call(PREAMBLE), more]))
-    assert [step.calls for step in findings.workflows[0].steps] == [60]
-    assert "no match can tell apart" in findings.notes[0]
+WRAPPER = "## Problem\n{}{}\n\n## Instruction\nReason first, and then give your answer."
+PARAGRAPH = "Complete the table that a clerk began, leaving no cell of it empty."
+SCHEMA = {"type": "json_schema", "json_schema": {"name": "Verdict", "schema": {}}}
+
+
+def wrapped(number, *, system="", message="", **more):
+    who = f"You are talking to {USERS[number % 5]}. It is {DAYS[number % 7]}."
+    return a_call(f"{PREAMBLE} {who}\n{system}", WRAPPER.format(f"{message}\n", text(number)), **more)
+
+
+@pytest.mark.parametrize(
+    ("more", "unless"),
+    [
+        ({"system": JOBS[0]}, {"system": JOBS[0]}),
+        ({"message": PARAGRAPH}, {"user": PARAGRAPH}),
+        ({"tools": ["refund"]}, {"tools": ["refund"]}),
+        ({"response_format": SCHEMA}, {"responseSchema": "Verdict"}),
+        ({"system": "Be very strict.", "temperature": 0}, {"system": "Be very strict."}),
+    ],
+)
+def test_calls_that_only_add_to_others_are_a_step_which_the_other_rules_out(more, unless):
+    steps = steps_in(each_alone(lambda n: [wrapped(n), wrapped(n + 100, **more)]))
+    (plain,), (added,) = claimants(steps, wrapped(999)), claimants(steps, wrapped(999, **more))
+    assert plain != added
+    assert steps[plain].llm.match.to_json()["unless"] == [unless]
+
+
+def test_each_of_a_chain_of_additions_is_a_step():
+    systems = "", JOBS[0], f"{JOBS[0]} {JOBS[1]}"
+    found = found_in(each_alone(lambda n: [wrapped(n, system=one) for one in systems]))
+    assert [step.calls for step in found.workflows[0].steps] == [30, 30, 30]
+
+
+OPTIONS = {
+    "retrieved text": lambda n: {"system": f"Context:\n{text(n + 500)}" * (n % 2)},
+    "a lead-in that names it": lambda n: {"system": f"Answer from these passages.\n{DOCUMENTS[0]}" * (n % 2)},
+    "a lead-in that does not": lambda n: {"system": f"Check this first.\n{text(n + 500)}" * (n % 2)},
+    "a lead-in in the message": lambda n: {"message": f"{PARAGRAPH}\n{text(n + 500, 12)}" * (n % 2)},
+    "a memory": lambda n: {"system": "<memory>\nSuggest the oak range first.\n</memory>" * (n % 2)},
+    "a notice": lambda n: {"system": "The warehouse is closed for stocktaking." * (n % 2)},
+    "a manner of answering": lambda n: {"system": "Reply in short sentences." * (n % 2)},
+    "one user's wish": lambda n: {"system": "Suggest the oak range first." * (n % 5 == 0)},
+    "two users' wish": lambda n: {"system": "Suggest the oak range first." * (n % 5 < 2)},
+    "what people often type": lambda n: {"message": "Explain it to a child." * (n % 2)},
+    "a person's signature": lambda n: {
+        "message": "Please write back to me before noon, since I leave the office early." * (n % 2)
+    },
+}
+
+
+@pytest.mark.parametrize("option", OPTIONS.values(), ids=OPTIONS)
+def test_optional_text_splits_no_step(option):
+    found = found_in(each_alone(lambda n: [wrapped(n, **option(n))], 60))
+    assert [step.calls for step in found.workflows[0].steps] == [60]
+
+
+def test_an_instruction_that_was_taken_to_be_optional_is_noted():
+    findings = found_in(each_alone(lambda n: [wrapped(n, **OPTIONS["a manner of answering"](n))]))
+    assert "part them with `match.unless`" in findings.notes[0]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_prompts_laid_out_as_frameworks_do_are_sorted_into_their_steps(style):
+    assert is_sorted(style, calls=150)
 
 
 def test_a_few_calls_with_nothing_of_their_own_do_not_blur_the_other_steps():
