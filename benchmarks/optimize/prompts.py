@@ -232,7 +232,7 @@ class Application:
         return [Kind(system, layout.replace("{job}", self._jobs.pop())) for _ in range(rng.randint(2, 3))]
 
     def _adding(self) -> list[Kind]:
-        """The second has all that the first has, and a sentence or a tool more. The third has only options."""
+        """The second adds a sentence or a tool to the first. The third has text that is optional."""
         rng = self._rng
         desk = f"You staff the night desk of a hotel. {rng.choice(WHO)}"
         wrapper = (

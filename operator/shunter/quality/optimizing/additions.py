@@ -23,6 +23,8 @@ def is_a_job(block: Block, prompts: Prompts, *, in_message: bool) -> bool:
     # A long document is likely to have a command somewhere.
     if not orders or 3 * len(orders) < len(sentences) or is_data(block.best.label):
         return False
+    if block.is_data and not block.best.label:  # it follows one in other calls, as one of several documents
+        return False
     if any(one.is_personal for one in (sentences if in_message else block.passages)):
         return False
     if in_message and (
