@@ -13,7 +13,7 @@ from typer.main import get_command
 from shunter.cli.main import app
 from shunter.controller.status import Reconciled, status_for
 from shunter.spec.formats import delivery
-from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.registry import BACKENDS, KINDS
 from shunter.spec.kinds.status import Reason
 from testbed import REPOSITORY
 from testbed.control_plane import ControlPlane
@@ -54,7 +54,7 @@ def test_the_guides_overlay_sets_every_image_and_applying_it_again_changes_nothi
     apply = "--server-side", "--field-manager=gitops", "--filename=-"
     with plane.running():
         assert "Warning" not in plane.kubectl("apply", *apply, input=built).stderr  # as of Pod Security
-        assert len(plane.get("default", "crds")["items"]) == 3
+        assert len(plane.get("default", "crds")["items"]) == len(KINDS)
         hook = {"webhooks": [{"name": "inject.shunter.dev", "clientConfig": {"caBundle": "Y2E="}}]}
         for kind, patch in {"secret": {"data": {"a": "Yg=="}}, "mutatingwebhookconfiguration": hook}.items():
             plane.kubectl("patch", kind, "shunter-injector", "-n", SYSTEM_NAMESPACE, "-p", json.dumps(patch))

@@ -4,6 +4,7 @@ import shutil
 import pytest
 from ruamel.yaml import YAML
 
+from shunter.spec.kinds.registry import KINDS
 from testbed import REPOSITORY
 from testbed.control_plane import ControlPlane
 from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
@@ -107,7 +108,7 @@ def test_an_upgrade_carries_the_crds_and_an_uninstall_keeps_them(own_cluster, tm
 
     own_cluster.helm("uninstall", RELEASE, f"--namespace={SYSTEM_NAMESPACE}")
     assert own_cluster.get("default", "mutatingwebhookconfigurations")["items"] == []
-    assert len(own_cluster.get("default", "crds")["items"]) == 3
+    assert len(own_cluster.get("default", "crds")["items"]) == len(KINDS)
 
     own_cluster.install_chart()
     assert own_cluster.get("default", "modelbackend", "small")["spec"]["model"] == "m"

@@ -17,6 +17,7 @@ from testbed.tools import tool
 from tests.support.cli import shunter
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm
 from tests.support.processes import start_controller, start_router
+from tests.support.promises import a_measured_fleet, a_promised_workflow
 from tests.support.tenant import a_cycle, tenant
 from tests.support.waiting import eventually
 
@@ -87,7 +88,7 @@ def a_troubled_fleet(url):
     uses = {"well": ["large"], "detour": ["loading", "large"], "stuck": ["loading"], "broken": ["lost"]}
     return [
         workload,
-        a_backend("large", url=url),
+        a_backend("large", 10, url=url),
         a_backend("lost", url=f"{url}/nowhere"),
         a_backend("loading", scaling=scaling),
         *(a_workflow(llm("a"), name=name, backends=backends) for name, backends in uses.items()),
@@ -113,7 +114,9 @@ def dashboard_queries(objects, namespace):
 async def test_every_query_finds_real_series_with_the_labels_that_it_shows(
     objects, rules, rig, tenant, start_controller, start_router, tmp_path
 ):
-    tenant.apply(*a_troubled_fleet(rig.urls["large"]))
+    rig.small.responder = lambda request: "nonsense"  # which breaks the promise
+    _, *measured = a_measured_fleet(**rig.urls)
+    tenant.apply(*a_troubled_fleet(rig.urls["large"]), a_promised_workflow(), *measured)
     controller = start_controller("--gpu-budget", 4)
 
     async def reject(request):
@@ -141,6 +144,7 @@ async def test_every_query_finds_real_series_with_the_labels_that_it_shows(
     def all_answered():
         for name in ("well", "detour", "stuck", "broken"):
             router.run(name)
+        router.run(inputs={"message": "hi"})
         for text, labels in list(pending.items()):
             if any(labels <= series["metric"].keys() for series in prometheus.query(text)):
                 del pending[text]

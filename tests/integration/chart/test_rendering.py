@@ -8,6 +8,7 @@ from shunter import __version__
 from shunter.cli.main import app
 from shunter.controller.injector.sidecar import DEFAULT_RESOURCES
 from shunter.spec.formats.delivery import INJECT_LABEL
+from shunter.spec.kinds.registry import KINDS
 from testbed.kube import CHART
 from testbed.processes import run
 
@@ -22,7 +23,7 @@ def pod_of(objects, name):
 def test_rendering_gives_the_same_bytes_twice_and_has_no_hooks(helm):
     first, second = (run(helm, "template", "shunter", CHART).stdout for _ in range(2))
     assert first == second
-    assert first.count("kind: CustomResourceDefinition") == 3
+    assert first.count("kind: CustomResourceDefinition") == len(KINDS)
     assert "helm.sh/hook" not in first
 
 
