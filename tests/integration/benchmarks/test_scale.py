@@ -1,4 +1,4 @@
-from benchmarks.scale import measure
+from benchmarks.scale.workflows import measure
 
 
 async def test_a_settled_controller_is_silent_and_a_profile_replans_only_its_users(installed_chart):

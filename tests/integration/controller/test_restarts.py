@@ -146,3 +146,14 @@ async def test_liveness_fails_once_listings_have_stopped(tenant, later, blind):
     async with background(watcher.relist_forever()):
         await watcher.listed.wait()
     assert watcher.is_blind(time.monotonic() + later) == blind
+
+
+async def test_a_plan_from_before_a_restart_can_be_pinned(tenant, start_controller):
+    controller = start_controller()
+    first = await tenant.publish(saying("first"), *a_fleet())
+    await tenant.publish(saying("second"))
+    controller.stop()
+    pinned = saying("second")
+    tenant.apply(pinned | {"spec": pinned["spec"] | {"pinnedRevision": first}})
+    start_controller()
+    assert (await tenant.until("Pinned"))["status"]["plan"]["revision"] == first

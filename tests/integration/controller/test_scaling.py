@@ -10,12 +10,13 @@ from shunter.controller.status import condition
 from shunter.controller.workloads import SCALABLE
 from shunter.runtime.kube.kinds import DEPLOYMENTS, PODS, STATEFUL_SETS
 from shunter.spec.formats.sync import SYNC_PATH
-from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.registry import BACKENDS, GRANTS
 from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
 from tests.support import groups
 from tests.support.factories import NOWHERE, a_backend
-from tests.support.processes import CONTROLLER_ACCOUNT
+from tests.support.processes import CONTROLLER_ACCOUNT, ControllerProcess
 from tests.support.prometheus import capture, exporter, labelled, prometheus
+from tests.support.teams import a_grant
 from tests.support.waiting import eventually
 
 __all__ = ["exporter", "prometheus"]
@@ -288,3 +289,13 @@ async def test_a_leader_worker_set_is_scaled_by_groups_once_the_chart_allows_it(
     await yard.until_replicas(3, kind=groups.SETS)  # a kind that cannot be read blocks nobody
     await yard.until_metric("gpus", 9)
     await yard.until_metric("ready_replicas", 1)
+
+
+async def test_a_teams_share_of_gpus_outranks_its_min_replicas_and_its_own_count(tenant, tmp_path):
+    plane, owner = tenant.plane, tenant.plane.create_namespace()
+    await tenant.kube.create(GRANTS, owner, a_grant(to=[tenant.namespace], limits={"gpus": 4}))
+    tenant.apply(a_workload(replicas=6, gpus=2), scaled(minReplicas=6, maxReplicas=6, gpusPerReplica=0))
+    with ControllerProcess(plane, tmp_path, "--no-direct-metrics", "--fleet-owner", owner) as controller:
+        yard = Yard(tenant, controller)
+        await yard.until_replicas(2)
+        await yard.until_condition("ScalingLimited", "GpuBudget")

@@ -3,9 +3,8 @@
 import asyncio
 import random
 import sys
-import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -32,25 +31,25 @@ SKILLS = ("classify", "extract", "write")
 _ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
 
 
-def _resource(kind: str, name: str, **spec: Any) -> Object:
+def resource(kind: str, name: str, **spec: Any) -> Object:
     return {"apiVersion": API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
-def _backend(at: int) -> Object:
+def a_backend(at: int) -> Object:
     cost = {"inputPerMillionTokens": 1 + at, "outputPerMillionTokens": 1 + at}
     url = f"http://{closed_address()}/{at}/v1"
-    return _resource("ModelBackend", f"b{at}", url=url, model=f"m{at}", cost=cost, metrics={"source": "None"})
+    return resource("ModelBackend", f"b{at}", url=url, model=f"m{at}", cost=cost, metrics={"source": "None"})
 
 
-def _profile(at: int) -> Object:
+def a_profile(at: int) -> Object:
     rng, row = random.Random(at), {"samples": 400, "inputTokens": 300, "outputTokens": 100}
     skills = [row | {"skill": s, "accuracy": round(0.7 + at / 100 + rng.random() / 10, 3)} for s in SKILLS]
-    return _resource(
+    return resource(
         "Profile", f"b{at}", backend=f"b{at}", speed={"tokensPerSecond": 120 - 4 * at}, skills=skills
     )
 
 
-def _workflow(name: str, steps: int = 4, backends: int = 2) -> Object:
+def a_workflow(name: str, steps: int = 4, backends: int = 2) -> Object:
     """Each step reads up to two earlier ones, under a budget that binds."""
     rng = random.Random(name)
     chosen = sorted(rng.sample(range(FLEET), backends), reverse=True)
@@ -63,7 +62,7 @@ def _workflow(name: str, steps: int = 4, backends: int = 2) -> Object:
     outputs = [{"name": f"s{at}", "value": f"steps.s{at}.output"} for at in (0, steps - 1)]
     objective = {"maxCost": steps * 400e-6 * (1 + (chosen[0] + chosen[-1]) / 2)}
     names = [f"b{at}" for at in chosen]
-    return _resource("AgentWorkflow", name, backends=names, objective=objective, steps=made, outputs=outputs)
+    return resource("AgentWorkflow", name, backends=names, objective=objective, steps=made, outputs=outputs)
 
 
 @dataclass(frozen=True)
@@ -91,10 +90,10 @@ class Trial:
     async def play(self, count: int) -> Result:
         pid = await self._start()
         for at in range(FLEET):
-            await self.kube.create(BACKENDS, self.space, _backend(at))
-            await self.kube.create(PROFILES, self.space, _profile(at))
+            await self.kube.create(BACKENDS, self.space, a_backend(at))
+            await self.kube.create(PROFILES, self.space, a_profile(at))
         await self._until(self._is_idle)
-        workflows, before = [_workflow(f"w{at}") for at in range(count)], self._writes()
+        workflows, before = [a_workflow(f"w{at}") for at in range(count)], self._writes([self.space])
         began = time.monotonic()
         for workflow in workflows:
             await self.kube.create(WORKFLOWS, self.space, workflow)
@@ -104,39 +103,50 @@ class Trial:
 
         await self._until(all_planned)
         ready = time.monotonic() - began
-        await self._until(self._is_idle)
-        settled_at = self._writes()
-        await asyncio.sleep(2.5 * RESYNC_SECONDS)
-        settled = self._writes() - settled_at
-        parent = psutil.Process(pid)
-        memory = sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 2**20
+        settled = await self._settled_writes([self.space])
+        writes, memory = self._writes([self.space]) - settled - before, self._memory_mib(pid)
         edit = median([await self._edit() for _ in range(7)])
         users = sum("b0" in workflow["spec"]["backends"] for workflow in workflows)
         replans = await self._edit_profile(users)
         beside, slow = await self._edit_beside_a_slow_solve()
-        return Result(count, ready, edit, beside, slow, memory, settled_at - before, settled, users, replans)
+        return Result(count, ready, edit, beside, slow, memory, writes, settled, users, replans)
 
     async def _start(self) -> int:
         root = self.plane.folder / self.space
         (root / "token").mkdir(parents=True)
         (root / "token" / "token").write_text(self.plane.token(self.space, "default", TOKEN_AUDIENCE))
-        access = "--kubeconfig", self.plane.kubeconfig_for(*_ACCOUNT), "--namespace", self.space
-        listen = "--host=127.0.0.1", f"--port={self.controller}", f"--resync-seconds={RESYNC_SECONDS}"
         link = f"--controller-url=http://127.0.0.1:{self.controller}", f"--port={self.router}"
-        probes = "--probe-host=127.0.0.1", "--probe-port=0"
-        controller, _ = (
-            self.stack.enter_context(Daemon(sys.executable, "-m", "shunter", *args, log=root / "log"))
-            for args in (
-                ("controller", *access, *listen),
-                ("router", "--root", root, *link, *probes, "--workflows=w0"),
-            )
+        self._run(
+            "router", "--root", root, *link, "--probe-host=127.0.0.1", "--probe-port=0", "--workflows=w0"
         )
+        return await self._start_controller("--namespace", self.space)
+
+    async def _start_controller(self, *flags: str) -> int:
+        listen = "--host=127.0.0.1", f"--port={self.controller}", f"--resync-seconds={RESYNC_SECONDS}"
+        # It may see backends that are not this benchmark's, and must call none of them.
+        access = "--kubeconfig", self.plane.kubeconfig_for(*_ACCOUNT), "--no-direct-metrics"
+        pid = self._run("controller", *access, *listen, *flags)
 
         async def is_ready() -> bool:
             return await self._get(self.controller, "/readyz") == "ok"
 
         await self._until(is_ready)
-        return controller.pid
+        return pid
+
+    def _run(self, *args: str | Path) -> int:
+        log = self.plane.folder / f"{self.space}.log"
+        return self.stack.enter_context(Daemon(sys.executable, "-m", "shunter", *args, log=log)).pid
+
+    async def _settled_writes(self, spaces: Collection[str]) -> int:
+        await self._until(self._is_idle)
+        before = self._writes(spaces)
+        await asyncio.sleep(2.5 * RESYNC_SECONDS)
+        return self._writes(spaces) - before
+
+    @staticmethod
+    def _memory_mib(pid: int) -> float:
+        parent = psutil.Process(pid)
+        return sum(one.memory_info().rss for one in (parent, *parent.children(recursive=True))) / 2**20
 
     async def _edit(self) -> float:
         """From the write to the router's serving it."""
@@ -165,7 +175,7 @@ class Trial:
 
     async def _edit_beside_a_slow_solve(self) -> tuple[float, float]:
         began = time.monotonic()
-        await self.kube.create(WORKFLOWS, self.space, _workflow("slow", steps=100, backends=5))
+        await self.kube.create(WORKFLOWS, self.space, a_workflow("slow", steps=100, backends=5))
         edits = [await self._edit()]
         while not await self._revision("slow"):
             edits.append(await self._edit())
@@ -187,10 +197,8 @@ class Trial:
                 return False
         return True
 
-    def _writes(self) -> int:
-        return sum(
-            event["objectRef"].get("namespace") == self.space for event in self.plane.writes_by(*_ACCOUNT)
-        )
+    def _writes(self, spaces: Collection[str]) -> int:
+        return sum(event["objectRef"].get("namespace") in spaces for event in self.plane.writes_by(*_ACCOUNT))
 
     async def _metric(self, series: str) -> float:
         lines = (await self._get(self.controller, "/metrics")).splitlines()
@@ -230,14 +238,3 @@ async def measure(plane: ControlPlane, sizes: tuple[int, int] = SIZES) -> dict[s
         "growth": growth,
         "sizes": [small, large],
     }
-
-
-def main() -> None:
-    common.new_parser("scale", __doc__, "not used: this benchmark needs no data").parse_args()
-    with tempfile.TemporaryDirectory() as folder, (plane := ControlPlane(Path(folder))).running():
-        plane.install_chart()
-        common.run(lambda: asyncio.run(measure(plane)))
-
-
-if __name__ == "__main__":
-    main()
