@@ -92,6 +92,7 @@ def a_troubled_fleet(url):
         a_backend("lost", url=f"{url}/nowhere"),
         a_backend("loading", scaling=scaling),
         *(a_workflow(llm("a"), name=name, backends=backends) for name, backends in uses.items()),
+        a_workflow(llm("a"), name="unsure", backends=["lost"], objective={"minQuality": 0.8}),
         a_cycle("cycle"),
         a_cycle("paused") | {"spec": a_cycle()["spec"] | {"suspend": True}},
         a_backend("gone", url="http://gone/v1"),  # with no such Service, and no workflow, nothing dials it
