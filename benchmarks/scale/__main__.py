@@ -6,15 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import common
-from benchmarks.scale import teams, workflows
+from benchmarks.scale import flood, teams, workflows
 from testbed.control_plane import ControlPlane
 
-PARTS = ("teams", "workflows")
+PARTS = ("flood", "teams", "workflows")
 
 
 async def measure(plane: ControlPlane, parts: list[str]) -> dict[str, Any]:
-    """Teams go first: their controller serves every namespace, and would plan what the others leave."""
+    """The first two's controllers serve every namespace, and would plan whatever an earlier part left."""
     figures: dict[str, Any] = {}
+    if "flood" in parts:
+        figures |= await flood.measure(plane)
     if "teams" in parts:
         figures |= await teams.measure(plane)
     if "workflows" in parts:

@@ -214,4 +214,6 @@ sidecar:
   env: {}
 
 # Shared routers, at most one for each namespace, as in [{namespace: shop, keysSecret: router-keys}].
+# With `gateway` in place of keysSecret, it is that namespace's gateway for other teams, as in
+# [{namespace: models, secrets: [model-keys], gateway: {modelServers: {matchLabels: {app: vllm}}}}].
 routers: []

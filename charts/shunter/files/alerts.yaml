@@ -115,6 +115,22 @@ groups:
           summary: No current figures bear out the minQuality of {{ $labels.namespace }}/{{ $labels.workflow }}.
           description: A model has changed, or its Profile is missing or too old. Run shunter profile.
 
+      - alert: ShunterQuotaReached
+        expr: sum by (namespace, owner, grant) (rate(shunter_quota_refusals_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls of {{ $labels.namespace }} are over its quota in {{ $labels.owner }}/{{ $labels.grant }}.
+          description: They are refused, or moved to cheaper backends. Run shunter status -n {{ $labels.owner }}.
+
+      - alert: ShunterSpendNearLimit
+        expr: >-
+          max by (namespace, owner, grant) (shunter_quota_used{quota="spend"} / shunter_quota_limit{quota="spend"}) > 0.9
+        labels: {severity: warning}
+        annotations:
+          summary: Namespace {{ $labels.namespace }} has spent over 90% of its limit in {{ $labels.owner }}/{{ $labels.grant }}.
+          description: At the limit, its calls are refused until the period ends. Run shunter costs -n {{ $labels.namespace }}.
+
       - alert: ShunterTrajectoriesDropped
         # It does not wait: what is dropped is gone, even if it happens once.
         expr: sum by (namespace, reason) (rate(shunter_trajectories_dropped_total[5m])) > 0

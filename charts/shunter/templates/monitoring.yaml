@@ -43,8 +43,12 @@ spec:
     matchLabels: {shunter.dev/inject: "true"}
   podMetricsEndpoints:
     - {port: shunter-metrics}
-{{- if .Values.routers }}
-{{- $router := dict "root" . "component" "router" "labels" $labels }}
+{{- $components := dict }}
+{{- range .Values.routers }}
+{{- $_ := set $components (hasKey . "gateway" | ternary "gateway" "router") true }}
+{{- end }}
+{{- range $component, $_ := $components }}
+{{- $router := dict "root" $ "component" $component "labels" $labels }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor

@@ -5,9 +5,10 @@
 {{- $namespaces = dict "matchLabels" (dict "kubernetes.io/metadata.name" .) }}
 {{- end }}
 {{- $shared := include "shunter.selectorLabels" (dict "root" . "component" "router") | fromYaml }}
+{{- $gateways := include "shunter.selectorLabels" (dict "root" . "component" "gateway") | fromYaml }}
 {{- $peers := .Values.networkPolicies.extraPeers }}
 {{- $routers := list }}
-{{- range $labels := list (dict "shunter.dev/inject" "true") $shared }}
+{{- range $labels := list (dict "shunter.dev/inject" "true") $shared $gateways }}
 {{- $routers = append $routers (dict "namespaceSelector" $namespaces "podSelector" (dict "matchLabels" $labels)) }}
 {{- end }}
 {{- $fromRouters := list (dict "from" (concat $routers $peers) "ports" (list (dict "port" 8080))) }}

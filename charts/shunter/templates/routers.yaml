@@ -9,13 +9,17 @@
 {{- if and $router.record (not (include "shunter.collectorUrl" $)) }}
 {{- fail (printf "routers: the router of %s has record, which needs collector.enabled" $router.namespace) }}
 {{- end }}
+{{- $gateway := hasKey $router "gateway" }}
+{{- if and $gateway $.Values.watchNamespace }}
+{{- fail "routers: a gateway serves other namespaces, so it cannot be used with watchNamespace" }}
+{{- end }}
 {{- $bundles := list }}
 {{- range $workflows }}
 {{- $name := printf "shunter-plan-%s" . }}
 {{- $items := list (dict "key" "bundle.json" "path" (printf "%s.json" $name)) }}
 {{- $bundles = append $bundles (dict "configMap" (dict "name" $name "optional" true "items" $items)) }}
 {{- end }}
-{{- $this := dict "root" $ "component" "router" "namespace" $router.namespace "values" $router }}
+{{- $this := dict "root" $ "component" (ternary "gateway" "router" $gateway) "namespace" $router.namespace "values" $router }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -51,7 +55,17 @@ spec:
       {{- end }}
       {{- include "shunter.spread" $this | nindent 6 }}
       volumes:
-        - {name: keys, secret: {secretName: {{ quote $router.keysSecret }}}}
+        {{- with $router.keysSecret }}
+        - {name: keys, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $router.gateways }}
+        - name: gateways
+          projected:
+            sources:
+              {{- range . }}
+              - serviceAccountToken: {audience: shunter-gateway/{{ . }}, expirationSeconds: 3600, path: {{ quote . }}}
+              {{- end }}
+        {{- end }}
         {{- with $router.tlsSecret }}
         - {name: tls, secret: {secretName: {{ quote . }}}}
         {{- end }}
@@ -72,12 +86,16 @@ spec:
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args:
             - router
+            {{- if $gateway }}
+            - --gateway={{ $router.namespace }}
+            {{- else }}
             - --keys=/var/run/shunter/keys
+            - --peer={{ include "shunter.name" $this }}-peers.{{ $router.namespace }}.svc:8701
+            {{- end }}
             {{- if $router.tlsSecret }}
             - --tls=/var/run/shunter/tls
             {{- end }}
             - --drain-seconds={{ $drain }}
-            - --peer={{ include "shunter.name" $this }}-peers.{{ $router.namespace }}.svc:8701
             - --controller-url={{ include "shunter.controllerUrl" $ }}
             {{- with include "shunter.collectorUrl" $ }}
             - --collector={{ . }}
@@ -117,7 +135,12 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
+            {{- if $router.keysSecret }}
             - {name: keys, mountPath: /var/run/shunter/keys, readOnly: true}
+            {{- end }}
+            {{- if $router.gateways }}
+            - {name: gateways, mountPath: /var/run/shunter/secrets/shunter-gateway-tokens, readOnly: true}
+            {{- end }}
             {{- if $router.tlsSecret }}
             - {name: tls, mountPath: /var/run/shunter/tls, readOnly: true}
             {{- end }}
@@ -145,13 +168,16 @@ spec:
 apiVersion: v1
 kind: Service
 {{ include "shunter.serviceHead" $this }}
+  {{- if not $gateway }}
   # A tool loop that names no run is known only to the replica that saw it begin.
   sessionAffinity: ClientIP
   sessionAffinityConfig: {clientIP: {timeoutSeconds: 900}}
+  {{- end }}
   selector:
     {{- include "shunter.selectorLabels" $this | nindent 4 }}
   ports:
     - {name: http, port: 8700, targetPort: http}
+{{- if not $gateway }}
 ---
 # Replicas find each other by this name, to share runs' deadlines and spend. A draining one still takes part.
 apiVersion: v1
@@ -165,12 +191,13 @@ spec:
     {{- include "shunter.selectorLabels" $this | nindent 4 }}
   ports:
     - {name: http-peers, port: 8701, targetPort: shunter-metrics}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "shunter.metadata" $this | nindent 2 }}
-automountServiceAccountToken: false
+automountServiceAccountToken: {{ $gateway }}
 ---
 {{ include "shunter.disruptionBudget" $this }}
 {{- with $router.autoscaling }}

@@ -38,7 +38,16 @@ def router(
         Path | None,
         Option(help="Share the router. This folder has a file for each caller, which holds its key."),
     ] = None,
-    host: Annotated[str | None, Option(help="With --keys, for runs. Default: every address.")] = None,
+    gateway: Annotated[
+        str | None,
+        Option(
+            metavar="NAMESPACE", help="Be the gateway of its own namespace, for teams with tokens and grants."
+        ),
+    ] = None,
+    kubeconfig: Annotated[
+        Path | None, Option(help="With --gateway, for TokenReview. Default: the pod's ServiceAccount.")
+    ] = None,
+    host: Annotated[str | None, Option(help="If it is shared, for runs. Default: every address.")] = None,
     tls: TlsFolder = None,
     peer: Annotated[
         list[str] | None,
@@ -48,7 +57,7 @@ def router(
         ),
     ] = None,
     linger_seconds: Annotated[
-        float, Option(min=0, help="With --keys, how long new calls are still taken after SIGTERM.")
+        float, Option(min=0, help="If it is shared, how long new calls are still taken after SIGTERM.")
     ] = 5,
     drain_seconds: Annotated[
         float, Option(min=1, help="How long open calls then have to finish.")
@@ -75,8 +84,14 @@ def router(
     record_max_bytes: record.MaxBytes = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Run the router, as an application's sidecar on 127.0.0.1, or shared by callers with keys."""
-    if (host or tls) and not keys:
+    """Run the router: as a sidecar on 127.0.0.1, shared by callers with keys, or as an owner's gateway."""
+    if gateway and (keys or workflows or record_mode):
+        raise BadParameter("a gateway takes no --keys, --workflows or --record", param_hint="--gateway")
+    if gateway and not controller_url:
+        raise BadParameter("it needs --controller-url, which knows the grants", param_hint="--gateway")
+    if kubeconfig and not gateway:
+        raise BadParameter("only a gateway uses one", param_hint="--kubeconfig")
+    if (host or tls) and not (keys or gateway):
         raise BadParameter(
             "a router with no --keys listens only on 127.0.0.1", param_hint="--host" if host else "--tls"
         )
@@ -106,7 +121,7 @@ def router(
         workflows=(workflows or "").replace(",", " ").split() or None,
         drain_seconds=drain_seconds,
         payload_megabytes=payload_megabytes,
-        sharing=Sharing(keys, host, linger_seconds, tls) if keys else None,
+        sharing=Sharing(keys, host, linger_seconds, tls, gateway, kubeconfig) if keys or gateway else None,
         collector_url=collector,
         recording=recording,
         spool=spool,

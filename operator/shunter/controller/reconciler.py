@@ -13,6 +13,7 @@ from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
 from shunter.controller.promises import PromiseBoard
 from shunter.controller.queue import WorkQueue
+from shunter.controller.quotas import QuotaBoard
 from shunter.controller.solver import SolverPool
 from shunter.controller.status import Reconciled
 from shunter.controller.tiers import TierBoard
@@ -30,7 +31,7 @@ from shunter.spec.kinds.registry import BACKENDS, GRANTS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import Reason
 
 REVIEW_SECONDS = 1.0
-_OUTLIVE_ERRORS = ("plan", "history", "tier", "drift", "promises")
+_OUTLIVE_ERRORS = ("plan", "history", "tier", "drift", "promises", "usage")
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class Reconciler:
         self.promises = PromiseBoard()
         self.views = Views(self.cache, fleet_owners)
         self.grants = Grants(self.cache, self.views)
+        self.quotas = QuotaBoard(self.cache, self.views)
         self.workflows = Workflows(self.cache, self.views, self.writer, solver, self.promises)
         self.backends = Backends(
             kube, self.cache, self.views, self.writer, readers, gpu_budget, self.queue.add
@@ -76,6 +78,7 @@ class Reconciler:
                 *self.failing.review(now),
                 *self.promises.review(now),
                 *self.profiles.review(),
+                *self.quotas.review(),
             ):
                 self.queue.add(key)
 
@@ -122,6 +125,8 @@ class Reconciler:
         if key.kind == WORKFLOWS:
             outcome = self.promises.added_to(outcome, key, body, self.workflows.release(key))
             outcome = self.failing.added_to(outcome, key, body, asyncio.get_running_loop().time())
+        if key.kind == GRANTS:
+            outcome = self.quotas.added_to(outcome, key, body)
         await self.writer.status(key, body, outcome)
 
     async def _converge(self, key: Key, body: Object) -> Reconciled:

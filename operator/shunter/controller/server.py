@@ -41,6 +41,7 @@ class Server:
         leading.set_function(lambda: lease.leading)
         self._registry.register(_ReconcilerCollector(reconciler))
         self._registry.register(TroubleCollector(reconciler.cache))
+        self._registry.register(reconciler.quotas)
         self._registry.register(LoadCollector(reconciler.backends))
 
     def app(self) -> web.Application:
@@ -59,7 +60,13 @@ class Server:
         except ValidationError:
             raise web.HTTPBadRequest(text="the body is not a sync request") from None
         names = {body["metadata"]["name"] for body in self._reconciler.cache.bodies(WORKFLOWS, namespace)}
-        load = self._exchange(namespace, asked, names) if asked.usage else None
+        teams = self._reconciler.quotas.teams_of(namespace) if asked.gateway else {}
+        leases = self._reconciler.quotas.exchange(namespace, asked.router, asked.quotas)
+        load = (
+            self._exchange(namespace, asked, set(teams) if asked.gateway else names) if asked.usage else None
+        )
+        if asked.gateway:  # which serves no workflow
+            names.clear()
         self._note_tiers(namespace, asked)
         for name, code in asked.failing.items():
             self._reconciler.failing.report(
@@ -83,7 +90,15 @@ class Server:
         }
         usable = self._reconciler.views.of(namespace).usable if "withdrawn" in asked.features else None
         backends = self._backends(namespace, set(asked.features)) if asked.workflows is None else None
-        reply = SyncReply(workflows=sorted(names), offers=offers, backends=backends, usable=usable, load=load)
+        reply = SyncReply(
+            workflows=sorted(names),
+            offers=offers,
+            backends=backends,
+            usable=usable,
+            load=load,
+            leases=leases,
+            teams=teams,
+        )
         return web.json_response(text=reply.model_dump_json(exclude_defaults=True))
 
     def _backends(self, namespace: str, features: set[str]) -> dict[str, Endpoint]:
@@ -99,7 +114,8 @@ class Server:
                 continue
             top = (to.granted and to.granted.limits.max_priority) or math.inf
             real = {one: min(priority, top) for one, priority in use.priorities.items() if one in workflows}
-            usage[name] = use if real == use.priorities else use.model_copy(update={"priorities": real})
+            relayed = bool(to.granted and to.granted.gateway)
+            usage[name] = use.model_copy(update={"priorities": real, "relayed": relayed})
         now = asyncio.get_running_loop().time()
         return self._reconciler.backends.monitor.exchange(namespace, asked.router, usage, now)
 

@@ -40,10 +40,16 @@ class StepAccount(Observer):
 
     def call_begins(self, call: CallRecord) -> None:
         self.record.attempts += 1
+        if call.endpoint.granted:
+            call.tag(self.context.state.record.workflow, self._label)
+
+    @property
+    def _label(self) -> str:
+        return step_label(self.record.name) if self.node else UNKNOWN_STEP
 
     def call_ended(self, call: CallRecord) -> None:
-        reply, step = call.reply, step_label(self.record.name) if self.node else UNKNOWN_STEP
-        self.context.ports.meter.note(call, self.context.state.record.workflow, step)
+        reply = call.reply
+        self.context.ports.meter.note(call, self.context.state.record.workflow, self._label)
         if call.status == "succeeded" or reply.input_tokens or reply.output_tokens:
             self.record.charge(call.backend, reply.input_tokens, reply.output_tokens, cost := call.cost)
             if planned := self.record.would_use:

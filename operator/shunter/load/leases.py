@@ -43,6 +43,11 @@ class Allotment:
         """Whether nothing would be lost with it."""
         return not self._calls and self.used == (self._lease.saved if self._lease else NOTHING)
 
+    @property
+    def team(self) -> Amounts | None:
+        """The whole team's use, by the counter's last word."""
+        return self._lease.team if self._lease else None
+
     def claim(
         self, limits: Limits, prices: Cost, size: int, most: float, answers: int, now: float
     ) -> "Claim":
@@ -164,6 +169,10 @@ class Leases:
     @property
     def has_news(self) -> bool:
         return any(not allotment.reported for allotment in self._allotments.values())
+
+    @property
+    def has_counts(self) -> bool:
+        return any(not allotment.is_settled for allotment in self._allotments.values())
 
     def reports(self) -> list[QuotaReport]:
         """No allotment is ever dropped, since a new one's running total would start again."""

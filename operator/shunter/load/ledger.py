@@ -9,6 +9,7 @@ total last counted is saved with the count, so a new counter recovers what the o
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from itertools import islice
@@ -38,6 +39,15 @@ def period_of(per: str, now: float) -> tuple[datetime, datetime]:
         return monday, monday + timedelta(weeks=1)
     first = day.replace(day=1)
     return first, (first + timedelta(days=32)).replace(day=1)
+
+
+def is_news(uses: Sequence[TeamUse], stored: Sequence[TeamUse]) -> bool:
+    """Neither a later time nor a router that has gone is worth a write."""
+    return len(uses) != len(stored) or any(
+        dict(new) | {"time": old.time, "routers": old.routers} != dict(old)
+        or any(old.routers.get(name) != total for name, total in new.routers.items())
+        for new, old in zip(uses, stored, strict=True)
+    )
 
 
 def _text(time: datetime) -> str:
@@ -83,7 +93,7 @@ class Ledger:
         )
         return TeamUse(
             namespace=namespace,
-            tokensLastMinute=round(self.tokens),
+            tokensLastMinute=round(min(self.tokens, 1e15)),
             spent=self.spent,
             since=self._since,
             reached=self.reached(limits, now),
@@ -144,6 +154,7 @@ class Ledger:
             spend=new[1] if limits.spend else None,
             share=share,
             saved=router.saved,
+            team=(min(self.tokens, 1e18), min(self.spent, 1e18)),
             retry_after=self._wait(limits.tokens_per_minute, now),
             spent_until=_text(period_of(limits.spend.per, now)[1])
             if limits.spend and spend_left <= 0

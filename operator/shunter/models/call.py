@@ -64,6 +64,7 @@ class CallRecord:
     request: ModelRequest
     output: Output = field(default_factory=Output)
     permit: Permit | None = None
+    tags: Mapping[str, str] | None = None  # headers by which a gateway splits the team's costs
     claim: Claim | None = None  # on its team's quota
     reply: Completion = field(default_factory=Completion)  # as far as it came
     error: RunError | None = None
@@ -77,6 +78,15 @@ class CallRecord:
     def cost(self) -> float:
         reply = self.reply
         return self.endpoint.cost.of(reply.input_tokens, reply.output_tokens, reply.cached_tokens)
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether it goes through an owner's gateway, which then counts it."""
+        return self.endpoint.granted is not None and self.endpoint.granted.gateway is not None
+
+    def tag(self, workflow: str, step: str) -> None:
+        if self.is_relayed:
+            self.tags = {"Shunter-Workflow": workflow, "Shunter-Step": step}
 
     def first_token(self) -> None:
         self.first_token_at = now = (self.clock or asyncio.get_running_loop().time)()

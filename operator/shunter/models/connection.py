@@ -11,6 +11,8 @@ from shunter.models.protocols.chat import CHAT
 from shunter.models.secrets import Secrets
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.delivery import BACKEND_HEADER, GATEWAY_TOKENS, GATEWAYS_ANNOTATION
+from shunter.spec.kinds.base import SecretKeyRef
 
 
 @dataclass(slots=True)
@@ -23,6 +25,9 @@ class Credentials:
 def credentials_for(endpoint: Endpoint, secrets: Secrets, api: Api = CHAT) -> Credentials:
     """Raises RunError if a Secret cannot be had."""
     found = Credentials(endpoint.headers.copy(), [])
+    if endpoint.granted and endpoint.granted.gateway:
+        found.secrets.append(token := _token_for(endpoint.granted.owner, secrets))
+        found.headers |= {"Authorization": f"Bearer {token}", BACKEND_HEADER: endpoint.granted.backend}
     if endpoint.api_key_secret_ref:
         found.secrets.append(key := secrets(endpoint.api_key_secret_ref))
         found.headers |= api.key_as_headers(key, hosted=endpoint.engine == "other")
@@ -36,6 +41,15 @@ def credentials_for(endpoint: Endpoint, secrets: Secrets, api: Api = CHAT) -> Cr
             message = f'key "{ref.key}" of Secret "{ref.name}" holds no certificate in PEM form'
             raise RunError(Code.SECRET_UNAVAILABLE, message, had_no_effect=True) from None
     return found
+
+
+def _token_for(owner: str, secrets: Secrets) -> str:
+    try:
+        return secrets(SecretKeyRef(name=GATEWAY_TOKENS, key=owner))
+    except RunError as error:
+        advice = f'a pod gets one if its workflows or its annotation {GATEWAYS_ANNOTATION} name "{owner}"'
+        message = f"there is no token for the gateway of {owner} ({error}); {advice}"
+        raise RunError(Code.SECRET_UNAVAILABLE, message, had_no_effect=True) from None
 
 
 def url_for(endpoint: Endpoint, path: str) -> URL:

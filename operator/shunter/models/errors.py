@@ -9,7 +9,7 @@ import orjson
 from shunter.models.http import EXCERPT, is_transient
 from shunter.spec.errors import MID_ANSWER, OVER_QUOTA, Code, RunError
 
-_OF_A_GATEWAY = (*OVER_QUOTA,)
+_OF_A_GATEWAY = (*OVER_QUOTA, Code.BACKEND_WITHDRAWN)
 _OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|maximum (model|prompt|allowed|sequence) length|max_model_len"

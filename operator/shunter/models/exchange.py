@@ -64,7 +64,7 @@ class Exchange:
 
         body, reply = await http.read_body(response, Code.BACKEND_FAILED, renew), self.reader.reply
         if response.status != 200:
-            if (granted := self.call.endpoint.granted) and granted.gateway:
+            if self.call.is_relayed:
                 raise_own_error(body, http.retry_after(response.headers))
             raise self._error(response.status, body, http.retry_after(response.headers))
         reply.body = body

@@ -99,6 +99,8 @@ class HttpTransport:
             error.blamed, error.refusal = True, str(error)
             raise
         headers, our_key = {**(request.headers or {}), "Content-Type": "application/json"}, True
+        if call.tags:
+            headers |= call.tags
         # The caller's own key goes only to the backend that it named, if that is ours and has none.
         named = request.body.get("model") in (call.backend, endpoint.model)
         if request.own_keys is not None and named and not endpoint.granted:

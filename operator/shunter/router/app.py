@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from shunter.engine.ports import Ports
@@ -69,34 +69,44 @@ class Router:
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
         self.auditor = Auditor(catalog, ports, self.metrics, self.admission.budget)
         ports = replace(ports, audits=self.auditor)
-        self._runs = Runs(catalog, ports, self.metrics, self.archive)
+        self.ports = ports
+        self.runs = Runs(catalog, ports, self.metrics, self.archive)
         self._models = ModelRoutes(
-            catalog, ports, self.metrics, self._runs, pass_keys=pass_keys, recording=recording, peers=peers
+            catalog, ports, self.metrics, self.runs, pass_keys=pass_keys, recording=recording, peers=peers
         )
         self._spans = ports.spans
 
     def probe_app(self) -> web.Application:
-        app = web.Application(middlewares=[uniform_errors], client_max_size=MAX_BODY_BYTES + 1)
-        app.router.add_get("/healthz", self._health)
-        app.router.add_get("/readyz", self._readiness)
+        app = self._probed(uniform_errors)
         app.router.add_get("/metrics", self._exposition)
         return app
 
-    def app(self) -> web.Application:
-        app = self.probe_app()
-        app.middlewares[:] = [self._admit]
+    def model_app(self, models: ModelRoutes) -> web.Application:
+        """The model routes alone, which are all that a gateway serves."""
+        app = self._probed(self._admit)
         app.on_shutdown.append(self.admission.drain)
+        app.router.add_get("/v1/models", models.models)
+        app.router.add_get("/v1/models/{model:.+}", models.models)
+        for api in APIS:
+            app.router.add_post(f"/v1{api.path}", partial(models.call, api))
+        return app
+
+    def app(self) -> web.Application:
+        app = self.model_app(self._models)
+        app.router.add_get("/metrics", self._exposition)
         app.on_cleanup.append(self.auditor.close)
-        app.router.add_post("/v1/workflows/{name}/runs", self._runs.start)
+        app.router.add_post("/v1/workflows/{name}/runs", self.runs.start)
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         add_routes(app, self.archive)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
-        app.router.add_get("/v1/models", self._models.models)
-        app.router.add_get("/v1/models/{model:.+}", self._models.models)
-        for api in APIS:
-            app.router.add_post(f"/v1{api.path}", partial(self._models.call, api))
         app.router.add_get(STATUS_PATH, self._status)
         app.router.add_get("/openapi.json", self._description)
+        return app
+
+    def _probed(self, middleware: Middleware) -> web.Application:
+        app = web.Application(middlewares=[middleware], client_max_size=MAX_BODY_BYTES + 1)
+        app.router.add_get("/healthz", self._health)
+        app.router.add_get("/readyz", self._readiness)
         return app
 
     @web.middleware

@@ -53,6 +53,9 @@ class _Account(Observer):
     metrics: Metrics
     meter: Meter
 
+    def call_begins(self, call: CallRecord) -> None:
+        call.tag(self.workflow, self.step)
+
     def call_ended(self, call: CallRecord) -> None:
         self.meter.note(call, self.workflow, self.step, caller=AUDIT)
         self.budget.spend(call.cost)

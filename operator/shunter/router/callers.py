@@ -21,7 +21,7 @@ SIGNING_KEYS = 4
 MIN_KEY_LENGTH, MAX_KEY_LENGTH = 16, 1024
 
 _KEY = re.compile(rb"[!-~]{%d,%d}" % (MIN_KEY_LENGTH, MAX_KEY_LENGTH))
-_OPEN_PATHS = ("/healthz", "/readyz")  # for load balancers
+OPEN_PATHS = ("/healthz", "/readyz")  # for load balancers
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,12 @@ def _digest(key: bytes) -> bytes:
 
 def _signature(digest: bytes, message: bytes) -> str:
     return hmac.digest(digest, message, "sha256").hex()
+
+
+def key_in(request: web.Request) -> str:
+    """As OpenAI's clients send it, or Anthropic's."""
+    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+    return (key if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")).strip()
 
 
 def callers_by_digest(files: Mapping[str, bytes]) -> tuple[dict[bytes, str], list[str]]:
@@ -96,12 +102,10 @@ class Callers:
 
     @web.middleware
     async def admit(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path in _OPEN_PATHS:
+        if request.path in OPEN_PATHS:
             return await handler(request)
-        scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-        key = key if scheme.lower() == "bearer" else request.headers.get("x-api-key", "")
-        given = bool(key)
-        if given and (name := self._names.get(_digest(key.strip().encode(errors="surrogateescape")))):
+        given = bool(key := key_in(request))
+        if given and (name := self._names.get(_digest(key.encode(errors="surrogateescape")))):
             self._metrics.admitted.labels(name).inc()
             current_caller.set(name)
             return await handler(request)

@@ -11,8 +11,9 @@ from shunter.load.outcomes import Outcomes
 from shunter.load.traffic import Traffic
 from shunter.planner.rollback import rolled_back
 from shunter.router.promises import PROMISES_FOLDER, Promises
+from shunter.router.teams import Teams
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.bundle import BundleError, Endpoint, publish, read_release
+from shunter.spec.formats.bundle import BundleError, Endpoint, Granted, publish, read_release
 from shunter.spec.formats.plans import QUEUEING, Level, Pace
 from shunter.spec.formats.status import Notice
 from shunter.spec.graph.matching import Matcher
@@ -32,6 +33,7 @@ class Catalog:
         self.wanted = wanted
         self.outcomes = Outcomes()
         self.traffic = Traffic()
+        self.teams = Teams()
         self.workflows: dict[str, LoadedWorkflow] = {}
         self.declared: Mapping[str, Endpoint] = {}  # backends that calls may pass to, in a workflow or not
         self.endpoints: dict[str, Endpoint] = {}  # those, and those of the bundles
@@ -143,6 +145,11 @@ class Catalog:
             self.traffic.usable = allowed
             self._align_traffic()
 
+    def serve_teams(self, terms: Mapping[str, Mapping[str, Granted]]) -> None:
+        if terms != self.teams.terms:
+            self.teams.terms = terms
+            self._align_traffic()
+
     def backend_for(self, model: str) -> str | None:
         """A backend's name, else its model's."""
         return self._names.get(model)
@@ -176,7 +183,12 @@ class Catalog:
         self._names = {name: name for name in self.endpoints} | by_model | {name: name for name in chosen}
         self._passing = {name: _passing_spec(name, endpoint) for name, endpoint in self.endpoints.items()}
         planned = (spec for loaded in self.workflows.values() for spec in loaded.flow_specs.values())
-        self.traffic.keep_only([*self._passing.values(), *planned])
+        self.teams.align(
+            {n: (self.endpoints[n], spec) for n, spec in self._passing.items()}, self.traffic.usable or ()
+        )
+        self.traffic.keep_only([*self._passing.values(), *planned, *self.teams.flow_specs()])
+        quotas = (to.granted.quota() for to in self.endpoints.values() if to.granted)
+        self.traffic.leases.keep(filter(None, (*quotas, *self.teams.quotas())))
 
     def _is_back(self, backend: str) -> bool:
         """While a bundle says otherwise, a backend that exists is still there for calls that pass."""

@@ -72,9 +72,11 @@ class Delivery:
         controller: ControllerLink | None,
         *,
         may_start_empty: bool = True,
+        gateway: bool = False,
     ) -> None:
         """A shared router that started empty would take calls from replicas that have the plans."""
         self._may_start_empty = may_start_empty
+        self._gateway = gateway
         self._catalog = catalog
         self._mounts = mounts
         self._saved = saved
@@ -105,7 +107,10 @@ class Delivery:
             await asyncio.sleep(POLL_SECONDS * random.uniform(0.75, 1.25))
 
     async def refresh(self) -> None:
-        if await self._poll():
+        answered = await self._poll()
+        if answered and self._catalog.traffic.leases.has_news:  # a quota that it has just learned of
+            await self._poll()
+        if answered:
             # What is mounted now is no newer than the controller's word, even about a deletion.
             self._stamps.update(self._changed(self._mounts))
         else:
@@ -115,6 +120,11 @@ class Delivery:
         for name in await self._catalog.keep_promises():
             self._seen.pop(name, None)  # so that the controller's next answer has the last word
         self._catalog.synced |= bool(self.connected or self._may_start_empty or self._controller is None)
+
+    async def report_last_calls(self) -> None:
+        """At the end, once `follow` has been cancelled."""
+        if self._catalog.traffic.leases.has_counts:
+            await self._poll()
 
     def _why_awaited(self, name: str) -> str:
         if name in self._catalog.refused:
@@ -153,6 +163,8 @@ class Delivery:
                     tallies=again.tallies if again else catalog.traffic.tallies.collect(),
                     # Later ones wait out the outage.
                     promises=again.promises if again else catalog.promises.unsent() if self.connected else [],
+                    quotas=catalog.traffic.leases.reports(),
+                    gateway=self._gateway,
                     features=sorted(FEATURES),
                 )
             )
@@ -171,6 +183,8 @@ class Delivery:
             log.info("connected to the controller")
         self.connected = True
         catalog.promises.judge(alone=False)
+        catalog.traffic.leases.absorb(request.quotas, reply.leases, clock())
+        catalog.serve_teams(reply.teams)
         if reply.load:
             catalog.traffic.absorb(reply.load, clock())
         if reply.backends is not None and reply.backends != catalog.declared:

@@ -117,6 +117,15 @@ class Metrics(Observer):
             ["workflow", "backend", "kind"],
             registry=registry,
         )
+        self._team_tokens = Counter(
+            "shunter_team_tokens",
+            "A gateway's tokens, by its callers' namespaces.",
+            ["team", "backend"],
+            registry=registry,
+        )
+        self._team_cost = Counter(
+            "shunter_team_cost", "What those cost.", ["team", "backend"], registry=registry
+        )
         self._cost = Counter(
             "shunter_cost", "Tokens times the backend's prices.", ["workflow", "backend"], registry=registry
         )
@@ -136,6 +145,13 @@ class Metrics(Observer):
         """One that only passed through."""
         self._series(self.calls, "", "", call.backend, "passthrough", call.status).inc()
         self.spend("", call.backend, call.reply.input_tokens, call.reply.output_tokens, call.cost)
+
+    def observe_team(self, team: str, call: CallRecord) -> None:
+        """Apart from `shunter_tokens_total` and `shunter_cost_total`, in which the team's sidecar has it."""
+        self._series(self._team_tokens, team, call.backend).inc(
+            call.reply.input_tokens + call.reply.output_tokens
+        )
+        self._series(self._team_cost, team, call.backend).inc(call.cost)
 
     def observe_call(self, workflow: str, step: StepRecord, mode: str, *, known: bool) -> None:
         """One call of a step that the application runs."""

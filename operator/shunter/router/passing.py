@@ -1,4 +1,4 @@
-"""An application's call to the backend that it names. It counts towards the load, and is never held back."""
+"""An application's call to the backend that it names. It counts as load, and only a gateway queues it."""
 
 import asyncio
 from collections.abc import Awaitable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_selector import START_RETRY_SECONDS
 from shunter.engine.ports import Meter
-from shunter.load.backend_state import Outage
+from shunter.load.backend_state import FlowQueue, Outage
 from shunter.models.call import CallRecord, ModelRequest, Output, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion
@@ -43,9 +43,10 @@ def pass_through(
     *,
     loaded: LoadedWorkflow | None = None,
     needs_text: bool = False,
+    way: tuple[Endpoint, FlowQueue] | None = None,
 ) -> Awaitable[Completion]:
-    """A run that outlives its backend still has it in `loaded`."""
-    endpoint, flow = catalog.way_to(backend, loaded)
+    """A run that outlives its backend still has it in `loaded`. A gateway gives the team's own `way`."""
+    endpoint, flow = way or catalog.way_to(backend, loaded)
     if lacking := _lacking(endpoint, request):
         raise RunError(Code.INVALID_REQUEST, f"the call needs capabilities.{lacking}, which {backend} lacks")
     if flow.state.has_no_replica(now := asyncio.get_running_loop().time()):

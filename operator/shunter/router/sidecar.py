@@ -69,7 +69,12 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
         url = settings.controller_url
         link = ControllerLink(session, url, settings.token_file) if url else None
         delivery = Delivery(
-            catalog, settings.bundles, settings.state / "bundles", link, may_start_empty=not sharing
+            catalog,
+            settings.bundles,
+            settings.state / "bundles",
+            link,
+            may_start_empty=not sharing,
+            gateway=bool(sharing and sharing.gateway),
         )
         await delivery.boot()
         router = Router(
@@ -101,3 +106,4 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             )
             log.info("listening on %s://%s:%d", scheme, host or "*", port)
             await until_stopped(stop, following)
+        await delivery.report_last_calls()

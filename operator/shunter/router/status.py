@@ -10,6 +10,7 @@ from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.load import Summary
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.formats.promises import PromiseState
+from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.status import UNTROUBLED, Reason
@@ -30,8 +31,20 @@ def overview(catalog: Catalog, now: float) -> Overview:
             for name, statuses in sorted(catalog.promises.statuses.items())
             for status in statuses.values()
         ],
+        quotas=_quotas(catalog),
         warnings=[*_warnings(catalog, now), *catalog.notices],
     )
+
+
+def _quotas(catalog: Catalog) -> list[QuotaState]:
+    grants = {
+        key: to.granted for to in catalog.endpoints.values() if to.granted and (key := to.granted.quota())
+    }
+    return [
+        QuotaState.of(None, f"{key.owner}/{key.grant}", grants[key].limits, used)
+        for key in sorted(grants)
+        if (used := catalog.traffic.leases.of(key).team)
+    ]
 
 
 def _backend(name: str, to: Endpoint, summary: Summary | None) -> BackendState:

@@ -50,6 +50,12 @@ tests:
       - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="s"}', values: 0+0x39 1+0x20}
       - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="s",pod="1"}', values: 0+0x39 1+0x20}
       - {series: 'shunter_promise_broken{namespace="a",workflow="w",step="t",pod="1"}', values: 0+0x60}
+      - {series: 'shunter_quota_refusals_total{namespace="a",owner="m",grant="g"}', values: 0+9x60}
+      - {series: 'shunter_quota_refusals_total{namespace="b",owner="m",grant="g"}', values: 0+0x37 5+0x22}
+      - {series: 'shunter_quota_used{namespace="a",owner="m",grant="g",quota="spend"}', values: 95+0x60}
+      - {series: 'shunter_quota_limit{namespace="a",owner="m",grant="g",quota="spend"}', values: 100+0x60}
+      - {series: 'shunter_quota_used{namespace="b",owner="m",grant="g",quota="tokens"}', values: 95+0x60}
+      - {series: 'shunter_quota_limit{namespace="b",owner="m",grant="g",quota="tokens"}', values: 100+0x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="1",reason="spool_full"}', values: 0+9x60}
       - {series: 'shunter_trajectories_dropped_total{namespace="a",pod="2",reason="spool_full"}', values: 0+9x60}
       - {series: 'shunter_quality_unverified{namespace="a",workflow="w"}', values: 1+0x60}
@@ -71,6 +77,8 @@ tests:
           - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="p",condition="Stale"}'}
           - {value: 1, labels: '{alertname="ShunterProfileOutOfDate",namespace="a",name="q",condition="Drifted"}'}
           - {value: 1, labels: '{alertname="ShunterQualityUnverified",namespace="a",workflow="w"}'}
+          - {value: 1, labels: '{alertname="ShunterQuotaReached",namespace="a",owner="m",grant="g"}'}
+          - {value: 1, labels: '{alertname="ShunterSpendNearLimit",namespace="a",owner="m",grant="g"}'}
           - {value: 1, labels: '{alertname="ShunterPromiseBroken",namespace="a",workflow="w",step="s"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="spool_full"}'}
           - {value: 1, labels: '{alertname="ShunterTrajectoriesDropped",namespace="a",reason="too_large"}'}

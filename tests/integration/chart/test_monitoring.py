@@ -136,6 +136,8 @@ async def test_every_query_finds_real_series_with_the_labels_that_it_shows(
 
     alerts = {rule["alert"]: rule for rule in rules["groups"][0]["rules"]}
     controller_down = alerts.pop("ShunterControllerDown")["expr"]
+    # These need a second namespace; controller/test_quotas.py finds their series.
+    del alerts["ShunterQuotaReached"], alerts["ShunterSpendNearLimit"]
     pending = dashboard_queries(objects, tenant.namespace) | {
         rule["expr"]: set(re.findall(r"\$labels\.(\w+)", str(rule["annotations"])))
         for rule in alerts.values()

@@ -7,7 +7,7 @@ from typer.main import get_command
 from shunter import __version__
 from shunter.cli.main import app
 from shunter.controller.injector.sidecar import DEFAULT_RESOURCES
-from shunter.spec.formats.delivery import INJECT_LABEL
+from shunter.spec.formats.delivery import GATEWAY_TOKENS, INJECT_LABEL, SECRETS_DIR, gateway_audience
 from shunter.spec.kinds.registry import KINDS
 from testbed.kube import CHART
 from testbed.processes import run
@@ -264,3 +264,41 @@ def test_the_authority_reaches_sidecars_and_shared_routers(render):
     assert f"--env=SHUNTER_CA={AUTHORITY}" in injector["args"]
     assert {"name": "SHUNTER_CA", "value": AUTHORITY} in router["env"]
     assert "http://" not in json.dumps([injector["args"], router["args"]])
+
+
+def a_gateway(**more):
+    return {"namespace": "models", "gateway": {"modelServers": {"matchLabels": {"app": "vllm"}}}} | more
+
+
+def test_only_the_gateway_the_controller_and_the_servers_themselves_reach_model_servers(render):
+    objects = render(values={"routers": [a_gateway()]})
+    policy = objects["NetworkPolicy", "shunter-gateway"]["spec"]
+    assert policy["podSelector"] == {"matchLabels": {"app": "vllm"}}
+    [rule] = policy["ingress"]
+    gateway, servers, controller = (peer["podSelector"] for peer in rule["from"])
+    assert gateway == objects["Deployment", "shunter-gateway"]["spec"]["selector"]
+    assert servers == policy["podSelector"]
+    assert controller == objects["Deployment", "shunter-controller"]["spec"]["selector"]
+
+
+def test_a_gateway_may_reach_the_controller_and_is_scraped(render):
+    values = {
+        "routers": [a_gateway()],
+        "networkPolicies": {"enabled": True},
+        "monitoring": {"podMonitors": True},
+    }
+    objects = render(values=values)
+    selector = objects["Deployment", "shunter-gateway"]["spec"]["selector"]
+    peers = objects["NetworkPolicy", "shunter-controller"]["spec"]["ingress"][0]["from"]
+    assert selector in [peer["podSelector"] for peer in peers]
+    assert objects["PodMonitor", "shunter-gateway"]["spec"]["selector"] == selector
+
+
+def test_a_shared_router_gets_a_token_where_it_looks_for_one(render):
+    routers = [{"namespace": "shop", "keysSecret": "keys", "gateways": ["models"]}]
+    pod = pod_of(render(values={"routers": routers}), "shunter-router")
+    [volume] = [volume for volume in pod["volumes"] if volume["name"] == "gateways"]
+    [mount] = [mount for mount in pod["containers"][0]["volumeMounts"] if mount["name"] == "gateways"]
+    token = volume["projected"]["sources"][0]["serviceAccountToken"]
+    assert token["audience"] == gateway_audience("models")
+    assert f"{mount['mountPath']}/{token['path']}" == str(SECRETS_DIR / GATEWAY_TOKENS / "models")

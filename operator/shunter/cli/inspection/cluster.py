@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from pydantic import ValidationError
+
 from shunter.cli.inspection.drain import drain_problem
 from shunter.controller.targets import read_target
 from shunter.controller.workloads import pod_specs
@@ -14,8 +16,10 @@ from shunter.runtime.kube.kinds import CONFIG_MAPS
 from shunter.spec.formats.bundle import BundleError, read_release
 from shunter.spec.formats.delivery import BUNDLE_KEY
 from shunter.spec.formats.promises import PromiseState, statuses_in
+from shunter.spec.formats.quotas import QuotaState, uses_in
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 from shunter.spec.kinds.backend import TargetRef
+from shunter.spec.kinds.grant import Limits
 from shunter.spec.kinds.registry import BACKENDS, GRANTS, PROFILES, WORKFLOWS
 from shunter.spec.kinds.status import UNTROUBLED
 
@@ -34,6 +38,9 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
         grants: list[Object] = []
         with suppress(KubeError):  # an older cluster has none, and a team may not be allowed to see them
             grants = (await kube.list(GRANTS, namespace)).items
+        lent: list[Object] = []
+        with suppress(KubeError):
+            lent = (await kube.list(GRANTS, None)).items if namespace else []
         granted = await _granted(kube, workflows) if namespace else []
         turn = asyncio.Semaphore(16)
         drains = await asyncio.gather(*(_check_drain(kube, backend, turn) for backend in backends))
@@ -44,6 +51,8 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
         backends=[*map(_backend, backends), *granted],
         workflows=list(map(_workflow, workflows)),
         promises=[state for body in workflows for state in _promises(body)],
+        quotas=[one for body in grants for one in _quotas(body)]
+        + [one for body in lent for one in _quotas(body) if one.namespace == namespace],
         warnings=[*conditions, *filter(None, drains)],
     )
 
@@ -91,6 +100,14 @@ def _workflow(body: Object) -> WorkflowState:
 def _promises(body: Object) -> Iterator[PromiseState]:
     for status in statuses_in(body.get("status", {})):
         yield PromiseState.of(status, body["metadata"]["name"], body["metadata"]["namespace"])
+
+
+def _quotas(grant: Object) -> Iterator[QuotaState]:
+    name = "{namespace}/{name}".format(**_identity(grant))
+    with suppress(ValidationError):  # its own status says what is wrong
+        limits = Limits.model_validate(grant["spec"].get("limits", {}))
+        for use in uses_in(grant.get("status", {})):
+            yield QuotaState.of(use.namespace, name, limits, (use.tokens_last_minute, use.spent))
 
 
 def _notice(body: Object, reason: str, message: str) -> Notice:

@@ -7,6 +7,7 @@ from rich.console import Console
 from shunter.runtime.printing import printable
 from shunter.runtime.terminal import number, table
 from shunter.spec.formats.promises import PromiseState
+from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.formats.status import BackendState, Notice, Overview, WorkflowState
 
 
@@ -28,6 +29,8 @@ def show_overview(console: Console, overview: Overview, *, namespaces: bool) -> 
     if overview.promises:
         show_promises(console, overview.promises, namespaces=namespaces)
         show_sides(console, overview.promises, namespaces=namespaces)
+    if overview.quotas:
+        _show(console, ("grant", "team", "tokens a minute", "spend"), list(map(_quota, overview.quotas)))
     for notice in overview.warnings:
         line = f"{notice.kind} {named(notice)}: {notice.reason}: {notice.message}"
         console.print(printable(line), style="yellow", soft_wrap=True)
@@ -58,6 +61,12 @@ def show_sides(console: Console, promises: Sequence[PromiseState], *, namespaces
 
 def _step(promise: PromiseState, namespaces: bool) -> str:
     return f"{promise.namespace}/" * namespaces + f"{promise.workflow}/{promise.step}"
+
+
+def _quota(use: QuotaState) -> tuple[object, ...]:
+    tokens = f"{use.tokens_last_minute}" + (f"/{use.tokens_per_minute}" if use.tokens_per_minute else "")
+    spend = f"{use.spent:.6g}" + (f"/{use.spend_limit:g} this {use.per.lower()}" if use.per else "")
+    return use.grant, use.namespace, tokens, spend
 
 
 def _replicas(backend: BackendState) -> object:

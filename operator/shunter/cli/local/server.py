@@ -10,6 +10,7 @@ from pathlib import Path
 from aiohttp import web
 
 from shunter.cli.local.profile_review import ProfileReview
+from shunter.cli.local.quotas import LocalQuotas
 from shunter.cli.local.recording import recording_here
 from shunter.collector.pages import add_page
 from shunter.controller.monitoring.monitor import Monitor
@@ -69,11 +70,12 @@ class LocalServer:
         await self.reload()
         secrets = local_secrets(self._secrets)
         async with (
+            self._counting() as quotas,
             router_ports(secrets, self.catalog.traffic) as ports,
             recording_here(self.catalog, secrets, self._data) as recorder,
             listening(self._app(ports, recorder), "127.0.0.1", port, drain_seconds=DRAIN_SECONDS) as bound,
             background(self._follow_files()),
-            background(self._follow_load()),
+            background(self._follow_load(quotas)),
         ):
             yield f"http://127.0.0.1:{bound}"
 
@@ -120,7 +122,22 @@ class LocalServer:
                 release = await asyncio.to_thread(publish, bundle, time.time())
                 self.catalog.put(await asyncio.to_thread(LoadedWorkflow, release))
 
-    async def _follow_load(self) -> None:
+    def _count(self, quotas: LocalQuotas) -> None:
+        quotas.exchange(
+            self._view.namespace, self._view.endpoints.values(), asyncio.get_running_loop().time()
+        )
+
+    @asynccontextmanager
+    async def _counting(self) -> AsyncIterator[LocalQuotas]:
+        quotas = LocalQuotas(self.catalog.traffic.leases, self._data)
+        self._count(quotas)
+        try:
+            yield quotas
+        finally:
+            self._count(quotas)
+            quotas.save()
+
+    async def _follow_load(self, quotas: LocalQuotas) -> None:
         """Does for this router what its poll of the controller does in a cluster."""
         traffic, clock, followed = self.catalog.traffic, asyncio.get_running_loop().time, None
         review = ProfileReview()
@@ -135,6 +152,7 @@ class LocalServer:
                     tallies = traffic.tallies.collect()
                     own = (profile for profile in view.profiles if not is_lent(profile))
                     self.catalog.notices = review.notices(own, view.served(time.time()), tallies, now)
+                    self._count(quotas)
                     await self.catalog.keep_promises()
                     await asyncio.sleep(EXCHANGE_SECONDS)
             finally:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_workflows
+from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_gateways, named_workflows
 from shunter.controller.injector.rewrite import Edit, edited, rewrite
 from shunter.controller.injector.sidecar import Object, Settings, build_sidecar, with_recording
 from shunter.spec.formats.delivery import INJECT_LABEL
@@ -153,7 +153,13 @@ def _edit(
     where = (*template, "metadata", "annotations")
     try:
         annotations = _at(found.data, where) or {}
-        mounts = choose_mounts(named_workflows(annotations), workflows, backends, str(found.namespace or ""))
+        mounts = choose_mounts(
+            named_workflows(annotations),
+            workflows,
+            backends,
+            str(found.namespace or ""),
+            named_gateways(annotations),
+        )
         settings = with_recording(settings, annotations)
         where = (*template, "spec")
         sidecar = build_sidecar(_at(found.data, where), mounts, settings)

@@ -171,13 +171,23 @@ def _volumes(mounts: Mounts) -> list[Object]:
         _source("secret", name, {ref.key: f"{name}/{ref.key}" for ref in refs})
         for name, refs in groupby(mounts.secrets, key=lambda ref: ref.name)
     ]
-    token = {"audience": delivery.TOKEN_AUDIENCE, "expirationSeconds": 3600, "path": delivery.TOKEN_FILE.name}
+    secrets += [
+        _token(delivery.gateway_audience(owner), f"{delivery.GATEWAY_TOKENS}/{owner}")
+        for owner in mounts.gateways
+    ]
     return [
         {"name": _BUNDLES, "projected": {"sources": bundles}},
         {"name": _SECRETS, "projected": {"sources": secrets}},
-        {"name": _TOKEN, "projected": {"sources": [{"serviceAccountToken": token}]}},
+        {
+            "name": _TOKEN,
+            "projected": {"sources": [_token(delivery.TOKEN_AUDIENCE, delivery.TOKEN_FILE.name)]},
+        },
         {"name": _STATE, "emptyDir": {"sizeLimit": "256Mi"}},
     ]
+
+
+def _token(audience: str, path: str) -> Object:
+    return {"serviceAccountToken": {"audience": audience, "expirationSeconds": 3600, "path": path}}
 
 
 def _source(kind: str, name: str, paths: Mapping[str, str]) -> Object:

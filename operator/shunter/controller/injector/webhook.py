@@ -9,7 +9,7 @@ import orjson
 from aiohttp import web
 from pydantic import ValidationError
 
-from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_workflows
+from shunter.controller.injector.mounts import InjectionError, choose_mounts, named_gateways, named_workflows
 from shunter.controller.injector.sidecar import Object, Settings, build_sidecar, with_recording
 from shunter.runtime.kube.client import Kube, KubeError
 from shunter.runtime.kube.kinds import Kind
@@ -62,7 +62,7 @@ async def _admit(kube: Kube, settings: Settings, namespace: str, pod: Object) ->
         _specs(kube, WORKFLOWS, AgentWorkflowSpec, namespace),
         _specs(kube, BACKENDS, ModelBackendSpec, namespace),
     )
-    mounts = choose_mounts(named, workflows, backends, namespace)
+    mounts = choose_mounts(named, workflows, backends, namespace, named_gateways(annotations))
     spec = pod["spec"]
     init_containers, volumes = list(spec.get("initContainers") or ()), list(spec.get("volumes") or ())
     build_sidecar(spec, mounts, settings).add_to(init_containers, volumes)

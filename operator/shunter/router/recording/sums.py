@@ -33,6 +33,8 @@ class CostSums(Meter):
     def note(
         self, call: CallRecord, workflow: str = "", step: str = "", *, namespace: str = "", caller: str = ""
     ) -> None:
+        if call.endpoint.granted and call.is_relayed:
+            return
         reply = call.reply
         has_usage = reply.input_tokens or reply.output_tokens
         if not has_usage and (

@@ -5,9 +5,12 @@ from pathlib import PurePosixPath
 
 INJECT_LABEL = "shunter.dev/inject"
 WORKFLOWS_ANNOTATION = "shunter.dev/workflows"
+GATEWAYS_ANNOTATION = "shunter.dev/gateways"
 
 BUNDLE_KEY = "bundle.json"
 TOKEN_AUDIENCE = "shunter"
+GATEWAY_TOKENS = "shunter-gateway-tokens"  # lies among the Secrets, with a key for each owner
+BACKEND_HEADER = "Shunter-Backend"
 
 ROUTER_PORT = 8700
 PROBE_PORT = 8701
@@ -19,6 +22,11 @@ BUNDLES_DIR = ROOT / "bundles"  # one `*.json` file for each workflow
 SECRETS_DIR = ROOT / "secrets"  # SECRET_NAME/KEY
 TOKEN_FILE = ROOT / "token" / "token"
 STATE_DIR = ROOT / "state"  # writable, and kept while the pod lives
+
+
+def gateway_audience(owner: str) -> str:
+    """An owner sees the tokens that teams send it, so they must be good nowhere else."""
+    return f"shunter-gateway/{owner}"
 
 
 def config_map_name(workflow: str) -> str:

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.promises import PromiseState
+from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.kinds.backend import Cost
 
 STATUS_PATH = "/v1/status"
@@ -44,4 +45,5 @@ class Overview(Record):
     backends: list[BackendState]
     workflows: list[WorkflowState]
     promises: list[PromiseState] = Field([])
+    quotas: list[QuotaState] = Field([])
     warnings: list[Notice]

@@ -167,7 +167,13 @@ class ModelGrant(Resource):
     status_model = GrantStatus
     reasons = (
         *(Reason.ACCEPTED, Reason.INVALID_SPEC, Reason.HOST_NOT_ALLOWED, Reason.BACKEND_NOT_FOUND),
-        *(Reason.RECONCILE_FAILED, Reason.GATEWAY_REQUIRED, Reason.URL_RESERVED, Reason.NOT_FLEET_OWNER),
+        *(
+            Reason.RECONCILE_FAILED,
+            Reason.OVER_QUOTA,
+            Reason.GATEWAY_REQUIRED,
+            Reason.URL_RESERVED,
+            Reason.NOT_FLEET_OWNER,
+        ),
     )
 
     spec: ModelGrantSpec

@@ -51,6 +51,7 @@ class Reason(StrEnum):
     NOT_FLEET_OWNER = "NotFleetOwner"
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
     DISAGREEMENT_OVER_LIMIT = "DisagreementOverLimit"
+    OVER_QUOTA = "OverQuota"
 
 
 # Every other reason calls for someone's attention.
@@ -104,6 +105,7 @@ MEANINGS: dict[Reason, str] = {
     Reason.NOT_FLEET_OWNER: "It asks for what only a namespace in the chart's `fleetOwners` may do.",
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
     Reason.DISAGREEMENT_OVER_LIMIT: "`PromiseBroken`: a step failed its audit, and is back on its reference.",
+    Reason.OVER_QUOTA: "`QuotaReached`: a namespace's calls are refused or moved. Raise the limit, or wait.",
 }
 
 

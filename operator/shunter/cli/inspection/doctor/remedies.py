@@ -34,6 +34,7 @@ REMEDIES: dict[str, str] = {
     Reason.BACKEND_WITHDRAWN: "restore the backend or its grant, or take it out of spec.backends and resume",
     Reason.GATEWAY_REQUIRED: "have the backend's owner set spec.gateway in its ModelGrant",
     Reason.URL_RESERVED: "ask the URL's owner for a ModelGrant, and name the backend as OWNER/NAME",
+    Reason.OVER_QUOTA: "raise the grant's limits, or have the team send less; `shunter status` shows its use",
     Reason.NOT_FLEET_OWNER: "add this namespace to the chart's fleetOwners",
     Reason.LIVE_FIGURES_DIFFER: "run `shunter profile` again, with examples like today's traffic",
     Reason.DISAGREEMENT_OVER_LIMIT: "find what has changed, and run `shunter optimize` again",
