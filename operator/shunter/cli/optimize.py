@@ -26,9 +26,17 @@ def optimize(
     ] = None,
     server: judging.ServerUrl = judging.SERVER,
     max_disagreement: Annotated[
-        float, Option(min=0.001, max=1, help="The greatest share of a step's answers that may differ.")
-    ] = 0.05,
-    confidence: Annotated[float, Option(min=0.5, max=0.9999, help="With which that must be shown.")] = 0.95,
+        float | None,
+        Option(
+            min=0.001,
+            max=1,
+            help="The greatest share of a step's answers that may differ. Default: its promise's, else 0.05.",
+        ),
+    ] = None,
+    confidence: Annotated[
+        float | None,
+        Option(min=0.5, max=0.9999, help="With which that must be shown. Default: its promise's, else 0.95."),
+    ] = None,
     percent: Annotated[float, Option(min=0, max=100, help="The share of runs to roll it out to.")] = 10,
     max_cost: Annotated[float | None, Option(min=0, help="The most to spend on measuring.")] = None,
     samples: Annotated[int, Option(min=1, max=100_000, help="The most calls to measure for a step.")] = 600,

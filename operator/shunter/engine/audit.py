@@ -7,6 +7,7 @@ from shunter.engine.context import RunContext
 from shunter.engine.record import StepRecord
 from shunter.engine.samples import Sample
 from shunter.models.call import ModelRequest
+from shunter.models.errors import is_refusal
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
@@ -35,11 +36,12 @@ def draw(context: RunContext, node: Node, scope: Scope, request: ModelRequest | 
 
 @contextmanager
 def answering(context: RunContext, sample: Sample, record: StepRecord) -> Iterator[None]:
-    """The block notes the answer in the sample. An outage gives none."""
+    """The block notes the answer in the sample. An outage gives none, and a refusal an unusable one."""
     try:
         yield
     except RunError as error:
-        if error.code is Code.INVALID_OUTPUT:
+        unusable = error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED)
+        if unusable or is_refusal(error.code, str(error)):
             sample.backend = error.backend or record.backend
         raise
     finally:

@@ -5,15 +5,34 @@ from typing import Any
 
 from shunter.comparison.agreement import SAME, Difference, conclude_alike, difference
 from shunter.comparison.grading import parsed
-from shunter.models.answers import json_text
+from shunter.engine.model_step import model_output
+from shunter.models.answers import json_text, schema_asked_by, usable
+from shunter.models.call import ModelRequest
+from shunter.models.completion import Completion
+from shunter.spec.errors import RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, as_data
+
+
+def answer_to(request: ModelRequest, reply: Completion | None) -> Any:
+    """What is compared of a reply: its tool calls, the JSON that was asked for, or its text. Else None."""
+    try:
+        if reply is None or reply.tool_uses:
+            return reply and usable(reply).said
+        return model_output(schema_asked_by(request), reply)
+    except RunError:
+        return None
+
+
+def is_fenced(text: Any) -> bool:
+    """Whether it is JSON in a code fence, which an application's parser would not read."""
+    return isinstance(text, str) and (inner := json_text(text)) != text.strip() and _is_json(inner)
 
 
 def step_difference(
     node: Node | None, scope: Scope, reference: Any, answer: Any, language: str | None = None
 ) -> Difference:
-    """Each is as `Completion.said` gives it, a step's output, or None if the model gave nothing usable.
+    """Each is as `answer_to` gives it, or a step's output.
 
     The step's `check.expression` decides where only one of them passes it. Its `compare` picks the part.
     """
@@ -21,6 +40,8 @@ def step_difference(
         return SAME if reference is None else Difference("value")
     if node is None or _calls_tools(reference) or _calls_tools(answer):
         return difference(reference, answer, language)
+    if node.step.is_applications and is_fenced(answer) and _is_json(reference) and not is_fenced(reference):
+        return Difference("value")
     outputs = [
         parsed(json_text(one)) if node.schema and isinstance(one, str) else one for one in (reference, answer)
     ]
@@ -40,6 +61,10 @@ def agree_in_substance(node: Node | None, scope: Scope, one: Any, other: Any) ->
     if one is None or other is None:
         return False
     return conclude_alike(one, other) or step_difference(node, scope, one, other).is_none
+
+
+def _is_json(text: Any) -> bool:
+    return isinstance(text, str) and isinstance(parsed(text), dict | list)
 
 
 def _calls_tools(said: Any) -> bool:

@@ -31,6 +31,9 @@ _STATUS_OF_TYPE = {
     "rate_limit_exceeded": 429,
     "overloaded_error": 529,
 }
+_STATUS = re.compile(r"\banswered (\d{3})\b")
+# The other 4xx are about the key, the address or the load, and would befall any request.
+_NOT_THE_REQUESTS = (401, 402, 403, 404, 405, 407, 408, 429)
 _THROTTLED = re.compile(r"please wait|per min|rate limit|try(ing)? again", re.I)
 _BLIND = re.compile(r"image|multi.?modal|vision|mmproj", re.I)
 _FORGOTTEN = re.compile(r"previous.response|response.{0,200}not found", re.I)
@@ -75,6 +78,15 @@ class ServerError(RunError):
 def fault(server: str, what: str) -> RunError:
     """The backend's, which may pass."""
     return RunError(Code.BACKEND_FAILED, f"{server} {what}", transient=True)
+
+
+def is_refusal(code: str | None, message: str) -> bool:
+    """Whether a server turned down this request for what it holds, as a content filter does.
+
+    A code and a message are all that is left of an error in a router's reply or in the resume file.
+    """
+    found = _STATUS.search(message) if code == Code.BACKEND_FAILED else None
+    return found is not None and found[1][0] == "4" and int(found[1]) not in _NOT_THE_REQUESTS
 
 
 def server_error(

@@ -9,17 +9,16 @@ import asyncio
 import contextvars
 import logging
 from dataclasses import dataclass, replace
-from typing import Any
 
 from shunter.comparison.agreement import Difference
 from shunter.comparison.judge import differs, question_in
-from shunter.engine.disagreement import step_difference
+from shunter.engine.disagreement import answer_to, step_difference
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.model_step import model_request
 from shunter.engine.ports import Meter, Ports
 from shunter.engine.samples import Sample
 from shunter.load.spending import HourlyBudget
-from shunter.models.answers import compile_schema, conforming, json_text, schema_asked_by, usable
+from shunter.models.answers import compile_schema
 from shunter.models.call import CallRecord, ModelRequest
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion
@@ -149,7 +148,7 @@ class Auditor:
         expected = await self._ask(sample, promise.reference, request)
 
         def compare() -> Difference:
-            said = _said(expected, request), _said(_without_reasoning(sample), request)
+            said = answer_to(request, expected), answer_to(request, _without_reasoning(sample))
             return step_difference(node, sample.scope, *said, sample.language)
 
         async def ask_judge(question: ModelRequest) -> str:
@@ -201,13 +200,3 @@ def _without_reasoning(sample: Sample) -> Completion | None:
         return sample.reply
     text = answer_in(sample.reply.text, sample.loaded.bundle.backends[sample.backend].reasoning)
     return None if text is None else replace(sample.reply, text=text)
-
-
-def _said(reply: Completion | None, request: ModelRequest) -> Any:
-    """None if it is nothing usable."""
-    try:
-        if reply and not usable(reply).tool_uses and (schema := schema_asked_by(request)):
-            conforming(json_text(reply.text), schema, "its schema")
-    except RunError:
-        return None
-    return reply and reply.said

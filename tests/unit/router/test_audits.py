@@ -102,6 +102,22 @@ async def test_an_answer_that_breaks_its_schema_differs(rig):
     assert await counts(rig) == {"audited": 1, "differing": 1}
 
 
+async def test_a_request_that_only_the_cheaper_backend_refuses_differs(rig):
+    promise(rig, apps())
+    rig.small.inject(Fault(kind="status", status=400))
+    await call(rig)
+    assert await counts(rig) == {"audited": 1, "differing": 1}
+
+
+async def test_compare_reads_the_json_that_an_application_asked_for(rig):
+    promise(rig, apps(compare="output.topic"))
+    says(rig.large, '{"topic": "billing", "id": 1}')
+    says(rig.small, '{"topic": "billing", "id": 2}')
+    form = {"type": "json_schema", "json_schema": {"name": "topic", "schema": {"type": "object"}}}
+    await call(rig, response_format=form)
+    assert await counts(rig) == {"audited": 1}
+
+
 async def test_a_step_that_the_router_runs_is_audited_at_no_cost_to_its_run(rig):
     promise(rig, objective={"spendLimit": 1e-9})
     run = await rig.run({"message": "hi"})

@@ -6,11 +6,10 @@ from shunter.client.connection import in_full
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion
 from shunter.models.direct import DirectModel
-from shunter.models.errors import ServerError
+from shunter.models.errors import ServerError, is_refusal
 from shunter.models.http import server_of
 from shunter.quality.attribution.judge import JudgeUnavailable, Refused, TooLong
 from shunter.quality.attribution.prompts import REPLY_TOKENS, Question
-from shunter.quality.profiling.calls import is_refusal
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import Code, RunError
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from shunter.models.direct import DirectModel
+from shunter.models.errors import is_refusal
 from shunter.models.repeating import NotComparable, request_of
 from shunter.quality.attribution.budget import Budget
 from shunter.quality.attribution.comparing import by_price, by_strength, parting
 from shunter.quality.attribution.recorded import actors
 from shunter.quality.attribution.server import Server
-from shunter.quality.profiling.calls import is_refusal
 from shunter.runtime.errors import FatalError
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.trajectory import NO_REVISION, UNTAGGED, Comparison, Step, Trajectory

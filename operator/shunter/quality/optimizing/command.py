@@ -1,6 +1,7 @@
 """`shunter optimize` at work: runs in, real calls, and manifests and a report out."""
 
 import math
+import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -47,18 +48,20 @@ async def optimize(workspace: Workspace, router: Router, settings: Settings) -> 
 
     with progress_shown() as progress:
         findings = await _find(workspace, backends, router, settings, progress)
-        ways = endpoints(fleet, await yielding.status(), router.url, has_key=bool(router.key))
+        status = await yielding.status()
+        ways = endpoints(fleet, status, router.url, has_key=bool(router.key))
+        broken = {(one.workflow, one.step) for one in status.promises if not one.holds}
         async with http_ports(local_secrets(secrets)) as ports:
             with open_journal(journal_path) as journal:
                 limits = Limits(concurrency=settings.concurrency, timed_calls=0)
                 calls = Calls(ways, ports.models, ports.tools, journal, limits, around=around)
-                job = Optimizer(workspace, backends, settings).propose(findings, calls, purse, progress)
+                job = Optimizer(workspace, backends, settings, broken).propose(
+                    findings, calls, purse, progress
+                )
                 try:
                     proposed = await until_stopped(job)
                 except BackendFailed as error:
-                    raise FatalError(
-                        f"{printable(str(error))}\n{GO_ON}; --backend chooses which to try"
-                    ) from None
+                    raise FatalError(f"{printable(str(error))}\n{_advice(error)}") from None
                 finally:
                     await calls.close(wait=False)
     for name, text in proposed.files.items():
@@ -77,6 +80,7 @@ def report_of(findings: Findings, proposed: Proposed, calls: Calls, settings: Se
     )
     measuring = sum(cost.of(one.input_tokens, one.output_tokens, one.cached_tokens) for cost, one in replies)
     periods = max(measuring, calls.cost) / (now - then - audit) if now - then - audit > 0 else None
+    terms = settings.promise(next(iter(calls.endpoints)))
     cut_short = [] if proposed.complete else [f"--max-cost was reached; {GO_ON}."]
     return Report(
         steps=steps,
@@ -85,8 +89,8 @@ def report_of(findings: Findings, proposed: Proposed, calls: Calls, settings: Se
         cost_now=now,
         cost_then=then,
         audit_cost=audit,
-        max_disagreement=settings.max_disagreement,
-        confidence=settings.confidence,
+        max_disagreement=terms.max_disagreement,
+        confidence=terms.confidence,
         percent=settings.percent,
         runs=findings.runs,
         seconds=findings.seconds,
@@ -98,6 +102,12 @@ def report_of(findings: Findings, proposed: Proposed, calls: Calls, settings: Se
         files=[str(settings.out / name) for name in proposed.files],
         notes=[*findings.notes, *proposed.notes, *cut_short],
     )
+
+
+def _advice(error: BackendFailed) -> str:
+    if re.search(r"answered 40[13]\b", str(error)):
+        return f"an application's own key is not recorded, so the backend needs an apiKeySecretRef; {GO_ON}"
+    return f"{GO_ON}; --backend chooses which to try"
 
 
 def _fleet(workspace: Workspace, settings: Settings) -> list[ModelBackend]:

@@ -23,6 +23,7 @@ class Sample:
     label: Any = None  # the right answer, where feedback gives or confirms one
     language: str | None = None
     scope: Scope = field(default_factory=lambda: Scope({}))  # what the step's `check` and `compare` may read
+    calls: int = 1  # that the step made in this run, of which the tokens are a mean
 
 
 @dataclass

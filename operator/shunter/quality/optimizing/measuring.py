@@ -1,6 +1,8 @@
 """Puts one step's samples to its backends, and compares each answer with the reference's. No tool is run."""
 
 import asyncio
+import re
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -9,27 +11,30 @@ from typing import Any, NoReturn, TypeVar
 from shunter.comparison.agreement import conclude_alike, labelled_part, prose_in
 from shunter.comparison.cascade import features, prompt_length
 from shunter.comparison.judge import differs, question_in
-from shunter.engine.disagreement import agree_in_substance, step_difference
-from shunter.engine.model_step import model_output
+from shunter.engine.disagreement import agree_in_substance, answer_to, is_fenced, step_difference
 from shunter.engine.ports import ToolCall
 from shunter.engine.prompt import Prompt
 from shunter.engine.record import Spending, StepRecord
 from shunter.engine.verifiers import Panel, verify
-from shunter.models.answers import schema_asked_by, usable
+from shunter.models.answers import schema_asked_by
 from shunter.models.call import ModelRequest
 from shunter.models.completion import Completion, ToolUse
 from shunter.models.protocols.conversation import ConversationApi
+from shunter.models.reasoning import answer_in
 from shunter.quality.optimizing.calibration import PAIRS, calibrate
 from shunter.quality.optimizing.found import Sample
 from shunter.quality.optimizing.report import JudgeTest
 from shunter.quality.optimizing.trials import Result, Trial, key_of
 from shunter.quality.profiling.calls import Calls, CapReached, Withheld
 from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import as_text
 from shunter.spec.kinds.profile import Arm
 
 ASKED_TWICE = 50  # samples at most, and no more than half, to see how often the reference differs from itself
+_STATUS = re.compile(r"(?<=answered )\d{3}\b")
+_ATTEMPTS = 16  # that one sample may make at one request
 
 T = TypeVar("T")
 Tick = Callable[[int, int], None]
@@ -47,6 +52,13 @@ class Measurer:
     ) -> None:
         self._node, self._samples, self._calls = node, {sample.run: sample for sample in samples}, calls
         self._reference, self._others, self._judge = reference, others, judge
+        # Runs often make the same request, and one answer must not stand for them all.
+        self._first_attempt, seen = dict[str, int](), Counter[str]()
+        for sample in samples:
+            self._first_attempt[sample.run] = seen[key := digest(sample.request.body)]
+            seen[key] += _ATTEMPTS
+        # By backend. Each is a status or a code, since a server's message may quote the request.
+        self.refusals = defaultdict[str, list[str]](list)
         self._testing_judge = asyncio.Lock()
         self.judge_test: JudgeTest | None = None  # once a judge has been needed
         self.unanswered = 0  # samples for which the reference gave nothing to compare with
@@ -91,12 +103,15 @@ class Measurer:
         assert isinstance(sample.request.api, ConversationApi)
         prompt = prompt_length(sample.request.api.messages(sample.request.body))
         for backend in (reference, *self._others):
-            reply = await self._reply(sample, backend, sample.request)
-            if (answer := _answer(sample, reply)) is None and backend == reference:
+            reply = await self._reply(sample, backend, sample.request, refusals=self.refusals[backend])
+            if (answer := answer_to(sample.request, reply)) is None and backend == reference:
                 return None
             spending = {backend: self._spending(backend, reply)}
             trial.results[backend] = await self._result(sample, trial, answer, spending, backend)
             text, whole = (reply.text, not reply.truncated) if reply else ("", False)
+            relayed = self._node.step.is_applications and backend != reference
+            if relayed and is_fenced(text) and schema_asked_by(sample.request):  # the router would fail it
+                trial.results[backend] = replace(trial.results[backend], differs=True)
             trial.features[backend] = features(prompt, text, usable=whole, agrees=False)[:-1]
             trial.agrees[backend] = set()
         for one, other in combinations(self._others, 2):
@@ -105,15 +120,17 @@ class Measurer:
                 trial.agrees[one].add(other)
                 trial.agrees[other].add(one)
         if twice:
-            again = _answer(sample, await self._reply(sample, reference, sample.request, attempt=1))
+            again = answer_to(sample.request, await self._reply(sample, reference, sample.request, attempt=1))
             trial.differs_from_itself = (await self._result(sample, trial, again, {}, reference)).differs
         return trial
 
     async def _verify(self, arm: Arm, trial: Trial) -> None:
         sample, account = self._samples[trial.run], StepRecord("")
+        sent = Counter[str]()  # in an API with no seed, a vote's requests are all alike
 
         async def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
-            reply = await self._reply(sample, backend, request)
+            sent[key := digest([backend, request.body])] += 1
+            reply = await self._reply(sample, backend, request, sent[key] - 1)
             spent = self._spending(backend, reply)
             account.charge(backend, spent.input_tokens, spent.output_tokens, spent.cost)
             return read(reply or Completion(unanswered=True))
@@ -134,6 +151,7 @@ class Measurer:
         in_substance = own is not None and apart and not conclude_alike(own.answer, answer)
         right = own.right if own else None
         if (label := sample.label) is not None and (in_substance or own is None):
+            label = answer_in(label, "Tagged") or label if isinstance(label, str) else label
             right = conclude_alike(label, answer) or not await self._differ(
                 sample, trial, label, labelled_part(label, answer)
             )
@@ -154,7 +172,7 @@ class Measurer:
     async def _reference_prose(self) -> Iterable[tuple[str, str]]:
         found = []
         for sample in list(self._samples.values())[: 2 * PAIRS]:
-            answer = _answer(sample, await self._reply(sample, self._reference, sample.request))
+            answer = answer_to(sample.request, await self._reply(sample, self._reference, sample.request))
             found += [(question_in(sample.request), text) for text in prose_in(answer)[:1]]
         return found
 
@@ -163,35 +181,36 @@ class Measurer:
         return "" if reply.fault else reply.text
 
     async def _reply(
-        self, sample: Sample, backend: str, request: ModelRequest, attempt: int = 0
+        self,
+        sample: Sample,
+        backend: str,
+        request: ModelRequest,
+        attempt: int = 0,
+        refusals: list[str] | None = None,
     ) -> Completion | None:
         """None if the server refused it. The reference is not asked what it was recorded to answer."""
-        if (
-            backend == self._reference == sample.answered_by
-            and not attempt
-            and request.body == sample.request.body
-        ):
+        is_recorded = backend == self._reference == sample.answered_by and request.body == sample.request.body
+        # The tokens of a step's several calls are recorded only as a sum, which does not price this one.
+        if is_recorded and not attempt and sample.calls == 1 and sample.input_tokens:
+            said = _as_completion(sample.answer)  # as it was relayed, with any reasoning
+            reasoning = self._calls.endpoints[backend].reasoning
+            text = answer_in(said.text, reasoning) if self._node.step.is_applications else None
             return replace(
-                _as_completion(sample.answer),
+                said,
+                text=said.text if text is None else text,
                 input_tokens=sample.input_tokens,
                 output_tokens=sample.output_tokens,
             )
+        attempt += self._first_attempt[sample.run]
         reply = await self._calls.ask(backend, request, self._node.step, attempt)
+        if reply.fault and refusals is not None:
+            refusals.append(status[0] if (status := _STATUS.search(reply.text)) else reply.fault)
         return None if reply.fault else reply.completion()
 
     def _spending(self, backend: str, reply: Completion | None) -> Spending:
         """At full price, since what a measuring call found in a cache says nothing of live calls."""
         tokens = (reply.input_tokens, reply.output_tokens) if reply else (0, 0)
         return Spending(1, *tokens, self._calls.endpoints[backend].cost.of(*tokens))
-
-
-def _answer(sample: Sample, reply: Completion | None) -> Any:
-    try:
-        if reply is None or reply.tool_uses:
-            return reply and usable(reply).said
-        return model_output(schema_asked_by(sample.request), reply)
-    except RunError:
-        return None
 
 
 def _as_completion(said: Any) -> Completion:

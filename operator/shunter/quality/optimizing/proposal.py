@@ -48,7 +48,7 @@ def proposal(
         if promise := promises.get(step["name"]):
             needed += _promise(step["llm"], promise, [one for one in options if one.step == step["name"]])
     _allow(spec, had, needed)
-    if not written or (promises and _is_below(workflow.spec.rollout, percent)):
+    if not written or (promises and is_below(workflow.spec.rollout, percent)):
         rollout = spec["rollout"] = spec.get("rollout") or {}
         rollout |= {"percent": _number(percent)} | ({"mode": "Planned"} if "mode" in rollout else {})
     folder.put(manifest)
@@ -77,7 +77,7 @@ def _allow(spec: Json, had: list[str], needed: list[str]) -> None:
             llm["backends"] = list(had)
 
 
-def _is_below(rollout: Rollout, percent: float) -> bool:
+def is_below(rollout: Rollout, percent: float) -> bool:
     return rollout.mode != "Planned" or rollout.percent < percent
 
 

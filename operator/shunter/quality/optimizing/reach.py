@@ -47,17 +47,20 @@ def candidates(
         cheaper = backend.cost.of(1, 0) < prices.of(1, 0) or backend.cost.of(0, 1) < prices.of(0, 1)
         lacking = sorted(need for need, has in backend.capabilities if need in needs and not has)
         if listed is not None and name not in (allowed or ()):
-            left_out[name] = "the workflow does not allow it for this step"
+            where = "`backend`" if llm.backend else "`backends`"
+            left_out[name] = f"the workflow's {where} does not allow it for this step"
+        elif not prices.of(1, 1):
+            left_out[name] = f"{found.reference} has no price to save"
         elif named and name not in named:
             left_out[name] = "--backend does not name it"
-        elif listed is None and not named and is_hosted(backend):
-            left_out[name] = f"it may be hosted by another party; allow it with --backend {name}"
         elif not backend.cost.of(1, 1):
             left_out[name] = "it has no price"
         elif not cheaper:
             left_out[name] = "it is no cheaper"
         elif lacking:
             left_out[name] = f"it lacks {' and '.join(lacking)}"
+        elif listed is None and not named and is_hosted(backend):
+            left_out[name] = f"it may be hosted by another party; allow it with --backend {name}"
     others = [name for name in fleet if name != found.reference]
     return [name for name in others if name not in left_out], {
         n: left_out[n] for n in others if n in left_out

@@ -14,8 +14,9 @@ class JudgeTest(Record):
 
 
 class Disagreement(Record):
-    estimate: float
-    upper: float
+    # These two are None if the step stays on a cheaper option that was not tested this time.
+    estimate: float | None
+    upper: float | None
     itself: float | None = Field(None, alias="self")  # of the reference, asked twice; None if it was not
 
 
@@ -49,6 +50,7 @@ class StepReport(Record):
     to: str
     description: str  # of `to`, in words
     disagreement: Disagreement
+    max_disagreement: float | None = None  # the limit that it was held to
     cost_now: float
     cost_then: float
     audit_cost: float = 0.0  # of watching the promise, on top of `cost_then`

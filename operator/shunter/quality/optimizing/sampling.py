@@ -60,6 +60,7 @@ def _sample(recorded: Recorded, graph: Graph, node: Node) -> Sample:
         label,
         node.step.llm.language_for(run.language or run.plan_language) if node.step.llm else None,
         rebuilt.scope,
+        calls,
     )
 
 

@@ -4,14 +4,17 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from shunter.spec.kinds.step import Promise
+
 VERIFIERS = ("check", "vote", "agree", "judge", "refine", "debate", "cascade")
 
 
 @dataclass(frozen=True)
 class Settings:
     out: Path
-    max_disagreement: float = 0.05
-    confidence: float = 0.95
+    # Where these two are not given, a step that has a promise keeps its own.
+    max_disagreement: float | None = None
+    confidence: float | None = None
     percent: float = 10
     max_cost: float | None = None
     samples: int = 600  # the most for a step
@@ -24,3 +27,12 @@ class Settings:
     since: float | None = None
     runs: int = 20_000
     resume: Path | None = None
+
+    def promise(self, reference: str, earlier: Promise | None = None) -> Promise:
+        given = {
+            "max_disagreement": self.max_disagreement,
+            "confidence": self.confidence,
+            "judge": self.judge,
+        }
+        changes = {name: value for name, value in given.items() if value is not None}
+        return (earlier or Promise.model_validate({"reference": reference})).model_copy(update=changes)

@@ -1,7 +1,7 @@
 """One step from its samples to its verdict: measure, choose on some of them, and test on the rest."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from statistics import fmean
 
@@ -40,6 +40,7 @@ class Study:
     judge_test: JudgeTest | None = None
     unanswered: int = 0
     stopped: bool = False
+    refusals: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by backend
 
 
 async def study(
@@ -95,6 +96,7 @@ async def study(
         test,
         measurer.unanswered,
         measurer.stopped,
+        measurer.refusals,
     )
 
 

@@ -1,6 +1,6 @@
 """From a study, and the option that the planner took, to a step's part of the report."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -34,9 +34,10 @@ def step_report(
     to: str,
     chosen: Tested | None,
     audit_share: float,
-    left_out: Mapping[str, str],
+    notes: Sequence[str],
+    recorded: int,
 ) -> StepReport:
-    """With none `chosen`, the step stays as it is."""
+    """With none `chosen`, the step stays as it is. `recorded` counts its samples, measured or not."""
     found, reference, trials = study.found, study.promise.reference, study.trials
     whole = mean_cost(study.testing, reference) if trials else 0.0
     cost_then, audit = found.cost, 0.0
@@ -54,7 +55,8 @@ def step_report(
     tested = [*(study.verdict.passed if study.verdict else ()), *alone]
     tested += [study.verdict.failed] if study.verdict and study.verdict.failed else []
     shown = {describe(one.arms): one for one in tested if not one.arms[1:] or one is chosen}
-    more_runs = _more_runs(study, alone, chosen) if study.others else None
+    more = _more_samples(study, alone, chosen) if study.others else None
+    unmeasured, unknown = recorded - len(trials) - study.unanswered, 0.0 if to == reference else None
     return StepReport(
         workflow=workflow,
         name=found.name,
@@ -68,13 +70,16 @@ def step_report(
         to=to,
         description=describe(chosen.arms) if chosen else to,
         disagreement=Disagreement(
-            estimate=chosen.estimate if chosen else 0.0, upper=chosen.upper if chosen else 0.0, itself=itself
+            estimate=chosen.estimate if chosen else unknown,
+            upper=chosen.upper if chosen else unknown,
+            itself=itself,
         ),
+        max_disagreement=study.promise.max_disagreement,
         cost_now=found.cost,
         cost_then=cost_then,
         audit_cost=audit,
         saving=1 - cost_then / found.cost if found.cost else 0.0,
-        more_runs=more_runs,
+        more_runs=more - unmeasured if more and more > unmeasured else None,
         judge=study.judge_test,
         options=[
             OptionReport(
@@ -88,10 +93,7 @@ def step_report(
             if whole
         ],
         examples=list(_examples(study, chosen or min(alone, key=lambda one: one.estimate, default=None))),
-        notes=[
-            *_notes(study, alone, chosen, more_runs, itself),
-            *(f"{name} was not tried: {why}." for name, why in left_out.items()),
-        ],
+        notes=[*_shortage(study, more, unmeasured), *_notes(study, alone, chosen, itself), *notes],
     )
 
 
@@ -102,7 +104,7 @@ def _alone(study: Study) -> list[Tested]:
     return [tester.test([Arm(backend=name)]) for name in names]
 
 
-def _more_runs(study: Study, alone: Sequence[Tested], chosen: Tested | None) -> int | None:
+def _more_samples(study: Study, alone: Sequence[Tested], chosen: Tested | None) -> int | None:
     promise = study.promise
     if study.verdict is None:
         return least_samples(promise) - len(study.trials)
@@ -116,20 +118,33 @@ def _more_runs(study: Study, alone: Sequence[Tested], chosen: Tested | None) -> 
     return None if least is None else max(1, round(least / (1 - CHOOSING_SHARE)) - len(study.trials))
 
 
+def _shortage(study: Study, more: int | None, unmeasured: int) -> Iterator[str]:
+    promise = study.promise
+    if study.stopped:
+        yield f"--max-cost stopped it after {len(study.trials)} of {len(study.found.samples)} samples."
+    if not more:
+        return
+    flag = "--max-cost" if study.stopped else "--samples"
+    spare = f" {unmeasured} more are recorded; raise {flag}." if unmeasured else ""
+    if study.verdict is None:
+        yield (
+            f"Too few samples: it has {len(study.trials)}, each from another run, and needs at least {more} "
+            f"more for a bound of {promise.max_disagreement:.3g} at confidence {promise.confidence:g}.{spare}"
+        )
+    else:
+        yield f"About {more} more samples like these would let a cheaper backend take all its calls.{spare}"
+
+
 def _notes(
-    study: Study, alone: Sequence[Tested], chosen: Tested | None, more_runs: int | None, itself: float | None
+    study: Study, alone: Sequence[Tested], chosen: Tested | None, itself: float | None
 ) -> Iterator[str]:
     promise, test = study.promise, study.judge_test
     reference, limit = promise.reference, promise.max_disagreement
-    if study.stopped:
-        yield f"--max-cost stopped it after {len(study.trials)} of {len(study.found.samples)} samples."
-    if study.verdict is None and more_runs:
-        yield (
-            f"Too few samples: it has {len(study.trials)}, each from another run, and needs at least "
-            f"{more_runs} more for a bound of {limit:.3g} at confidence {promise.confidence:g}."
-        )
-    elif more_runs:
-        yield f"About {more_runs} more samples like these would let a cheaper backend take all its calls."
+    for backend, said in study.refusals.items():
+        if said:
+            causes = ", ".join(sorted(set(said)))
+            effect = "were left out" if backend == reference else "count as differing"
+            yield f"{backend} refused {len(said)} of the samples ({causes}), and those {effect}."
     if test and not test.passed:
         yield (
             f"{test.backend} failed as a judge: of {test.pairs} pairs of each sort it missed {test.missed} "

@@ -4,7 +4,6 @@ A call is a task of its own, so that one whose asker has gone is still recorded.
 """
 
 import asyncio
-import re
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
@@ -18,6 +17,7 @@ from shunter.engine.ports import McpCall, ToolCall, ToolDescription, Tools
 from shunter.models.call import CallRecord, ModelRequest, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion, ToolUse
+from shunter.models.errors import is_refusal
 from shunter.models.protocols.conversation import ConversationApi
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.options import CHARACTERS_PER_TOKEN
@@ -28,10 +28,6 @@ from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.tools import Effect
 
 TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its speed includes no queue
-
-_STATUS = re.compile(r"\banswered (\d{3})\b")
-# The other 4xx are about the key, the address or the load, and would befall any request.
-_NOT_THE_REQUESTS = (401, 402, 403, 404, 405, 407, 408, 429)
 
 Around = Callable[[str, ModelRequest], AbstractAsyncContextManager[object]]
 
@@ -101,15 +97,6 @@ def is_models_fault(error: RunError) -> bool:
     """
     unusable = error.code in (Code.INVALID_OUTPUT, Code.CONTEXT_LENGTH_EXCEEDED) or bool(error.lacks)
     return unusable or MID_ANSWER in str(error) or is_refusal(error.code, str(error))
-
-
-def is_refusal(code: str | None, message: str) -> bool:
-    """Whether a server turned down this request for what it holds, as a content filter does.
-
-    A code and a message are all that is left of an error in a router's reply or in the resume file.
-    """
-    found = _STATUS.search(message) if code == Code.BACKEND_FAILED else None
-    return found is not None and found[1][0] == "4" and int(found[1]) not in _NOT_THE_REQUESTS
 
 
 def _messages(request: ModelRequest) -> Sequence[Mapping[str, Any]]:

@@ -23,9 +23,11 @@ from shunter.spec.kinds.workflow import Capture
 from tests.support.cli import save
 from tests.support.factories import a_backend, a_workflow, llm
 from tests.support.rig import a_rig
+from tests.support.waiting import eventually
 
 SORT, REPLY = "Sort the ticket into billing or shipping.", "Write a kind reply to the customer."
 TOOLS = [{"type": "function", "function": {"name": "refund", "parameters": {"type": "object"}}}]
+SCHEMA = {"name": "topic", "schema": {"type": "object", "properties": {"topic": {"type": "string"}}}}
 LIMIT, ENOUGH = 0.2, 30  # a bound of 20% needs 24 samples
 
 
@@ -48,7 +50,7 @@ def a_writer(words, judge=a_fair_judge):
 
 class Desk:
     def __init__(self, rig, folder):
-        self.rig, self.folder = rig, folder
+        self.rig, self.folder, self.files = rig, folder, [folder / "fleet.yaml"]
         self.settings = Settings(folder / "out", max_disagreement=LIMIT, percent=100)
         rig.large.responder = rig.small.responder = lambda request: ("billing", "shipping")[
             number_in(request) % 2
@@ -65,12 +67,12 @@ class Desk:
             self.rig.catalog.put(loaded)
 
     def workspace(self):
-        return Workspace.read([str(self.folder / "fleet.yaml")])
+        return Workspace.read(list(map(str, self.files)))
 
-    async def call(self, number, system=SORT, run=None, **body):
+    async def call(self, number, system=SORT, run=None, headers=None, **body):
         messages = [{"role": "system", "content": system}, {"role": "user", "content": f"ticket {number}"}]
         body = {"model": "large", "messages": messages} | body
-        headers = {"Shunter-Run": run or f"run-{number}"}
+        headers = {"Shunter-Run": run or f"run-{number}"} | (headers or {})
         return await self.rig.request("POST", "/v1/chat/completions", json=body, headers=headers)
 
     async def traffic(self, count=ENOUGH, **call):
@@ -91,6 +93,11 @@ class Desk:
     async def step(self, **changes):
         (step,) = (await self.optimize(**changes))["steps"]
         return step
+
+    def adopt(self):
+        """The proposal becomes the user's own, to be optimised again."""
+        self.files = [self.folder / "fleet.yaml", self.settings.out]
+        self.roll_out()
 
     def roll_out(self):
         workspace = Workspace.read([str(self.folder / "fleet.yaml"), str(self.settings.out)])
@@ -260,6 +267,133 @@ async def test_a_cap_on_cost_holds_and_the_next_job_goes_on_from_there(desk):
     resumed = await desk.optimize()
     assert resumed["calls"] == whole["calls"] - capped["calls"]
     assert resumed["saving"] == whole["saving"]
+
+
+async def test_runs_that_make_the_same_request_each_get_an_answer_of_their_own(desk):
+    said = iter(["billing", *["other"] * 1000])
+    desk.rig.small.responder = lambda request: next(said)
+    desk.declare()
+    for number in range(ENOUGH):
+        await desk.call(0, run=f"run-{number}")
+    assert (await desk.step(verifiers=["none"]))["to"] == "large"
+
+
+async def test_reasoning_in_a_recorded_answer_is_no_difference(desk):
+    sort = desk.rig.large.responder
+    desk.rig.large.responder = lambda request: f"<think>It is about money.</think>\n{sort(request)}"
+    await desk.traffic()
+    assert (await desk.step())["to"] == "small"
+
+
+@pytest.mark.parametrize(
+    ("large", "asked", "to"),
+    [
+        ("{}", {}, "large"),
+        ("{}", {"response_format": {"type": "json_schema", "json_schema": SCHEMA}}, "large"),
+        ("```json\n{}\n```", {}, "small"),
+    ],
+)
+async def test_json_in_a_fence_differs_for_an_application_that_gets_it_bare(desk, large, asked, to):
+    desk.rig.large.responder = lambda request: large.format('{"topic": "billing"}')
+    desk.rig.small.responder = lambda request: '```json\n{"topic": "billing"}\n```'
+    await desk.traffic(**asked)
+    assert (await desk.step(verifiers=["none"]))["to"] == to
+
+
+async def test_the_reference_is_priced_by_the_call_that_was_sampled(desk):
+    desk.declare(a_workflow(llm("sort", None)))
+    tags = {"Shunter-Workflow": "support", "Shunter-Step": "sort"}
+    for number in range(ENOUGH):
+        for system in (SORT, SORT * 20):
+            await desk.call(number, system, headers=tags)
+    assert (await desk.step(verifiers=["none"]))["saving"] == pytest.approx(0.9)
+
+
+async def test_a_step_that_stays_is_not_moved_by_taking_its_workflow_out_of_shadow(desk):
+    sort = desk.rig.large.responder
+    desk.rig.small.responder = lambda request: sort(request) if SORT in json.dumps(request) else "nonsense"
+    steps = [llm(name, None) for name in ("sort", "other", "unseen")]
+    desk.declare(a_workflow(*steps, backends=["small", "large"], rollout={"mode": "Shadow"}))
+    tags = [{"Shunter-Workflow": "support", "Shunter-Step": name} for name in ("sort", "other")]
+    await desk.traffic(headers=tags[0])
+    await desk.traffic(system=REPLY, headers=tags[1])
+    report = await desk.optimize(out=desk.folder)
+    workspace = Workspace.read([str(desk.folder)])
+    assert workspace.compile(workspace.workflows())[0].release.bundle.main_plan.steps["other"] == "large"
+    assert [note.split(",")[0] for note in report["notes"]] == ["support/unseen has no promise"]
+
+
+async def test_a_percent_that_cannot_hold_a_step_back_is_not_ignored_in_silence(desk):
+    desk.declare(a_workflow(llm("sort", "ticket {{ inputs.n }}")))
+    for number in range(ENOUGH):
+        await desk.rig.run({"n": number})
+    assert "all of its calls move at once" in (await desk.optimize(percent=10))["notes"][0]
+
+
+async def test_a_promise_keeps_its_terms_unless_others_are_given(desk):
+    await desk.traffic()
+    await desk.optimize(confidence=0.96)
+    desk.adopt()
+    await desk.optimize(max_disagreement=None)
+    promise = desk.workspace().workflows()[0].spec.steps[0].llm.promise
+    assert (promise.max_disagreement, promise.confidence) == (LIMIT, 0.96)
+    assert "loosens its promise" in (await desk.step(max_disagreement=0.3))["notes"][0]
+
+
+async def test_an_option_that_stays_untested_is_given_no_bound(desk):
+    await desk.traffic()
+    await desk.optimize()
+    desk.adopt()
+    step = await desk.step(max_cost=0)
+    assert step["to"] == "small"
+    assert step["disagreement"]["upper"] is None
+
+
+async def test_a_step_that_was_rolled_back_is_reported_on_its_reference(desk):
+    await desk.traffic()
+    await desk.optimize()
+    draft = desk.settings.out / "app.yaml"
+    draft.write_text(draft.read_text().replace("\nspec:\n", "\nspec:\n  audit: {percent: 100}\n"))
+    desk.adopt()
+    desk.rig.small.responder = lambda request: "nonsense"
+    for number in range(100, 110):
+        await desk.call(number)
+    await eventually(lambda: not desk.rig.router.auditor.under_way)
+    await desk.rig.catalog.keep_promises()
+    assert (await desk.step(max_cost=0))["from"] == "large"
+
+
+@pytest.mark.parametrize(("limit", "flag"), [({"max_cost": 0}, "--max-cost"), ({"samples": 5}, "--samples")])
+async def test_no_more_runs_are_asked_for_while_enough_are_left_unmeasured(desk, limit, flag):
+    await desk.traffic()
+    step = await desk.step(**limit)
+    assert step["moreRuns"] is None
+    assert f"raise {flag}" in step["notes"][-1]
+
+
+async def test_refusals_are_counted_by_their_status(desk):
+    await desk.traffic()
+    desk.rig.small.inject(Fault(kind="status", status=400, count=None))
+    assert f"small refused {ENOUGH} of the samples (400)" in (await desk.step())["notes"][0]
+
+
+async def test_a_reference_with_no_price_is_named_as_the_cause(desk):
+    desk.declare(cost={})
+    await desk.traffic(model="small")
+    assert (await desk.step())["notes"] == ["large was not tried: small has no price to save."]
+
+
+async def test_a_backend_that_only_the_application_has_a_key_for_is_explained(desk):
+    await desk.traffic()
+    desk.rig.large.inject(Fault(kind="status", status=401, count=None))
+    with pytest.raises(FatalError, match="needs an apiKeySecretRef"):
+        await desk.optimize()
+
+
+async def test_naming_a_hosted_backend_is_not_advised_if_it_is_no_cheaper(desk):
+    desk.declare(engine="other", cost={"inputPerMillionTokens": 1000, "outputPerMillionTokens": 1000})
+    await desk.traffic()
+    assert (await desk.step())["notes"] == ["small was not tried: it is no cheaper."]
 
 
 async def test_an_outage_is_no_disagreement(desk):

@@ -9,9 +9,10 @@ from shunter.engine.ports import Ports, Tools
 from shunter.engine.run import Executor
 from shunter.engine.workspace import Workspace
 from shunter.models.call import ModelRequest
+from shunter.models.errors import is_refusal
 from shunter.quality.evaluation.judge import Refused
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.quality.profiling.calls import Calls, Journalled, is_refusal
+from shunter.quality.profiling.calls import Calls, Journalled
 from shunter.router.replies import failure_body
 from shunter.router.requests import parse_run_request
 from shunter.runtime.errors import FatalError

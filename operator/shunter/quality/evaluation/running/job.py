@@ -7,12 +7,13 @@ from typing import Any, TypeVar
 
 from shunter.engine.detector import Detector
 from shunter.models.call import ModelRequest
+from shunter.models.errors import is_refusal
 from shunter.quality.evaluation.judge import judge
 from shunter.quality.evaluation.results import CaseResult, Judgement
 from shunter.quality.evaluation.running.target import OUTAGES, PASSING, Target
 from shunter.quality.evaluation.scoring import CaseRun, Grader
 from shunter.quality.evaluation.suite import Case, Suite
-from shunter.quality.profiling.calls import is_refusal, refused_all
+from shunter.quality.profiling.calls import refused_all
 from shunter.quality.profiling.journal import Journal
 from shunter.quality.profiling.profiler import Progress
 from shunter.runtime.errors import FatalError

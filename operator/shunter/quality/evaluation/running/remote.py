@@ -9,9 +9,10 @@ import aiohttp
 
 from shunter.models.call import ModelRequest
 from shunter.models.direct import DirectModel
+from shunter.models.errors import is_refusal
 from shunter.quality.evaluation.judge import Refused
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.quality.profiling.calls import is_models_fault, is_refusal
+from shunter.quality.profiling.calls import is_models_fault
 from shunter.quality.router import Router, RouterError
 from shunter.runtime.errors import FatalError
 from shunter.spec import data

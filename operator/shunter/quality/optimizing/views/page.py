@@ -33,7 +33,9 @@ def as_html(report: Report) -> str:
         key=words.KEY,
         limit=words.percent(report.max_disagreement),
         frame={"left": plot.LEFT, "right": plot.RIGHT, "top": plot.TOP, "bottom": plot.BOTTOM},
-        steps=[_step(step, report.max_disagreement, dearest) for step in report.steps],
+        steps=[
+            _step(step, step.max_disagreement or report.max_disagreement, dearest) for step in report.steps
+        ],
     )
 
 

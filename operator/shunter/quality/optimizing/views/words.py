@@ -35,10 +35,11 @@ def headline(report: Report) -> str:
 
 
 def promise(report: Report) -> str:
+    own = any(step.max_disagreement not in (None, report.max_disagreement) for step in report.steps)
     return (
         f"A step moves only if its answers differ on at most {number(100 * report.max_disagreement, '%')} "
-        f"of calls, shown with {100 * report.confidence:g}% confidence."
-    )
+        f"of calls, shown with {100 * report.confidence:g}% confidence"
+    ) + (", or as its own promise says." if own else ".")
 
 
 def row(step: StepReport) -> list[str]:
