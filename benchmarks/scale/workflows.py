@@ -28,7 +28,7 @@ SIZES = (50, 500)
 FLEET = 20
 RESYNC_SECONDS = 5
 SKILLS = ("classify", "extract", "write")
-_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
+_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controller"
 
 
 def resource(kind: str, name: str, **spec: Any) -> Object:

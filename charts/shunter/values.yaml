@@ -44,6 +44,8 @@ crds:
 controller:
   # One leads, under a Lease. The others hand routers' polls on to it, and take over if it goes.
   replicas: 2
+  # Keeps a leader during an upgrade. Leave it off while a controller of the first release is running.
+  rollingUpdate: false
   # Plans are solved in worker processes, which count against the memory limit.
   resources:
     requests: {cpu: 100m, memory: 512Mi}

@@ -57,13 +57,13 @@ metadata:
 apiVersion: v1
 kind: ServiceAccount
 metadata:
+  name: shunter-controller
   labels:
-    app.kubernetes.io/component: controller
-    app.kubernetes.io/instance: shunter
     app.kubernetes.io/name: shunter
-    app.kubernetes.io/version: 0.1.0
-  name: shunter-controllers
-  namespace: shunter-system
+    app.kubernetes.io/instance: "shunter"
+    app.kubernetes.io/component: controller
+    app.kubernetes.io/version: "0.1.0"
+  namespace: "shunter-system"
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -289,7 +289,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shunter-controller}
 subjects:
   - kind: ServiceAccount
-    name: shunter-controllers
+    name: shunter-controller
     namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -304,7 +304,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: shunter-controller-reviews}
 subjects:
   - kind: ServiceAccount
-    name: shunter-controllers
+    name: shunter-controller
     namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -385,7 +385,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: shunter-controller-lease}
 subjects:
   - kind: ServiceAccount
-    name: shunter-controllers
+    name: shunter-controller
     namespace: "shunter-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -554,8 +554,7 @@ metadata:
 spec:
   replicas: 2
   strategy:
-    type: RollingUpdate
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    type: Recreate # the first release's controller takes no Lease, so it must be gone before another starts
   selector:
     matchLabels:
       app.kubernetes.io/name: shunter
@@ -569,7 +568,7 @@ spec:
         app.kubernetes.io/name: shunter
         app.kubernetes.io/version: 0.1.0
     spec:
-      serviceAccountName: shunter-controllers
+      serviceAccountName: shunter-controller
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true

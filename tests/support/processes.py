@@ -18,7 +18,7 @@ from testbed.kube import SYSTEM_NAMESPACE
 from testbed.processes import free_port, run, wait_until
 from testbed.releases import WORKING_TREE
 
-CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controllers"
+CONTROLLER_ACCOUNT = SYSTEM_NAMESPACE, "shunter-controller"
 
 
 @cache

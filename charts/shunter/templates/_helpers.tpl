@@ -42,12 +42,6 @@ http{{ if include "shunter.tlsSecret" . }}s{{ end }}
 {{ include "shunter.fullname" .root }}-{{ .component }}
 {{- end -}}
 
-{{/* The first release's controller takes no Lease. Its account was NAME-controller, so an upgrade strips it of
-its rights before any newer one starts. */}}
-{{- define "shunter.account" -}}
-{{ include "shunter.name" . }}{{ eq .component "controller" | ternary "s" "" }}
-{{- end -}}
-
 {{- define "shunter.selectorLabels" -}}
 app.kubernetes.io/name: shunter
 app.kubernetes.io/instance: {{ .root.Release.Name | quote }}
@@ -148,14 +142,14 @@ spec:
 
 {{- define "shunter.subjects" -}}
 - kind: ServiceAccount
-  name: {{ include "shunter.account" . }}
+  name: {{ include "shunter.name" . }}
   namespace: {{ .root.Release.Namespace | quote }}
 {{- end -}}
 
 {{/* No runAsUser: the image's is numeric and not root, and OpenShift assigns its own. */}}
 {{- define "shunter.pod" -}}
 {{- $values := get .root.Values .component -}}
-serviceAccountName: {{ include "shunter.account" . }}
+serviceAccountName: {{ include "shunter.name" . }}
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

@@ -58,7 +58,7 @@
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- set (include "shunter.metadata" $this | fromYaml) "name" (include "shunter.account" $this) | toYaml | nindent 2 }}
+  {{- include "shunter.metadata" $this | nindent 2 }}
   {{- with .Values.controller.serviceAccountAnnotations }}
   annotations: {{ toJson . }}
   {{- end }}

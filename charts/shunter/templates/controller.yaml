@@ -15,8 +15,12 @@ metadata:
 spec:
   replicas: {{ .Values.controller.replicas | default 2 }}
   strategy:
+    {{- if .Values.controller.rollingUpdate }}
     type: RollingUpdate
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- else }}
+    type: Recreate # the first release's controller takes no Lease, so it must be gone before another starts
+    {{- end }}
   selector:
     matchLabels:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}

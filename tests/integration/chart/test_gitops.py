@@ -99,14 +99,14 @@ async def test_one_namespace_needs_no_rights_in_others_and_its_users_see_no_drif
     plane, space = tenant.plane, tenant.namespace
     plane.helm("install", space, CHART, "-n", space, f"--set=watchNamespace={space},crds.install=false")
     try:
-        deployment, account = f"{space}-shunter-controller", f"{space}-shunter-controllers"
+        account = f"{space}-shunter-controller"
         for user in (account, f"{space}-shunter-injector"):
             asked = "list", "agentworkflows", "-n", "default", f"--as=system:serviceaccount:{space}:{user}"
             assert plane.kubectl("auth", "can-i", *asked, check=False).stdout.strip() == "no"
         [hook] = plane.get(space, "mutatingwebhookconfiguration", f"{space}-shunter-injector")["webhooks"]
         assert hook["namespaceSelector"]["matchExpressions"][0]["operator"] == "In"
 
-        args = plane.get(space, "deployment", deployment)["spec"]["template"]["spec"]["containers"][0]["args"]
+        args = plane.get(space, "deployment", account)["spec"]["template"]["spec"]["containers"][0]["args"]
         own = "--kubeconfig", plane.kubeconfig_for(space, account), "--host", "127.0.0.1", "--solvers", 1
         with Process(
             tmp_path / "log", *args, *own, "--no-direct-metrics", "--own-address=127.0.0.1"

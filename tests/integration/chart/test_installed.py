@@ -5,11 +5,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from shunter.spec.kinds.registry import KINDS
-from testbed import REPOSITORY
 from testbed.control_plane import ControlPlane
 from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
-from testbed.processes import run
-from testbed.releases import RELEASES
 
 
 @pytest.mark.parametrize("name", ["shunter-controller", "shunter-collector", "shunter-injector"])
@@ -112,28 +109,3 @@ def test_an_upgrade_carries_the_crds_and_an_uninstall_keeps_them(own_cluster, tm
 
     own_cluster.install_chart()
     assert own_cluster.get("default", "modelbackend", "small")["spec"]["model"] == "m"
-
-
-def test_the_first_releases_controller_may_not_write_once_it_has_been_upgraded(tmp_path):
-    """It takes no Lease. Its pod outlives the upgrade, so it must be its rights that go."""
-    archive = tmp_path / "chart.tar"
-    run("git", "archive", "--output", archive, RELEASES[0], "charts", cwd=REPOSITORY)
-    run("tar", "-xf", archive, "-C", tmp_path)
-    (folder := tmp_path / "plane").mkdir()
-    plane, ours = ControlPlane(folder), f"--namespace={SYSTEM_NAMESPACE}"
-
-    def account():
-        pod = plane.get(SYSTEM_NAMESPACE, "deployment", "shunter-controller")["spec"]["template"]["spec"]
-        return f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:{pod['serviceAccountName']}"
-
-    def may_write(user):
-        return plane.kubectl("auth", "can-i", "update", "configmaps", user, check=False).returncode == 0
-
-    with plane.running():
-        plane.helm("install", RELEASE, tmp_path / "charts" / "shunter", ours, "--create-namespace")
-        old = account()
-        plane.install_chart()
-        new = account()
-        assert (may_write(old), may_write(new)) == (False, True)
-        plane.helm("rollback", RELEASE, ours)
-        assert (may_write(old), may_write(new)) == (True, False)

@@ -170,13 +170,19 @@ def test_no_role_has_a_wildcard(render):
     assert "*" not in json.dumps(rules)
 
 
+@pytest.mark.parametrize(
+    ("flags", "strategy"), [((), "Recreate"), (("--set=controller.rollingUpdate=true",), "RollingUpdate")]
+)
+def test_no_controller_starts_beside_one_that_takes_no_lease_unless_asked(render, flags, strategy):
+    assert render(*flags)["Deployment", "shunter-controller"]["spec"]["strategy"]["type"] == strategy
+
+
 def test_switches_leave_their_parts_out(render):
     assert {
         name
         for _, name in render("--set=injector.enabled=false,collector.enabled=false,userRoles.enabled=false")
     } == {
         "shunter-controller",
-        "shunter-controllers",
         "shunter-controller-lease",
         "shunter-controller-reviews",
     }

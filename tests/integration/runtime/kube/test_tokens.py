@@ -28,7 +28,7 @@ class Rig:
 
 @pytest.fixture
 async def rig(installed_chart):
-    async with connect(installed_chart.kubeconfig_for("shunter-system", "shunter-controllers")) as kube:
+    async with connect(installed_chart.kubeconfig_for("shunter-system", "shunter-controller")) as kube:
         yield Rig(kube)
 
 
