@@ -105,7 +105,8 @@ class QuotaBoard(Collector):
             for use in entry.published
             if use.reached
         )
-        usage = [use.model_dump(mode="json", exclude_defaults=True) for use in entry.published]
+        # With its defaults, or the API server would add them and each resync would write.
+        usage = [use.model_dump(mode="json", exclude_none=True) for use in entry.published]
         findings = (Finding("QuotaReached", True, Reason.OVER_QUOTA, held),) if held else ()
         return replace(
             outcome, fields={**outcome.fields, "usage": usage}, findings=outcome.findings + findings

@@ -30,7 +30,7 @@ from shunter.router.catalog import Catalog
 from shunter.router.metrics import Metrics
 from shunter.runtime import memory
 from shunter.runtime.fairness import in_thread, off_loop
-from shunter.spec.errors import RunError
+from shunter.spec.errors import OVER_QUOTA, RunError
 from shunter.spec.formats.costs import AUDIT
 from shunter.spec.kinds.step import Promise
 
@@ -66,6 +66,7 @@ class _Account(Observer):
 class Auditor:
     def __init__(self, catalog: Catalog, ports: Ports, metrics: Metrics, budget: memory.MemoryBudget) -> None:
         self._catalog, self._ports, self._metrics, self._memory = catalog, ports, metrics, budget
+        self._over_quota: set[str] = set()  # backends, by the last audit that called each
         self._budgets: dict[str, HourlyBudget] = {}
         self.under_way: dict[asyncio.Task[None], memory.Allowance] = {}
 
@@ -138,6 +139,8 @@ class Auditor:
         assert node.step.llm is not None
         if judge and self._catalog.way_to(judge, sample.loaded)[1].state.breaker.ejected:
             await self._ask(sample, judge, _PROBE)  # or only the samples that need no judge would count
+        for backend in sorted(self._over_quota.intersection((promise.reference, judge))):
+            await self._ask(sample, backend, _PROBE)  # likewise
         if sample.backend == promise.reference:
             return False
         if sample.request:
@@ -174,7 +177,14 @@ class Auditor:
             self._ports.meter,
         )
         caller = ModelCaller(self._ports.models, Pinned(endpoint, flow), _ONCE, account)
-        return await caller.call(backend, request, lambda reply: reply)
+        try:
+            reply = await caller.call(backend, request, lambda reply: reply)
+        except RunError as error:
+            if error.code in OVER_QUOTA:
+                self._over_quota.add(backend)
+            raise
+        self._over_quota.discard(backend)
+        return reply
 
     def _budget_of(self, loaded: LoadedWorkflow) -> HourlyBudget:
         return self._budgets.setdefault(loaded.bundle.name, HourlyBudget())

@@ -63,9 +63,8 @@ def json_reply(body: Any, status: int = 200, headers: dict[str, str] | None = No
 
 
 def error_body(status: int, code: str, message: str) -> dict[str, Any]:
-    kind = (
-        "rate_limit_error" if status == 429 else "invalid_request_error" if status < 500 else "server_error"
-    )
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    kind = "rate_limit_error" if code == Code.QUOTA_EXCEEDED else kind
     return {"error": {"message": message, "type": kind, "code": code}}
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from shunter.controller.status import condition
+from shunter.runtime.tls import CA_VARIABLE
 from shunter.spec.formats.delivery import GATEWAY_TOKENS, gateway_audience
 from shunter.spec.kinds.registry import GRANTS
 from testbed.kube import CHART
@@ -16,6 +17,7 @@ from tests.support.processes import ControllerProcess, Process
 from tests.support.simulator import CHAT, a_chat
 from tests.support.teams import a_grant, a_teams_workflow, placed
 from tests.support.tenant import Tenant
+from tests.support.tls import a_certificate
 from tests.support.waiting import eventually
 
 PRICE = 1e6  # so that a token costs 1
@@ -83,8 +85,9 @@ async def test_spend_is_counted_once_across_a_killed_controller(rig, tenant, own
 
 
 async def test_a_gateway_serves_a_sidecar_counts_its_call_once_and_obeys_a_revocation(
-    rig, tenant, owner, controller, start_router, tmp_path
+    rig, tenant, owner, controller, start_router, tmp_path, monkeypatch
 ):
+    monkeypatch.setenv(CA_VARIABLE, a_certificate(tmp_path / "tls"))
     await rig.simulate("large", api_key="the-owners-own-key")
     plane, audience = tenant.plane, gateway_audience(owner.namespace)
     entry = {"namespace": owner.namespace, "gateway": {"modelServers": {"matchLabels": {"app": "vllm"}}}}
@@ -104,6 +107,7 @@ async def test_a_gateway_serves_a_sidecar_counts_its_call_once_and_obeys_a_revoc
                 "--collector",
                 collector.url,
             ),
+            *("--tls", tmp_path / "tls"),
             *("--kubeconfig", plane.kubeconfig_for(owner.namespace, "shunter-gateway")),
             controller=controller,
             token=plane.token(owner.namespace, "shunter-gateway", "shunter"),

@@ -49,6 +49,7 @@ def test_steady_use_is_written_rarely_and_a_settled_grant_never():
         for _ in range(seconds):
             leader.second()
     assert leader.writes == writes
+    assert leader.cache.get(GRANT)["status"]["usage"][0]["tokensLastMinute"] == 0  # as the API server has it
 
 
 def test_reaching_the_spend_limit_is_written_at_once():

@@ -1,12 +1,16 @@
 """The live audit of a promise, and the rollback that follows when it fails."""
 
 import asyncio
+import math
 
 import pytest
 
 from shunter.router import audits
 from shunter.simulation.mock.answers import Call
 from shunter.simulation.mock.settings import Fault
+from shunter.spec.formats.bundle import Granted
+from shunter.spec.formats.quotas import NOTHING, QuotaLease
+from shunter.spec.kinds.grant import Limits
 from tests.support.factories import a_backend, llm, loaded_workflow
 from tests.support.promises import a_measured_fleet, a_promise, a_promised_workflow, an_option
 from tests.support.waiting import eventually
@@ -250,6 +254,21 @@ async def test_while_the_judge_is_down_even_equal_answers_are_no_evidence(rig):
     says(rig.small, PROSE[0])
     await rig.run({"message": "Where is it?"})
     assert (await settled(rig))["audited"] == 0
+
+
+async def test_while_the_judge_is_over_its_quota_even_equal_answers_are_no_evidence(rig):
+    judge, catalog = await with_a_judge(rig), rig.catalog
+    granted = Granted(owner="models", backend="judge", grant="teams", limits=Limits(tokensPerMinute=100))
+    catalog.endpoints["judge"] = catalog.endpoints["judge"].model_copy(update={"granted": granted})
+    catalog.traffic.leases.of(granted.quota()).absorb(
+        QuotaLease(key=granted.quota(), tokens=0), NOTHING, math.inf
+    )
+    for prose in reversed(PROSE):
+        says(rig.small, prose)
+        await rig.run({"message": "Where is it?"})
+        await settled(rig)
+    assert await counts(rig) == {"skipped": 2}
+    assert judge.received == 0
 
 
 async def test_canary_and_control_are_counted_apart_and_control_is_not_audited(rig):
