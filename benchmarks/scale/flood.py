@@ -83,7 +83,7 @@ def _start(stack: ExitStack, plane: ControlPlane, owner: str, port: int) -> None
     root, controller = plane.folder / owner, free_port()
     (root / "token").mkdir(parents=True)
     (root / "token" / "token").write_text(plane.token(owner, "default", TOKEN_AUDIENCE))
-    access = "--kubeconfig", plane.kubeconfig_for(SYSTEM_NAMESPACE, "shunter-controllers"), "--host=127.0.0.1"
+    access = "--kubeconfig", plane.kubeconfig_for(SYSTEM_NAMESPACE, "shunter-controller"), "--host=127.0.0.1"
     link = f"--gateway={owner}", "--root", root, f"--controller-url=http://127.0.0.1:{controller}"
     for args in (
         ("controller", *access, f"--port={controller}", "--no-direct-metrics"),

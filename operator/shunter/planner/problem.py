@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 from operator import attrgetter
 
 from shunter.spec.formats.plans import Use
@@ -53,6 +54,10 @@ class Pick:
     def verifier(self) -> str:
         return self.key.partition("+")[2] or "none"
 
+    @cached_property
+    def backends(self) -> frozenset[str]:
+        return frozenset(use.backend for use in self.uses)
+
     def taken_by(self, run: str, step: str) -> "Pick":
         """Of a mix, the arm that the run takes, which is the same in every router. Else itself."""
         if not self.arms[1:]:
@@ -85,10 +90,8 @@ class Task:
     def avoiding(self, backends: Collection[str]) -> tuple[Pick, ...]:
         """The picks that use none of `backends`; failing any, the first such standby."""
 
-        def clear(picks: tuple[Pick, ...]) -> tuple[Pick, ...]:
-            return tuple(pick for pick in picks if not any(use.backend in backends for use in pick.uses))
-
-        return clear(self.picks) or clear(self.standbys)[:1]
+        clear = [pick for pick in self.picks if pick.backends.isdisjoint(backends)]
+        return tuple(clear or [pick for pick in self.standbys if pick.backends.isdisjoint(backends)][:1])
 
 
 Assignment = Mapping[str, Pick]
@@ -107,9 +110,9 @@ class Problem:
 
     def predict(self, assignment: Assignment) -> dict[Axis, float]:
         return {
-            Axis.LOSS: math.fsum(option.loss for option in assignment.values()),
-            Axis.COST: math.fsum(option.cost for option in assignment.values()),
-            Axis.SCORE: math.fsum(option.score for option in assignment.values()),
+            Axis.LOSS: math.fsum([option.loss for option in assignment.values()]),
+            Axis.COST: math.fsum([option.cost for option in assignment.values()]),
+            Axis.SCORE: math.fsum([option.score for option in assignment.values()]),
             Axis.LATENCY: max(self.finishes(assignment).values(), default=0.0),
         }
 

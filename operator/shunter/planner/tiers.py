@@ -4,8 +4,8 @@ Pressure does two things. It lengthens each call by the wait at which its level 
 the backend's time, so that the steps that gain least from each second of it are the first to leave.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import islice, permutations, product
 from statistics import fmean
 
@@ -16,6 +16,7 @@ from shunter.spec.kinds.profile import Speed
 from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
 MAX_TIERS = 216  # every tier of three backends
+_LEVELS = tuple(Level)
 REFERENCE_TOKENS = 256  # prices are for a reply of this length, so they are the same for every workflow
 
 
@@ -62,6 +63,8 @@ class Loading:
     priorities: Mapping[str, int]  # the workflow's, on each backend
     paces: Mapping[str, Pace]
     speeds: Mapping[str, Speed]
+    # Most tiers leave a pick as some other did. An entry holds the pick too, so that its id stays its own.
+    _pressed: dict[Hashable, tuple[Pick, Pick]] = field(default_factory=dict, compare=False)
 
     def apply(self, problem: Problem, tier: Tier, normal: Plan) -> Problem | None:
         """None if some step is left with nowhere to run."""
@@ -71,6 +74,12 @@ class Loading:
         prices = {backend: self._price_of_a_second(backend, at) for backend, at in queueing.items()}
 
         def pressed(pick: Pick) -> Pick:
+            key = id(pick), problem.optimize, normal.cost, *[tier.get(use.backend) for use in pick.uses]
+            if key not in self._pressed:
+                self._pressed[key] = pick, press(pick)
+            return self._pressed[key][1]
+
+        def press(pick: Pick) -> Pick:
             toll = pick.chance * sum(use.seconds * prices.get(use.backend, 0) for use in pick.uses)
             score = (
                 pick.loss + toll
@@ -80,11 +89,11 @@ class Loading:
             return replace(pick, latency=pick.latency + pick.wait(waits), score=score)
 
         tasks = []
+        barred = [down | {name for name, level in tier.items() if level > felt} for felt in _LEVELS]
         for task in problem.tasks:
             # The budget that one step frees must not buy another its way onto the backend under pressure.
             own = next((pick.uses for pick in task.picks if pick.key == normal.steps[task.name]), ())
-            felt = max((tier.get(use.backend, Level.NORMAL) for use in own), default=Level.NORMAL)
-            picks = task.avoiding(down | {backend for backend, level in tier.items() if level > felt})
+            picks = task.avoiding(barred[max([tier.get(use.backend, 0) for use in own], default=0)])
             if task.picks and not picks:
                 return None
             tasks.append(Task(task.name, task.follows, tuple(map(pressed, picks)), task.fixed_latency))
