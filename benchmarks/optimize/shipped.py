@@ -112,7 +112,7 @@ async def optimized(traffic: Traffic, findings: Findings) -> Compiled:
 class Routed:
     backend: str  # whose answer was given
     cost: float
-    seconds: float  # of matching, choosing and all the gates, since the recorded models answer at once
+    seconds: float  # of CPU, for matching, choosing, the calls and all the gates
 
 
 class Routing:
@@ -128,7 +128,7 @@ class Routing:
 
     async def answer(self, run: str, question: Question, key: str) -> Routed:
         """On the option with that key."""
-        began, step, loaded = time.perf_counter(), self.step_of(question), self._loaded
+        began, step, loaded = time.thread_time(), self.step_of(question), self._loaded
         assert step is not None
         context = RunContext(
             loaded, self._graph, self._ports, new_state(loaded, self._graph, {}, UNSTATED, run)
@@ -142,7 +142,7 @@ class Routing:
             backend = (await planned.answer(Scope({}), request=self._request(question))).backend
         except RunError as error:  # such as an empty answer, which the scorer counts as wrong
             backend = error.backend or self._traffic.largest
-        return Routed(backend, record.cost, time.perf_counter() - began)
+        return Routed(backend, record.cost, time.thread_time() - began)
 
     def _request(self, question: Question) -> ModelRequest:
         return ModelRequest({"model": self._traffic.largest, "messages": _messages(question)})
