@@ -179,7 +179,7 @@ optimize:
   samples: 600
   # How far back runs are read.
   since: 168h
-  # If any are named, only these are tried. A hosted backend must be named.
+  # If any are named, only these are tried. A hosted backend must be named, and so must one behind a gateway.
   backends: []
   # Compares prose. Empty means the backend that a step has now.
   judge: ""

@@ -3,6 +3,11 @@
 {{- /* A CronJob's name may have only 52 characters. */ -}}
 {{- $name := printf "%s-optimize" (include "shunter.fullname" . | trunc 43 | trimSuffix "-") -}}
 {{- $proposal := printf "%s-proposal" (include "shunter.fullname" .) -}}
+{{- /* A backend that is named may be behind its owner's gateway, with no workflow to bring the sidecar a token. */ -}}
+{{- $owners := list -}}
+{{- range append ($values.backends | default list) ($values.judge | default "") -}}
+{{- if contains "/" . }}{{ $owners = append $owners (dir .) }}{{ end -}}
+{{- end -}}
 {{- range $namespace := $values.namespaces }}
 {{- if not (and (include "shunter.collectorUrl" $) $.Values.injector.enabled) }}
 {{- fail "optimize.namespaces needs collector.enabled and injector.enabled" }}
@@ -82,6 +87,10 @@ spec:
           labels:
             {{- include "shunter.labels" $this | nindent 12 }}
             shunter.dev/inject: "true"
+          {{- with $owners }}
+          annotations:
+            shunter.dev/gateways: {{ uniq . | join "," | quote }}
+          {{- end }}
         spec:
           restartPolicy: Never
           {{- include "shunter.pod" $this | nindent 10 }}

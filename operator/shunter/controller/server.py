@@ -19,6 +19,7 @@ from shunter.controller.reconciler import Reconciler
 from shunter.controller.status import condition
 from shunter.controller.trouble_metrics import TroubleCollector
 from shunter.controller.watch import Watcher
+from shunter.planner.granted import granted_manifests
 from shunter.runtime.kube.client import KubeError
 from shunter.runtime.kube.tokens import TokenReviewer
 from shunter.spec.formats.bundle import Endpoint
@@ -59,6 +60,9 @@ class Server:
             asked = SyncRequest.model_validate_json(await request.read())
         except ValidationError:
             raise web.HTTPBadRequest(text="the body is not a sync request") from None
+        if asked.granted:
+            granted = list(granted_manifests(self._reconciler.views.of(namespace)))
+            return web.json_response(text=SyncReply(workflows=[], granted=granted).model_dump_json())
         names = {body["metadata"]["name"] for body in self._reconciler.cache.bodies(WORKFLOWS, namespace)}
         teams = self._reconciler.quotas.teams_of(namespace) if asked.gateway else {}
         leases = self._reconciler.quotas.exchange(namespace, asked.router, asked.quotas)
@@ -112,10 +116,10 @@ class Server:
         for name, use in asked.usage.items():
             if (to := view.endpoints.get(view.canonical(name))) is None:
                 continue
-            top = (to.granted and to.granted.limits.max_priority) or math.inf
-            real = {one: min(priority, top) for one, priority in use.priorities.items() if one in workflows}
+            top = to.granted.limits.max_priority if to.granted else None
+            real = {one: min(p, top or math.inf) for one, p in use.priorities.items() if one in workflows}
             relayed = bool(to.granted and to.granted.gateway)
-            usage[name] = use.model_copy(update={"priorities": real, "relayed": relayed})
+            usage[name] = use.model_copy(update={"priorities": real, "relayed": relayed, "max_priority": top})
         now = asyncio.get_running_loop().time()
         return self._reconciler.backends.monitor.exchange(namespace, asked.router, usage, now)
 

@@ -129,7 +129,7 @@ class Workflows:
             cause = "calls a host that is no longer allowed" if found else f"is not kept; these are: {kept}"
             problem = Problem(("spec", "pinnedRevision"), f"revision {revision} {cause}")
             raise SpecError(Reason.REVISION_NOT_FOUND, [problem])
-        bundle = held_to(found[0].bundle, self._views.of(key.namespace), follow_own=True)
+        bundle = held_to(found[0].bundle, self._views.of(key.namespace), time.time(), follow_own=True)
         release = await self._promises.enforced(key, await asyncio.to_thread(publish, bundle, time.time()))
         state.serve(release, found[1], "", body)  # no sources have that digest, so unpinning solves again
         assert state.release is not None
@@ -142,7 +142,8 @@ class Workflows:
         """What needs no solver: rolls back broken promises and, with `hold`, withdraws backends."""
         if state.release and (summary := state.summary):
             release = await self._promises.enforced(key, state.release)
-            bundle = held_to(release.bundle, self._views.of(key.namespace)) if hold else release.bundle
+            view = self._views.of(key.namespace)
+            bundle = held_to(release.bundle, view, time.time()) if hold else release.bundle
             if bundle is not release.bundle:
                 release = await asyncio.to_thread(publish, bundle, time.time())
             if release is not state.release:

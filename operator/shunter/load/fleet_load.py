@@ -4,7 +4,7 @@ Metrics lag by a scrape interval and reports by a poll, so reports stand for Shu
 for everyone else's and for the fleet's capacity.
 """
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
 
 from shunter.load.sample import Sample
@@ -38,6 +38,19 @@ class _Totals:
     most_awaiting: float = 0
     routers: Counter[tuple[str, str]] = field(default_factory=Counter)  # by namespace and workflow
     counted: dict[str, _Report] = field(default_factory=dict)
+    limited: defaultdict[str, float] = field(
+        default_factory=lambda: defaultdict(float)
+    )  # claims, by namespace
+
+    def claim(self, report: _Report) -> float:
+        """A workflow's priority is split among its routers."""
+        priorities = report.usage.priorities.items()
+        return sum(priority / self.routers[report.namespace, name] for name, priority in priorities)
+
+    def scale(self, report: _Report) -> float:
+        """A team's claims shrink together until they fit its limit, so more workflows gain it nothing."""
+        limit, claims = report.usage.max_priority, self.limited.get(report.namespace, 0.0)
+        return limit / claims if limit and claims > limit else 1.0
 
 
 class FleetLoad:
@@ -65,14 +78,15 @@ class FleetLoad:
         if sample:
             waiting += max(0.0, sample.waiting - totals.most_awaiting)
             outstanding += max(0.0, sample.waiting + sample.running - totals.most_in_flight)
-        claimed = sum(priority / routers[name] for name, priority in usage.priorities.items())
+        # A router weighs its own priorities as they are written, so its rivals' are given on that scale.
+        rivals = totals.priority / totals.scale(own) - totals.claim(own) if own else totals.priority
         return BackendLoad(
             waiting=_bounded(waiting),
             outstanding=_bounded(outstanding),
             slots=self._slots(sample),
             service_seconds=sample.service_seconds if sample else None,
             down=self.ready_replicas == 0,
-            rival_priority=_bounded(totals.priority - claimed),
+            rival_priority=_bounded(rivals),
             routers=routers,
         )
 
@@ -124,12 +138,11 @@ class FleetLoad:
             totals.held += usage.held
             totals.diverted += usage.diverted
             totals.routers.update((report.namespace, name) for name in usage.priorities)
-        totals.priority = sum(
-            priority / totals.routers[report.namespace, name]
-            for report in self._reports.values()
-            if not report.usage.relayed
-            for name, priority in report.usage.priorities.items()
-        )
+        claims = [(one, totals.claim(one)) for one in self._reports.values() if not one.usage.relayed]
+        for report, claim in claims:
+            if report.usage.max_priority:
+                totals.limited[report.namespace] += claim
+        totals.priority = sum(claim * totals.scale(report) for report, claim in claims)
         self._recent.append((now, totals.in_flight, totals.awaiting))
         while now - self._recent[0][0] > METRICS_LAG_SECONDS:
             self._recent.popleft()

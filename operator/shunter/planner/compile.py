@@ -195,7 +195,7 @@ def _bundle(
         namespace=sources.workflow.namespace,
         name=sources.workflow.name,
         workflow=sources.workflow.spec,
-        backends={name: Endpoint.of(spec) for name, spec in sources.backends.items()},
+        backends={name: sources.endpoint(name) for name in sources.backends},
         paces=dict(paces),
         menus=menus.items,
         step_menus=step_menus,

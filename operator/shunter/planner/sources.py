@@ -1,13 +1,14 @@
 """Everything that a workflow's plans depend on, and nothing else."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from shunter import __version__
 from shunter.planner.evidence import is_thin
-from shunter.planner.staleness import Staleness, current, staleness
+from shunter.planner.staleness import Staleness, current, first_measured, staleness
 from shunter.planner.view import Refusal, View, is_lent, not_found
-from shunter.spec.formats.bundle import digest
+from shunter.spec.formats.bundle import Endpoint, digest
 from shunter.spec.graph.inline import inlined
 from shunter.spec.kinds.backend import ModelBackend, ModelBackendSpec
 from shunter.spec.kinds.language import normalise
@@ -83,6 +84,15 @@ class Sources:
     def options(self) -> list[OptionFigures]:
         """What was measured of its own steps against their references."""
         return [row for p in self.profiles for row in p.spec.options if row.workflow == self.workflow.name]
+
+    def endpoint(self, backend: str) -> Endpoint:
+        """Where age can matter, it has the date of its figures, since a plan may outlive its Profiles."""
+        spec, workflow = self.backends[backend], self.workflow.spec
+        if not (spec.max_profile_age and workflow.objective.min_quality):
+            return Endpoint.of(spec)
+        date = first_measured(workflow, (one for one in self.profiles if one.spec.backend == backend))
+        date = date if date and math.isfinite(date) else None
+        return Endpoint.of(spec).model_copy(update={"measured_at": date})
 
     def require_backends(self) -> None:
         missing = {

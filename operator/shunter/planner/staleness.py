@@ -1,6 +1,7 @@
 """Which rows of a Profile were measured on a model that is no longer served, or too long ago."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.problems import FieldPath
 from shunter.spec.kinds.profile import OptionFigures, Profile, SkillFigures
 from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 
 @dataclass(frozen=True)
@@ -82,14 +84,24 @@ def current(profile: Profile, served: Served) -> Profile:
     return profile.model_copy(update={"spec": spec.model_copy(update=changes)})
 
 
+def first_measured(workflow: AgentWorkflowSpec, profiles: Iterable[Profile]) -> float | None:
+    """The date of the oldest row for a skill that the workflow uses."""
+    skills = {step.llm.skill for step in (*workflow.steps, *workflow.templates) if step.llm}
+    rows = (row for profile in profiles for row in profile.spec.skills if row.skill in skills)
+    return min(map(_measured_at, rows), default=None)
+
+
 def _is_too_old(row: SkillFigures | OptionFigures, oldest: float | None) -> bool:
-    if oldest is None:
-        return False
+    return oldest is not None and _measured_at(row) < oldest
+
+
+def _measured_at(row: SkillFigures | OptionFigures) -> float:
+    """An undated row is older than any."""
     try:
         measured = datetime.fromisoformat(row.measured_at or "")
     except ValueError:
-        return True
-    return measured.replace(tzinfo=measured.tzinfo or UTC).timestamp() < oldest
+        return -math.inf
+    return measured.replace(tzinfo=measured.tzinfo or UTC).timestamp()
 
 
 def _outdated(row: SkillFigures, backend: str, models: Mapping[str, str]) -> list[tuple[FieldPath, str, str]]:

@@ -2,8 +2,10 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -35,11 +37,11 @@ from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
 from shunter.router.sink import send_whole
 from shunter.router.status import overview
-from shunter.spec.errors import RunError
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
 from shunter.spec.formats.recording import Recording
 from shunter.spec.formats.replay import REPLAYS_PATH
-from shunter.spec.formats.status import STATUS_PATH
+from shunter.spec.formats.status import GRANTED_PATH, STATUS_PATH
 
 _OWN_ORIGIN = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 
@@ -54,11 +56,12 @@ class Router:
         recorder: Recorder | None = None,
         recording: Recording | None = None,
         peers: Peers | None = None,
+        granted: Callable[[], Awaitable[list[dict[str, Any]]]] | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         drain_seconds: float = DRAIN_SECONDS,
     ) -> None:
         self.catalog, self._shared = catalog, not pass_keys
-        self.peers = peers
+        self.peers, self._granted = peers, granted
         self.admission = Admission(payload_megabytes, drain_seconds)
         self.metrics = Metrics(catalog, self.admission.budget)
         self.archive: Archive = History(self.metrics)
@@ -100,6 +103,7 @@ class Router:
         add_routes(app, self.archive)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
         app.router.add_get(STATUS_PATH, self._status)
+        app.router.add_get(GRANTED_PATH, self._grants)
         app.router.add_get("/openapi.json", self._description)
         return app
 
@@ -140,6 +144,15 @@ class Router:
             return cross_site_reply()
         release = self.catalog.find(request.match_info["name"]).release
         return web.Response(text=release.text, content_type="application/json")
+
+    async def _grants(self, request: web.Request) -> web.Response:
+        if not self._shared and is_rebound(request):
+            return cross_site_reply()
+        if self._granted is None:
+            raise RunError(
+                Code.CONTROLLER_UNAVAILABLE, "this router has no controller to say what was granted"
+            )
+        return json_reply({"apiVersion": "v1", "kind": "List", "items": await self._granted()})
 
     async def _description(self, request: web.Request) -> web.Response:
         from shunter.router.openapi import document  # few routers are ever asked for it

@@ -13,11 +13,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 from pydantic import TypeAdapter, ValidationError
 
 from shunter.router.catalog import Catalog
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import FEATURES, Endpoint
 from shunter.spec.formats.delivery import WORKFLOWS_ANNOTATION, config_map_name
 from shunter.spec.formats.sync import SYNC_PATH, SyncReply, SyncRequest
@@ -29,6 +31,7 @@ REMINDER_SECONDS = 30
 BACKENDS_FILE = "backends.v1"
 
 _BACKENDS = TypeAdapter(dict[str, Endpoint])
+_NO_ANSWER = aiohttp.ClientError, OSError, TimeoutError, ValidationError
 _Stamp = tuple[int, int, int]
 
 log = logging.getLogger(__name__)
@@ -51,6 +54,13 @@ class ControllerLink:
         ) as reply:
             reply.raise_for_status()
             return SyncReply.model_validate_json(await reply.read())
+
+    async def granted(self) -> list[dict[str, Any]]:
+        try:
+            return (await self.sync(SyncRequest(workflows=[], granted=True))).granted
+        except _NO_ANSWER:
+            message = "only the controller knows what was granted, and it does not answer"
+            raise RunError(Code.CONTROLLER_UNAVAILABLE, message, retry_after=1) from None
 
 
 def _was_not_taken(error: Exception) -> bool:
@@ -168,7 +178,7 @@ class Delivery:
                     features=sorted(FEATURES),
                 )
             )
-        except (aiohttp.ClientError, OSError, TimeoutError, ValidationError) as error:
+        except _NO_ANSWER as error:
             if self.connected is not False:
                 cause = (
                     f"status {error.status}" if isinstance(error, aiohttp.ClientResponseError) else str(error)

@@ -62,6 +62,7 @@ def _routes() -> list[_Route]:
         _Route("get", t.BUNDLES_PATH, "listBundles", "Each workflow's latest revision", (t.Bundles,)),
         _Route("get", t.REVISION_PATH, "getBundle", "A plan bundle"),
         _Route("get", status.STATUS_PATH, "getStatus", "Load and tiers", (status.Overview,)),
+        _Route("get", status.GRANTED_PATH, "getGranted", "What other namespaces have granted, as manifests"),
         _Route("get", "/v1/models", "listModels", "What `model` may be"),
         _Route("get", "/v1/models/{model}", "getModel", "One of those"),
         _Route("get", "/healthz", "health", "Whether the process answers"),

@@ -84,6 +84,7 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             recorder=recorder,
             recording=settings.recording,
             peers=Peers(settings.peers, session) if settings.peers else None,
+            granted=link.granted if link else None,
             payload_megabytes=settings.payload_megabytes,
             drain_seconds=drain,
         )

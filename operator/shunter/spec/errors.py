@@ -30,6 +30,7 @@ class Code(StrEnum):
     BACKEND_WITHDRAWN = "backend_withdrawn"
     QUALITY_UNVERIFIED = "quality_unverified"
     COLLECTOR_UNAVAILABLE = "collector_unavailable"
+    CONTROLLER_UNAVAILABLE = "controller_unavailable"
     NO_COLLECTOR = "no_collector"
     SHUTTING_DOWN = "shutting_down"
     STEP_TIMEOUT = "step_timeout"

@@ -10,6 +10,7 @@ from typer.main import get_command
 from typer.testing import CliRunner
 
 from shunter.cli.main import app
+from shunter.controller.injector.mounts import named_gateways
 from shunter.engine.workspace import Workspace
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.formats.recording import Recording
@@ -33,16 +34,24 @@ def test_it_is_off_by_default(render):
 
 
 def test_the_command_takes_the_jobs_arguments(render):
-    values = {"namespaces": ["123"], "backends": ["small", "tiny"], "judge": "large"}
+    values = {"namespaces": ["123"], "backends": ["small", "models/tiny"], "judge": "judges/large"}
     flag = "--set=optimize.maxCost=0.25,optimize.maxDisagreement=0.1"  # these arrive as text
     objects = render(flag, release="x" * 53, values={"optimize": values})
     name, *args = pod_of(objects)["containers"][0]["args"]
     given = get_command(app).commands[name].make_context(name, args).params
-    wanted = {"namespace": "123", "max_cost": 0.25, "max_disagreement": 0.1, "judge": "large"}
+    wanted = {"namespace": "123", "max_cost": 0.25, "max_disagreement": 0.1, "judge": "judges/large"}
     assert wanted.items() <= given.items()
-    assert list(given["backends"]) == ["small", "tiny"]
+    assert list(given["backends"]) == ["small", "models/tiny"]
     assert ("ConfigMap", given["config_map"]) in objects
     assert all(len(name) <= 52 for kind, name in objects if kind == "CronJob")
+
+
+def test_its_sidecar_gets_a_token_for_the_gateway_of_each_owner_that_is_named(render):
+    values = {"namespaces": ["shop"], "maxCost": 1, "backends": ["a/x", "own", "a/y"], "judge": "b/z"}
+    template = render(values={"optimize": values})["CronJob", ACCOUNT]["spec"]["jobTemplate"]["spec"][
+        "template"
+    ]
+    assert named_gateways(template["metadata"]["annotations"]) == ["a", "b"]
 
 
 @pytest.mark.parametrize(

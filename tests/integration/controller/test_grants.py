@@ -1,5 +1,7 @@
 """An owner and a team on a real API server, with a running controller."""
 
+from uuid import uuid4
+
 import pytest
 
 from shunter.controller.status import condition
@@ -8,6 +10,8 @@ from shunter.spec.formats.bundle import FEATURES, read_release
 from shunter.spec.kinds.registry import BACKENDS, GRANTS, WORKFLOWS
 from tests.support.cli import shunter
 from tests.support.factories import a_backend, a_fleet, a_profile, a_row, a_workflow, llm
+from tests.support.processes import Process
+from tests.support.simulator import CHAT
 from tests.support.teams import a_grant, a_teams_workflow
 from tests.support.tenant import Tenant, a_cycle, saying
 from tests.support.waiting import eventually
@@ -85,9 +89,9 @@ async def test_a_teams_reports_count_on_the_owners_fleet_at_the_granted_priority
     owner.apply(*a_fleet(), a_grant(backends=["large"], to=[tenant.namespace], limits={"maxPriority": 7}))
     own = {"url": f"{a_backend()['spec']['url']}/{owner.namespace}"}  # a fleet that no other test has
     await owner.kube.merge_patch(BACKENDS, owner.namespace, "large", {"spec": own})
-    await tenant.publish(a_teams_workflow(backends=[large]))
+    await tenant.publish(a_teams_workflow(backends=[large]), a_teams_workflow(backends=[large], name="other"))
     await owner.until("Accepted", "large", BACKENDS)
-    use = {"inFlight": 1, "priorities": {"support": 1000}}
+    use = {"inFlight": 1, "priorities": {"support": 1000, "other": 1000}, "maxPriority": 1000}
     seen = poll(controller, tenant, router="team", usage={large: use, small: use})
     assert list(seen["load"]["backends"]) == list(seen["backends"]) == [large]
     rivals = poll(controller, owner, router="owner", usage={"large": {}})["load"]["backends"]["large"]
@@ -141,3 +145,59 @@ async def test_an_earlier_plan_is_listed_compared_and_pinned(tenant):
     await tenant.until("RevisionNotFound")
     await patch(tenant, pinnedRevision=None)
     assert (await tenant.until("Planned"))["status"]["plan"]["revision"] == second
+
+
+async def test_a_team_with_only_grants_is_optimised_and_rolled_back(
+    rig, tenant, owner, controller, start_router, tmp_path, monkeypatch
+):
+    async def call(number=0):
+        messages = [
+            {"role": "system", "content": "Sort the ticket into billing or shipping."},
+            {"role": "user", "content": f"ticket {number}"},
+        ]
+        options = {"json": {"model": large, "messages": messages}, "headers": {"Shunter-Run": uuid4().hex}}
+        return (await rig.request("POST", router.url + CHAT, **options)).headers.get("Shunter-Backend")
+
+    async def goes_to(backend):
+        return await call() == backend
+
+    monkeypatch.chdir(tmp_path)
+    large, small = f"{owner.namespace}/large", f"{owner.namespace}/small"
+    rig.large.responder = rig.small.responder = lambda request: "billing"
+    owner.apply(*a_fleet(**rig.urls), a_grant(to=[tenant.namespace]))
+    tenant.kubectl(
+        "create",
+        "rolebinding",
+        "reads",
+        "--clusterrole=shunter-view",
+        f"--serviceaccount={tenant.namespace}:default",
+    )
+    rights = tenant.plane.kubeconfig_for("shunter-system", "shunter-collector")
+    store = "--host=127.0.0.1", "--database", tmp_path / "runs.sqlite", "--kubeconfig", rights
+    with Process(tmp_path / "collector.log", "collector", *store) as collector:
+        recording = "--collector", collector.url, "--record", "content"
+        router = start_router(*recording, controller=controller, token=tenant.token())
+        await eventually(lambda: goes_to(large))
+        for number in range(30):
+            await call(number)
+        cluster = (
+            "--kubeconfig",
+            tenant.plane.kubeconfig_for(tenant.namespace, "default"),
+            "-n",
+            tenant.namespace,
+        )
+        flags = "--out=out", "--max-disagreement=0.2", "--percent=100", "--server", router.url, "-o", "json"
+        report = (await shunter("optimize", "--cluster", *cluster, *flags)).json
+        assert [(step["from"], step["to"]) for step in report["steps"]] == [(large, small)]
+
+        tenant.kubectl("apply", "--filename=out")
+        await eventually(lambda: goes_to(small))
+        await tenant.kube.merge_patch(
+            WORKFLOWS, tenant.namespace, "app", {"spec": {"audit": {"percent": 100}}}
+        )
+        rig.small.responder = lambda request: "nonsense"
+
+        async def is_rolled_back():
+            return await goes_to(large) and condition(await tenant.get("app"), "PromiseBroken")
+
+        await eventually(is_rolled_back)

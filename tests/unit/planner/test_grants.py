@@ -3,6 +3,7 @@
 import pytest
 
 from shunter.engine.workspace import Workspace
+from shunter.planner.granted import granted_manifests
 from shunter.planner.withdrawal import held_to
 from shunter.spec.formats.floors import unverified_floor
 from shunter.spec.manifests.reader import ManifestError
@@ -186,6 +187,25 @@ def test_a_kept_plans_floor_is_unverified_while_its_model_is_another():
     held = held_to(bundle, view_of(a_backend("large", revision="2"), *a_fleet()[1:]))
     assert '"reply" on large' in unverified_floor(held)
     assert unverified_floor(held_to(held, view_of(*a_fleet()))) is None
+
+
+@pytest.mark.parametrize("terms", [{}, {"gateway": {"url": "https://gateway:8700/v1"}}])
+def test_the_manifests_of_what_was_granted_give_the_plan_that_the_owners_do(terms):
+    grants = a_grant("all", limits={"maxPriority": 3}, **terms), a_grant("a", ["small"])
+    objects, workflow = owners(*grants), a_teams_workflow(objective={"minQuality": 0.8})
+    standing_in = granted_manifests(view_of(*objects))
+    assert release_of(*standing_in, workflow).revision == release_of(*objects, workflow).revision
+
+
+def test_the_manifests_of_what_was_granted_say_nothing_else_of_the_owner():
+    private = {"apiKeySecretRef": KEY, "headers": {"x-plan": "owners-secret"}}
+    grant = a_grant(backends=["large"], to=["team", "owners-secret"], gateway={"url": "http://gateway/v1"})
+    large = a_backend(url="http://owners-secret/v1", **private)
+    large["metadata"]["annotations"] = {"note": "owners-secret"}
+    view = view_of(*placed("models", large, grant, a_backend("owners-secret"), a_profile("owners-secret")))
+    shown = list(granted_manifests(view))
+    assert [one["kind"] for one in shown] == ["ModelBackend", "ModelGrant"]
+    assert "owners-secret" not in str(shown)
 
 
 def test_a_teams_files_validate_without_the_owners_unless_strictly():

@@ -1,16 +1,18 @@
 """Figures count only for the model that they were measured on, and only while they are young."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from shunter.controller.history import History
+from shunter.planner.withdrawal import held_to
 from shunter.spec.formats.floors import unverified_floor
 from shunter.spec.formats.history import packed
 from shunter.spec.kinds.workflow import KEPT_PLANS
 from shunter.spec.manifests.reader import ManifestError
 from tests.support.factories import a_backend, a_profile, a_row, a_workflow, llm
-from tests.support.teams import release_of, workspace_of
+from tests.support.teams import release_of, view_of, workspace_of
 
 FLOORED = a_workflow(llm("reply"), backends=["large"], objective={"minQuality": 0.8})
 
@@ -41,6 +43,25 @@ def days_ago(days):
 def test_a_floor_is_vouched_for_only_by_current_figures(backend, row, vouched):
     bundle = release_of(a_backend(**backend), measured(**row), FLOORED).bundle
     assert (unverified_floor(bundle) is None) == vouched
+
+
+@pytest.mark.parametrize(("days_later", "vouched"), [(5, True), (15, False)])
+def test_a_kept_plan_ages_with_its_own_figures_though_there_are_newer_ones(days_later, vouched):
+    backend = a_backend(maxProfileAge="720h")
+    bundle = release_of(backend, measured(measuredAt=days_ago(20)), FLOORED).bundle
+    view = view_of(backend, measured(measuredAt=days_ago(0)))
+    held = held_to(bundle, view, time.time() + days_later * 86400)
+    assert (unverified_floor(held) is None) == vouched
+    assert held_to(held, view, time.time()) == bundle
+
+
+@pytest.mark.parametrize(("days", "vouched"), [(20, True), (40, False)])
+def test_a_plan_from_before_the_age_was_limited_is_judged_by_todays_profiles(days, vouched):
+    profile = measured(measuredAt=days_ago(days))
+    profile["spec"]["skills"].append(a_row("unused", 0.9, measuredAt=days_ago(999)))
+    bundle = release_of(a_backend(), profile, FLOORED).bundle
+    held = held_to(bundle, view_of(a_backend(maxProfileAge="720h"), profile), time.time())
+    assert (unverified_floor(held) is None) == vouched
 
 
 def test_validate_notes_an_unverified_floor_and_fails_on_it_when_strict():

@@ -6,9 +6,11 @@ import pytest
 
 from shunter.cli.local.server import LocalServer
 from shunter.engine.loaded import LoadedWorkflow
+from shunter.load.fleet_load import FleetLoad
 from shunter.planner.withdrawal import held_to
 from shunter.runtime.errors import FatalError
 from shunter.spec.formats.bundle import publish
+from shunter.spec.formats.load import Usage
 from tests.support.cli import save
 from tests.support.factories import a_backend, a_workflow, llm, tool
 from tests.support.teams import a_grant, a_teams_workflow, owners, placed, release_of, view_of
@@ -103,3 +105,14 @@ async def test_serve_withdraws_a_grant_though_the_workflow_can_no_longer_be_plan
         await server.reload()
     assert server.catalog.find("support").bundle.withdrawn == ["models/large"]
     assert list(server.catalog.endpoints) == ["models/small"]
+
+
+@pytest.mark.parametrize(("workflows", "routers"), [(1, 1), (8, 1), (8, 3)])
+def test_more_workflows_gain_a_team_no_share_beyond_its_priority(workflows, routers):
+    load, priorities = FleetLoad(), {f"w{at}": 20 for at in range(workflows)}
+    load.report("quiet", "quiet", Usage(priorities={"w": 60}, max_priority=100), 0)
+    for at in range(routers):
+        load.report(f"busy-{at}", "busy", Usage(priorities=priorities, max_priority=20), 0)
+    assert load.view("quiet", 0).rival_priority == pytest.approx(20)
+    own = 20 * workflows / routers
+    assert routers * own / (own + load.view("busy-0", 0).rival_priority) == pytest.approx(20 / 80)

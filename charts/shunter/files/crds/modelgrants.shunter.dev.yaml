@@ -149,7 +149,7 @@ spec:
                 default: {}
                 properties:
                   maxPriority:
-                    description: The highest `priority` that its workflows have on these backends.
+                    description: The highest `priority` of any of its workflows on these backends, and of all together.
                     type: integer
                     minimum: 1
                     maximum: 1000

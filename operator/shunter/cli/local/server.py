@@ -20,6 +20,7 @@ from shunter.engine.ports import Ports
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
+from shunter.planner.granted import Json, granted_manifests
 from shunter.planner.view import View, is_lent
 from shunter.planner.withdrawal import held_to
 from shunter.router.app import Router
@@ -85,11 +86,15 @@ class LocalServer:
             ports,
             recorder=recorder,
             recording=self._recording,
+            granted=self._granted,
             payload_megabytes=self._payload_megabytes,
             drain_seconds=DRAIN_SECONDS,
         )
         add_page(app := router.app())
         return app
+
+    async def _granted(self) -> list[Json]:
+        return list(granted_manifests(self._view))
 
     async def reload(self) -> None:
         """If the files can be read and not planned, the last plans still lose the backends that are gone."""
@@ -118,7 +123,7 @@ class LocalServer:
     async def _hold_to(self, view: View) -> None:
         self._take(view)
         for loaded in list(self.catalog.workflows.values()):
-            if (bundle := held_to(loaded.bundle, view)) is not loaded.bundle:
+            if (bundle := held_to(loaded.bundle, view, time.time())) is not loaded.bundle:
                 release = await asyncio.to_thread(publish, bundle, time.time())
                 self.catalog.put(await asyncio.to_thread(LoadedWorkflow, release))
 

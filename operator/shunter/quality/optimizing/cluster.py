@@ -20,7 +20,9 @@ from shunter.quality.router import Router
 from shunter.runtime.errors import FatalError
 from shunter.runtime.kube.client import Kube, KubeError, Object, connect
 from shunter.runtime.kube.kinds import CONFIG_MAPS
-from shunter.spec.formats.status import STATUS_PATH, Overview
+from shunter.spec.formats.status import GRANTED_PATH, STATUS_PATH, Overview
+from shunter.spec.kinds.access import split_reference
+from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.registry import BACKENDS, PROFILES, WORKFLOWS
 from shunter.spec.manifests.reader import read_manifests
 from shunter.spec.manifests.writing import as_yaml
@@ -38,27 +40,37 @@ class Cluster:
     notes: list[str] = field(default_factory=list)
 
     async def workspace(self, router: Router) -> Workspace:
-        """Only with the backends that the router serves: the controller may have refused another's host."""
+        """Only with the backends that the router serves: the controller may have refused another's host.
+
+        What was granted comes from the router too, since a team may not read the owner's namespace.
+        """
         async with self._connected("read the cluster") as kube:
             if self.config_map and not await kube.get(CONFIG_MAPS, self.namespace, self.config_map):
                 raise FatalError(f'--config-map: {self.namespace} has no "{self.config_map}"; create it')
             kinds = BACKENDS, WORKFLOWS, PROFILES
             objects = [one for kind in kinds for one in (await kube.list(kind, self.namespace)).items]
+        served = {(one.name, one.model) for one in (await router.read(Overview, "GET", STATUS_PATH)).backends}
+        if any(split_reference(name, self.namespace)[0] != self.namespace for name, _ in served):
+            objects += (await router.send("GET", GRANTED_PATH))["items"]
         if not objects:
-            raise FatalError(f"the namespace {self.namespace} has no ModelBackend")
+            raise FatalError(f"the namespace {self.namespace} has no ModelBackend, and was granted none")
         with TemporaryDirectory() as folder:
             for at, one in enumerate(objects):
                 name = f"{at}-{one['kind']}-{one['metadata']['name'][:100]}.json"
                 Path(folder, name).write_text(json.dumps(as_manifest(one), indent=1))
             workspace = Workspace.read([folder], self.namespace)
-        served = {(one.name, one.model) for one in (await router.read(Overview, "GET", STATUS_PATH)).backends}
-        backends = workspace.manifests.backends
-        if not (kept := [one for one in backends if (one.name, one.spec.model) in served]):
+        backends = {self._name_of(one): one for one in workspace.manifests.backends}
+        if not (kept := [one for name, one in backends.items() if (name, one.spec.model) in served]):
             raise FatalError(f"{router.url} serves no ModelBackend of {self.namespace}; see `shunter doctor`")
         self.notes.extend(
-            f"{one.name} was not tried: the router does not serve it." for one in backends if one not in kept
+            f"{name} was not tried: the router does not serve it."
+            for name, one in backends.items()
+            if one not in kept
         )
         return replace(workspace, manifests=replace(workspace.manifests, backends=kept))
+
+    def _name_of(self, backend: ModelBackend) -> str:
+        return f"{backend.namespace}/{backend.name}".removeprefix(f"{self.namespace}/")
 
     async def leave(self, report: Report) -> None:
         """With nothing to propose, an earlier proposal is taken away."""

@@ -7,7 +7,7 @@ from yarl import URL
 
 from shunter.models.direct import PASS_HEADER
 from shunter.quality.optimizing.found import FoundStep
-from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.bundle import Endpoint, GrantedBackendSpec
 from shunter.spec.formats.status import Overview
 from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.base import SecretKeyRef
@@ -20,6 +20,8 @@ _OWN_DOMAINS = (".svc", ".cluster.local", ".local", ".localhost", ".internal")
 
 def is_hosted(backend: ModelBackendSpec) -> bool:
     """Whether it may be another party's. Only an address that cannot be outside shows that it is not."""
+    if isinstance(backend, GrantedBackendSpec) and backend.granted.gateway:  # which hides the address
+        return True
     host = (URL(backend.url).host or "").removesuffix(".")
     try:
         inside = not ipaddress.ip_address(host).is_global

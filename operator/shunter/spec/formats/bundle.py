@@ -101,6 +101,9 @@ class Endpoint(Record):
     granted: Granted | None = None  # if it is another namespace's
     withdrawn: bool = False  # it is deleted or no longer granted, and has no URL
     planned_for: str | None = None  # under a `minQuality`: the model that a kept plan's figures are of
+    # Under a `minQuality` and a `maxProfileAge`: when the oldest of the plan's figures was measured.
+    measured_at: float | None = None
+    figures_expired: bool = False  # a kept plan has outlived that age
 
     @property
     def edition(self) -> str:

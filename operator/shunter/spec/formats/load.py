@@ -21,6 +21,7 @@ class Usage(Record):
     # Why the server turns down Shunter's key or model, until a call succeeds. It quotes nothing of a reply.
     refusal: str | None = Field(None, max_length=512)
     relayed: bool = False  # the calls go through a gateway, which reports them too
+    max_priority: Amount | None = None  # the controller's word: the most that its namespace may claim in all
     ejected: bool = False  # its latest calls failed, so the router avoids it
 
 

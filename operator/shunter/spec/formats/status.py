@@ -8,6 +8,7 @@ from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.kinds.backend import Cost
 
 STATUS_PATH = "/v1/status"
+GRANTED_PATH = "/v1/granted"
 
 
 class BackendState(Record):

@@ -1,5 +1,7 @@
 """A router's poll of the controller. The caller's token, not the request, decides the namespace."""
 
+from typing import Any
+
 from pydantic import Field
 
 from shunter.spec.formats.base import Record
@@ -25,6 +27,7 @@ class SyncRequest(Record):
     promises: list[PromiseCounts] = Field([], max_length=MAX_COUNTS)  # since the last poll
     quotas: list[QuotaReport] = Field([], max_length=MAX_REPORTS)
     gateway: bool = False  # it serves the teams to which its namespace has granted backends
+    granted: bool = False  # this is no poll: it asks only for the manifests of what was granted
     features: list[str] = Field([], max_length=1000)  # of bundles; a router of the first release names none
 
 
@@ -44,3 +47,4 @@ class SyncReply(Record):
     load: LoadSnapshot | None = None
     leases: list[QuotaLease] = Field([])
     teams: dict[str, dict[str, Granted]] = Field({})  # for a gateway: by namespace and backend
+    granted: list[dict[str, Any]] = Field([])

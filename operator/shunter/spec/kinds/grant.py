@@ -88,7 +88,8 @@ class Limits(ApiModel):
     """What each namespace may take. An absent limit is no limit."""
 
     max_priority: Annotated[int, Field(ge=1, le=1000), WHOLE] | None = Field(
-        None, description="The highest `priority` that its workflows have on these backends."
+        None,
+        description="The highest `priority` of any of its workflows on these backends, and of all together.",
     )
     tokens_per_minute: Annotated[int, Field(ge=1, le=10**12), WHOLE] | None = Field(
         None, description="Prompt and output tokens a minute, over all of these backends."

@@ -16,6 +16,7 @@ from shunter.spec.kinds.backend import ModelBackendSpec
 from shunter.spec.kinds.profile import Arm
 from shunter.spec.kinds.step import Promise
 from tests.support.properties import seeded
+from tests.support.teams import a_grant, owners, view_of
 
 PRICES = {"large": 10.0, "medium": 4.0, "small": 1.0}
 PROMISE = Promise(reference="large")
@@ -111,3 +112,9 @@ def test_a_disagreement_costs_the_gap_in_accuracy_over_the_rate(reference_wins, 
 )
 def test_a_backend_is_hosted_unless_its_address_cannot_be_outside(url, hosted):
     assert is_hosted(ModelBackendSpec(url=url, model="m")) is hosted
+
+
+def test_a_gateway_does_not_make_a_hosted_backend_look_like_the_clusters_own():
+    grant = a_grant(gateway={"url": "http://shunter-gateway.models.svc/v1"})
+    view = view_of(*owners(grant, small="https://api.example.com/v1"))
+    assert is_hosted(view.backends["models/small"].spec)
