@@ -1,9 +1,11 @@
 """An owner's fleet in `models`, its grants, and teams' manifests that use them."""
 
+import asyncio
 import tempfile
 from pathlib import Path
 
 from shunter.engine.workspace import Workspace
+from shunter.spec.formats.quotas import QuotaKey, QuotaLease
 from tests.support.cli import save
 from tests.support.factories import a_fleet, a_workflow, manifest
 
@@ -40,3 +42,9 @@ def view_of(*objects):
 def release_of(*objects):
     workspace = workspace_of(*objects)
     return workspace.compile(workspace.workflows())[0].release
+
+
+def lease(rig, grant="teams", **left):
+    leases = rig.catalog.traffic.leases
+    given = QuotaLease(key=QuotaKey("models", grant), **left)
+    leases.absorb(leases.reports(), [given], asyncio.get_running_loop().time())

@@ -7,9 +7,8 @@ from typing import Any
 import orjson
 
 from shunter.models.http import EXCERPT, is_transient
-from shunter.spec.errors import MID_ANSWER, OVER_QUOTA, Code, RunError
+from shunter.spec.errors import MID_ANSWER, NOT_GRANTED, Code, RunError
 
-_OF_A_GATEWAY = (*OVER_QUOTA, Code.BACKEND_WITHDRAWN)
 _OVERFLOW_CODES = ("context_length_exceeded", "exceed_context_size_error", "model_context_window_exceeded")
 _OVERFLOW = re.compile(
     r"context[ _](length|size|window|limit)|maximum (model|prompt|allowed|sequence) length|max_model_len"
@@ -133,8 +132,14 @@ def server_error(
 def raise_own_error(body: bytes, retry_after: float | None) -> None:
     """A gateway's verdict on the team is no fault of the backend's, so it is raised as if made here."""
     message, details = _parts(body)
-    if details.get("code") in _OF_A_GATEWAY:
+    if details.get("code") in NOT_GRANTED:
         raise RunError(Code(details["code"]), message, had_no_effect=True, retry_after=retry_after)
+
+
+def is_over_rate(error: RunError) -> bool:
+    """Whether a quota refused it for now: here, or in the router that was called as a server."""
+    code = _parts(error.body)[1].get("code") if isinstance(error, ServerError) else error.code
+    return code == Code.QUOTA_EXCEEDED
 
 
 def _lacks_model(message: str, kinds: list[str]) -> bool:

@@ -4,9 +4,11 @@ import math
 import time
 from collections.abc import Iterator
 
+from shunter.load.backend_state import Outage
 from shunter.load.verdicts import describe
 from shunter.router.catalog import Catalog
 from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.floors import refuses_runs, unverified_floor
 from shunter.spec.formats.load import Summary
 from shunter.spec.formats.plans import tier_name
 from shunter.spec.formats.promises import PromiseState
@@ -65,6 +67,10 @@ def _backend(name: str, to: Endpoint, summary: Summary | None) -> BackendState:
 def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
     summaries = catalog.traffic.summaries(now)
     for name, state in sorted(catalog.traffic.states.items()):
+        if catalog.traffic.is_withdrawn(name):
+            message = f"it {Outage.WITHDRAWN.value}"
+            yield Notice(kind=ModelBackend.kind, name=name, reason=Reason.BACKEND_WITHDRAWN, message=message)
+            continue
         summary, troubles = summaries.get(name), {}
         if summary is None:
             troubles["NoSnapshot"] = "no controller reports its load, so only this router's own calls count"
@@ -82,6 +88,12 @@ def _warnings(catalog: Catalog, now: float) -> Iterator[Notice]:
         for message in (describe(status) for status in statuses.values() if status.broken):
             yield Notice(
                 kind=AgentWorkflow.kind, name=name, reason=Reason.DISAGREEMENT_OVER_LIMIT, message=message
+            )
+    for name, loaded in sorted(catalog.workflows.items()):
+        if doubt := unverified_floor(loaded.bundle):
+            message = f"runs are refused: {doubt}" if refuses_runs(loaded.bundle) else doubt
+            yield Notice(
+                kind=AgentWorkflow.kind, name=name, reason=Reason.QUALITY_UNVERIFIED, message=message
             )
     for name, code in sorted(catalog.outcomes.failing(time.monotonic()).items()):
         message = f"most of its latest runs or calls failed: {code}"

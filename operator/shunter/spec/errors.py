@@ -38,6 +38,8 @@ class Code(StrEnum):
 
 
 OVER_QUOTA = (Code.QUOTA_EXCEEDED, Code.SPEND_QUOTA_EXCEEDED)
+# A call that its namespace may not make, which says nothing of any backend or model.
+NOT_GRANTED = (*OVER_QUOTA, Code.BACKEND_WITHDRAWN)
 
 # A server took the call, and then gave up on its model's words. llama.cpp does so on a bad tool call.
 MID_ANSWER = "failed while answering"

@@ -201,3 +201,18 @@ async def test_a_team_with_only_grants_is_optimised_and_rolled_back(
             return await goes_to(large) and condition(await tenant.get("app"), "PromiseBroken")
 
         await eventually(is_rolled_back)
+
+
+async def test_a_teams_status_says_that_a_granted_backend_is_down(tenant, owner):
+    large = f"{owner.namespace}/large"
+    missing = a_backend(url=f"http://absent.{owner.namespace}.svc:8000/v1", metrics={"source": "None"})
+    owner.apply(missing, a_grant(backends=["large"], to=[tenant.namespace]))
+    await tenant.publish(a_teams_workflow(backends=[large]))
+
+    async def is_down():
+        return condition(await owner.get("large", BACKENDS), "Available").get("status") == "False"
+
+    await eventually(is_down)
+    flags = "--kubeconfig", tenant.plane.kubeconfig, "-n", tenant.namespace, "-o", "json"
+    warnings = (await shunter("status", *flags)).json["warnings"]
+    assert [(one["name"], one["reason"]) for one in warnings] == [(large, "NoReadyReplica")]

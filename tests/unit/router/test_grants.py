@@ -116,3 +116,27 @@ def test_more_workflows_gain_a_team_no_share_beyond_its_priority(workflows, rout
     assert load.view("quiet", 0).rival_priority == pytest.approx(20)
     own = 20 * workflows / routers
     assert routers * own / (own + load.view("busy-0", 0).rival_priority) == pytest.approx(20 / 80)
+
+
+async def warnings_of(rig):
+    return {(one["name"], one["reason"]) for one in (await rig.request("GET", "/v1/status")).body["warnings"]}
+
+
+async def test_status_says_that_a_backend_is_withdrawn(rig):
+    serve(rig, a_teams_workflow())
+    rig.catalog.allow_only(["models/small"])
+    assert {why for name, why in await warnings_of(rig) if name == "models/large"} == {"BackendWithdrawn"}
+
+
+async def test_status_says_that_a_floor_is_unverified(rig):
+    rig.apply(a_workflow(llm("reply"), objective={"minQuality": 0.5}), *rig.fleet()[:2])
+    assert ("support", "QualityUnverified") in await warnings_of(rig)
+
+
+async def test_a_granted_backends_short_name_is_answered_with_its_full_one(rig):
+    serve(rig, a_teams_workflow())
+    assert 'did you mean "models/large"' in rig.catalog.no_such_model("large", rig.catalog.endpoints).args[0]
+
+
+async def test_a_router_with_no_controller_does_not_claim_that_nothing_was_granted(rig):
+    assert (await rig.request("GET", "/v1/granted")).code == "controller_unavailable"

@@ -1,7 +1,5 @@
 """A router under leases that the test gives it."""
 
-import asyncio
-
 import pytest
 
 from shunter.cli.local.quotas import QUOTAS_FILE, LocalQuotas
@@ -9,10 +7,10 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.leases import Leases
 from shunter.runtime.errors import FatalError
 from shunter.simulation.mock.settings import Fault
-from shunter.spec.formats.quotas import QuotaKey, QuotaLease
+from shunter.spec.formats.quotas import QuotaKey
 from tests.support.factories import llm
 from tests.support.simulator import CHAT, a_chat, until
-from tests.support.teams import a_grant, a_teams_workflow, owners, release_of, view_of
+from tests.support.teams import a_grant, a_teams_workflow, lease, owners, release_of, view_of
 
 LIMITS = {"tokensPerMinute": 100_000, "spend": {"limit": 1}}
 SPENT = {"spend": 0, "spent_until": "2030-01-01T00:00:00Z"}
@@ -21,12 +19,6 @@ SPENT = {"spend": 0, "spent_until": "2030-01-01T00:00:00Z"}
 def serve(rig, *grants, step=None, **spec):
     workflow = a_teams_workflow(step or llm("reply"), **spec)
     rig.catalog.put(LoadedWorkflow(release_of(*owners(*grants, **rig.urls), workflow)))
-
-
-def lease(rig, grant="teams", **left):
-    leases = rig.catalog.traffic.leases
-    given = QuotaLease(key=QuotaKey("models", grant), **left)
-    leases.absorb(leases.reports(), [given], asyncio.get_running_loop().time())
 
 
 def used(rig):

@@ -8,6 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from shunter.cli.inspection.drain import drain_problem
+from shunter.controller.status import condition
 from shunter.controller.targets import read_target
 from shunter.controller.workloads import pod_specs
 from shunter.runtime.errors import FatalError
@@ -41,7 +42,7 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
         lent: list[Object] = []
         with suppress(KubeError):
             lent = (await kube.list(GRANTS, None)).items if namespace else []
-        granted = await _granted(kube, workflows) if namespace else []
+        granted, outages = await _granted(kube, workflows) if namespace else ([], [])
         turn = asyncio.Semaphore(16)
         drains = await asyncio.gather(*(_check_drain(kube, backend, turn) for backend in backends))
     conditions = [
@@ -53,13 +54,14 @@ async def read_cluster(kubeconfig: Path | None, namespace: str | None) -> Overvi
         promises=[state for body in workflows for state in _promises(body)],
         quotas=[one for body in grants for one in _quotas(body)]
         + [one for body in lent for one in _quotas(body) if one.namespace == namespace],
-        warnings=[*conditions, *filter(None, drains)],
+        warnings=[*conditions, *outages, *filter(None, drains)],
     )
 
 
-async def _granted(kube: Kube, workflows: list[Object]) -> list[BackendState]:
-    """Other namespaces' backends, as these workflows' plans have them. Load needs the right to read them."""
+async def _granted(kube: Kube, workflows: list[Object]) -> tuple[list[BackendState], list[Notice]]:
+    """Other namespaces' backends, as these plans have them. Load and outages need the right to read them."""
     found: dict[str, BackendState] = {}
+    outages: list[Notice] = []
     for body in workflows:
         namespace, plan = body["metadata"]["namespace"], body.get("status", {}).get("plan")
         if not plan or all("/" not in name or name in found for name in body["spec"].get("backends", ())):
@@ -71,10 +73,16 @@ async def _granted(kube: Kube, workflows: list[Object]) -> list[BackendState]:
                     found[name] = BackendState(namespace=namespace, name=name, model=to.model, cost=to.cost)
                     with suppress(KubeError):
                         if owners := await kube.get(BACKENDS, to.granted.owner, to.granted.backend):
-                            found[name] = _backend(owners).model_copy(
-                                update={"namespace": namespace, "name": name}
-                            )
-    return list(found.values())
+                            known_as = {"namespace": namespace, "name": name}
+                            found[name] = _backend(owners).model_copy(update=known_as)
+                            outages += [one.model_copy(update=known_as) for one in _outage(owners)]
+    return list(found.values()), outages
+
+
+def _outage(backend: Object) -> Iterator[Notice]:
+    available = condition(backend, "Available")
+    if available and available["reason"] not in UNTROUBLED:
+        yield _notice(backend, available["reason"], available["message"])
 
 
 def _identity(body: Object) -> Object:

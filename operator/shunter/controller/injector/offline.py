@@ -146,7 +146,17 @@ def _edit(
     if found.document.faults:
         raise ManifestError(found.document.faults)
     # An object with no namespace lands wherever kubectl is pointed, so it may meet any other.
-    near = [item for namespace, item in resources if not (namespace and found.namespace)]
+    # The owners whose backends it names are elsewhere, though.
+    owners = {
+        name.partition("/")[0]
+        for namespace, item in resources
+        if not namespace and isinstance(item, AgentWorkflow)
+        for name in item.spec.backends
+        if "/" in name
+    }
+    near = [
+        item for namespace, item in resources if not (namespace and (found.namespace or namespace in owners))
+    ]
     near += [item for namespace, item in resources if namespace and namespace == found.namespace]
     workflows = {item.name: item.spec for item in near if isinstance(item, AgentWorkflow)}
     backends = {item.name: item.spec for item in near if isinstance(item, ModelBackend)}

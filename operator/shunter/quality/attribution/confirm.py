@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from shunter.comparison.grading import matches
 from shunter.quality.attribution.budget import Budget
 from shunter.quality.attribution.recorded import actors, behind
-from shunter.spec.errors import Code
+from shunter.spec.errors import NOT_GRANTED, Code
 from shunter.spec.formats.replay import Replayed, ReplayRequest
 from shunter.spec.formats.trajectory import Replay, Step, Trajectory
 from shunter.spec.graph.redaction import REDACTED
@@ -22,7 +22,7 @@ OPTIONS_PER_STEP = 2
 # Errors of a replay that say nothing of the repair.
 _PASSING = {
     *(Code.BACKEND_FAILED, Code.BACKEND_UNAVAILABLE, Code.OVERLOADED, Code.STEP_TIMEOUT),
-    *(Code.TOOL_FAILED, Code.SECRET_UNAVAILABLE),
+    *(Code.TOOL_FAILED, Code.SECRET_UNAVAILABLE, *NOT_GRANTED),
 }
 
 Replayer = Callable[[str, ReplayRequest], Awaitable[Replayed]]

@@ -14,6 +14,7 @@ from shunter.spec.kinds.backend import Cost
 
 POLL_SECONDS = 1.0
 PATIENCE_SECONDS = 900
+QUOTA_SHARE = 0.8  # of a minute's tokens; the rest is left for live calls
 _BYTES_PER_TOKEN = 3  # fewer than is usual, so that a call seldom costs more than was set aside
 _UNKNOWN_ANSWER_TOKENS = 1024
 _LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Yielding:
-    """Holds calls back while a router reports that others are queueing for their backend."""
+    """Holds calls back while a router reports that others queue for their backend, or may want its quota."""
 
     status: Callable[[], Awaitable[Overview]]
     concurrency: int  # so many of its own calls may make a queue by themselves
@@ -37,19 +38,30 @@ class Yielding:
         while backend in await self._queueing():
             if clock() - began > PATIENCE_SECONDS:
                 raise BackendFailed(
-                    f"{backend} has had a queue of live calls for {PATIENCE_SECONDS // 60} minutes"
+                    f"live calls have filled {backend} or its quota for {PATIENCE_SECONDS // 60} minutes"
                 )
             await asyncio.sleep(POLL_SECONDS)
 
     async def _queueing(self) -> set[str]:
         async with self._lock:
             if (now := asyncio.get_running_loop().time()) - self._read_at >= POLL_SECONDS:
-                backends = (await self.status()).backends
-                busy = {one.name for one in backends if (one.waiting or 0) >= self.concurrency}
+                busy = self._busy_in(await self.status())
                 for name in sorted(busy - self._busy):
-                    log.warning("%s has a queue, so measuring waits for it", name)
+                    log.warning("%s has a queue or little quota left, so measuring waits for it", name)
                 self._busy, self._read_at = busy, now
         return self._busy
+
+    def _busy_in(self, status: Overview) -> set[str]:
+        owners = tuple(
+            f"{one.grant.partition('/')[0]}/"
+            for one in status.quotas
+            if one.tokens_per_minute and one.tokens_last_minute >= QUOTA_SHARE * one.tokens_per_minute
+        )
+        return {
+            one.name
+            for one in status.backends
+            if (one.waiting or 0) >= self.concurrency or one.name.startswith(owners)
+        }
 
 
 @dataclass

@@ -17,7 +17,7 @@ from shunter.engine.ports import McpCall, ToolCall, ToolDescription, Tools
 from shunter.models.call import CallRecord, ModelRequest, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
 from shunter.models.completion import Completion, ToolUse
-from shunter.models.errors import is_refusal
+from shunter.models.errors import is_over_rate, is_refusal
 from shunter.models.protocols.conversation import ConversationApi
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.planner.options import CHARACTERS_PER_TOKEN
@@ -28,6 +28,7 @@ from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.tools import Effect
 
 TIMED_CALLS = 8  # each backend's first calls go one at a time, so that its speed includes no queue
+QUOTA_PATIENCE_SECONDS = 300  # for one call
 
 Around = Callable[[str, ModelRequest], AbstractAsyncContextManager[object]]
 
@@ -105,6 +106,19 @@ def _messages(request: ModelRequest) -> Sequence[Mapping[str, Any]]:
 
 def refused_all(who: str, count: int, first: str) -> str:
     return f"{who} refused every request ({count}), so nothing was measured. The first: {first}"
+
+
+async def _within_quota(call: Callable[[], Awaitable[Completion]]) -> Completion:
+    """A job may well need more than a minute's tokens, so it waits for the next ones."""
+    waited = 0.0
+    while True:
+        try:
+            return await call()
+        except RunError as error:
+            wait = 1.0 if error.retry_after is None else max(error.retry_after, 0.1)
+            if not is_over_rate(error) or (waited := waited + wait) > QUOTA_PATIENCE_SECONDS:
+                raise
+        await asyncio.sleep(wait)
 
 
 class Calls:
@@ -213,7 +227,7 @@ class Calls:
         timer = _Timer(self._admit, self._clock)
         caller = ModelCaller(self._models, Pinned(endpoint), RetryPolicy.of(step), timer)
         try:
-            said = await caller.call(backend, request, lambda reply: reply)
+            said = await _within_quota(partial(caller.call, backend, request, lambda reply: reply))
         except RunError as error:
             if is_models_fault(error):
                 return Reply(date, str(error), fault=error.code)

@@ -1,12 +1,14 @@
 import pytest
 from aiohttp import web
 
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.quality.attribution.budget import Postponed
 from shunter.quality.attribution.chat import HttpChat
 from shunter.quality.attribution.judge import Judge
 from shunter.simulation.mock.settings import Fault
 from tests.support.blame import Scripted, finds, says
 from tests.support.factories import a_workflow, llm, tool
+from tests.support.teams import a_grant, a_teams_workflow, lease, owners, release_of
 
 RIGHT = {"c": "c b a q"}
 ONCE = {"retry": {"attempts": 1, "repairs": 0}}
@@ -133,6 +135,19 @@ async def test_an_outage_postpones_all_but_the_last_try(yard):
     with pytest.raises(Postponed):
         await yard.blame(run, final=False)
     assert (await yard.blame(run)).abstained
+
+
+async def test_a_quota_is_no_evidence_against_a_repair(yard):
+    fleet = owners(a_grant(limits={"tokensPerMinute": 100_000}), **yard.urls)
+    workflow = a_teams_workflow(
+        llm("a", "a"), llm("b", "{{ steps.a.output }}"), objective={"optimize": "Cost"}
+    )
+    yard.catalog.put(LoadedWorkflow(release_of(*fleet, workflow)))
+    lease(yard)
+    run = await yard.wrong({"b": "right"})
+    lease(yard, tokens=0)
+    with pytest.raises(Postponed):
+        await yard.blame(run, final=False)
 
 
 async def by_rule(yard, *steps, **spec):

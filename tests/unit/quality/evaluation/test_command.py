@@ -12,7 +12,7 @@ from shunter.quality.profiling.calls import Limits
 from shunter.quality.profiling.command import measure
 from shunter.router import runs
 from shunter.runtime.errors import FatalError
-from shunter.spec.errors import Code, RunError
+from shunter.spec.errors import NOT_GRANTED, Code, RunError
 from testbed.processes import free_port
 from tests.support.cli import save
 from tests.support.factories import a_backend
@@ -68,13 +68,14 @@ async def test_an_answer_that_the_server_always_gives_up_on_fails_its_case_and_n
     assert (case.score, case.error_code, len(rig.tool.calls)) == (0, "backend_failed", 2)
 
 
-async def test_a_run_cut_short_by_a_router_that_stops_is_not_a_score(rig, folder, monkeypatch):
+@pytest.mark.parametrize("code", [Code.SHUTTING_DOWN, Code.QUALITY_UNVERIFIED, *NOT_GRANTED])
+async def test_a_run_that_the_router_will_not_finish_is_not_a_score(rig, folder, monkeypatch, code):
     async def stopping(*_):
-        raise RunError(Code.SHUTTING_DOWN, "the router is stopping")
+        raise RunError(code, "the router will not")
 
     monkeypatch.setattr(runs, "checked", stopping)
     rig.apply(refunding())
-    with pytest.raises(FatalError, match="the router is stopping"):
+    with pytest.raises(FatalError, match="the router will not"):
         await evaluate(Options(["suite.yaml"], server=rig.url, languages=["en"]))
 
 

@@ -6,6 +6,7 @@ import re
 from dataclasses import replace
 
 import pytest
+from aiohttp import web
 
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
@@ -17,6 +18,7 @@ from shunter.runtime.errors import FatalError
 from shunter.simulation.mock.answers import Call
 from shunter.simulation.mock.settings import Fault
 from shunter.spec.formats.bundle import Endpoint
+from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.formats.recording import Recording
 from shunter.spec.formats.status import BackendState, Overview
 from shunter.spec.kinds.workflow import Capture
@@ -414,3 +416,31 @@ async def test_measuring_waits_while_live_calls_queue(monkeypatch):
 
     await asyncio.wait_for(courtesy.Yielding(status, 2).wait_for("small"), 30)
     assert queues == []
+
+
+async def test_measuring_leaves_live_calls_the_last_of_a_minutes_tokens(monkeypatch):
+    monkeypatch.setattr(courtesy, "POLL_SECONDS", 0)
+    used = [100, 80, 79]
+
+    async def status():
+        quota = QuotaState(grant="models/teams", tokens_per_minute=100, tokens_last_minute=used.pop(0))
+        backend = BackendState(name="models/small", model="small")
+        return Overview(backends=[backend], workflows=[], warnings=[], quotas=[quota])
+
+    await asyncio.wait_for(courtesy.Yielding(status, 2).wait_for("models/small"), 30)
+    assert used == []
+
+
+async def test_a_job_waits_out_a_quota_on_tokens(desk):
+    await desk.traffic()
+    refusal = {"error": {"code": "quota_exceeded", "message": "this namespace has reached its quota"}}
+    answer = {"choices": [{"index": 0, "delta": {"content": "billing"}, "finish_reason": "stop"}]}
+    stream = f"data: {json.dumps(answer)}\n\ndata: [DONE]\n\n"
+    script = desk.rig.tool.script
+    script += [web.json_response(refusal, status=429, headers={"Retry-After": "0"}) for _ in range(12)]
+    script += [web.Response(text=stream, content_type="text/event-stream") for _ in range(4 * ENOUGH)]
+    desk.declare(url=desk.rig.tool_url)
+    desk.rig.catalog.declare(
+        {"large": desk.rig.catalog.declared["large"]}
+    )  # so that `small` is called itself
+    assert (await desk.step(verifiers=["none"]))["samples"] == ENOUGH

@@ -74,7 +74,7 @@ class InProcess:
 
 def _all_on(workflow: AgentWorkflow, backend: str) -> AgentWorkflow:
     def alone(step: Step) -> Step:
-        freed = {"backend": None, "backends": [], "verifiers": ["none"]}
+        freed = {"backend": None, "backends": [], "verifiers": ["none"], "promise": None}
         return step.model_copy(update={"llm": step.llm.model_copy(update=freed)}) if step.llm else step
 
     spec = workflow.spec

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from shunter.models.call import ModelRequest
 from shunter.quality.evaluation.scoring import CaseRun
-from shunter.spec.errors import Code
+from shunter.spec.errors import NOT_GRANTED, Code
 from shunter.spec.formats.bundle import Release
 
 # These say nothing of a model's answers, so they stop the job, and no score is made of them.
@@ -13,6 +13,8 @@ OUTAGES = (
     Code.BACKEND_FAILED,
     Code.BACKEND_UNAVAILABLE,
     Code.OVERLOADED,
+    *NOT_GRANTED,
+    Code.QUALITY_UNVERIFIED,
     Code.SECRET_UNAVAILABLE,
     Code.SHUTTING_DOWN,
     Code.WORKFLOW_NOT_READY,
