@@ -14,7 +14,6 @@ from shunter.engine.ports import Ports
 from shunter.engine.record import Status
 from shunter.engine.recorded_outputs import RecordedOutputs
 from shunter.engine.run import Executor, RunRequest
-from shunter.load.traffic import Traffic
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import GENERAL, Bundle, Release
 from shunter.spec.formats.plans import QUEUEING, Goal, Option, Pace, Plan, Use
@@ -65,7 +64,9 @@ class Replay:
         self._guard = guard = Guard(ports, self._allowlist, self._request.max_calls)
         # Traffic of its own: an old bundle's backend may have another model, which would reset the flows.
         self._run = Executor(
-            self._loaded, self._asked, replace(ports, models=guard, tools=guard, traffic=Traffic())
+            self._loaded,
+            self._asked,
+            replace(ports, models=guard, tools=guard, traffic=ports.traffic.apart()),
         )
         self._run.record.replay_of = self._recorded.id
         return self._run

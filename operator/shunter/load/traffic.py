@@ -23,6 +23,12 @@ class Traffic:
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})
 
+    def apart(self) -> "Traffic":
+        """With flows of its own, under the same quotas."""
+        traffic = Traffic()
+        traffic.leases = self.leases
+        return traffic
+
     def is_withdrawn(self, backend: str) -> bool:
         """It is asked before each call, since a run keeps the bundle that it began with."""
         return backend in self.withdrawn or (self.usable is not None and backend not in self.usable)

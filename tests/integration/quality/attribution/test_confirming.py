@@ -137,7 +137,7 @@ async def test_an_outage_postpones_all_but_the_last_try(yard):
     assert (await yard.blame(run)).abstained
 
 
-async def test_a_quota_is_no_evidence_against_a_repair(yard):
+async def test_a_replay_keeps_to_a_quota_which_is_no_evidence_against_its_repair(yard):
     fleet = owners(a_grant(limits={"tokensPerMinute": 100_000}), **yard.urls)
     workflow = a_teams_workflow(
         llm("a", "a"), llm("b", "{{ steps.a.output }}"), objective={"optimize": "Cost"}

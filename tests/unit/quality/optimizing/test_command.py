@@ -440,7 +440,6 @@ async def test_a_job_waits_out_a_quota_on_tokens(desk):
     script += [web.json_response(refusal, status=429, headers={"Retry-After": "0"}) for _ in range(12)]
     script += [web.Response(text=stream, content_type="text/event-stream") for _ in range(4 * ENOUGH)]
     desk.declare(url=desk.rig.tool_url)
-    desk.rig.catalog.declare(
-        {"large": desk.rig.catalog.declared["large"]}
-    )  # so that `small` is called itself
+    # The router is to lack `small`, which is then called itself.
+    desk.rig.catalog.declare({"large": desk.rig.catalog.declared["large"]})
     assert (await desk.step(verifiers=["none"]))["samples"] == ENOUGH
