@@ -216,3 +216,18 @@ async def test_a_teams_status_says_that_a_granted_backend_is_down(tenant, owner)
     flags = "--kubeconfig", tenant.plane.kubeconfig, "-n", tenant.namespace, "-o", "json"
     warnings = (await shunter("status", *flags)).json["warnings"]
     assert [(one["name"], one["reason"]) for one in warnings] == [(large, "NoReadyReplica")]
+
+
+@pytest.mark.parametrize("how", ["suspend", "pinnedRevision"])
+async def test_a_kept_plan_is_doubted_once_its_figures_are_too_old(tenant, how):
+    workflow = a_workflow(llm("reply"), backends=["large"], objective={"minQuality": 0.8})
+    profile = a_profile("large", a_row("write", 0.9, measuredAt="2020-01-01"))
+    revision = await tenant.publish(workflow, a_backend(), profile)
+    await patch(tenant, **{how: True if how == "suspend" else revision})
+    await tenant.until("Suspended" if how == "suspend" else "Pinned")
+    tenant.apply(a_backend(maxProfileAge="720h"))
+
+    async def is_doubted():
+        return condition(await tenant.get(), "FloorUnverified")
+
+    await eventually(is_doubted)
