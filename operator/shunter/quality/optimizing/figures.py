@@ -9,7 +9,7 @@ from shunter.quality.optimizing.studying import Study
 from shunter.spec.kinds.profile import OptionFigures
 
 LEAST_SAVING = 0.05  # a smaller one is not worth a rollout
-_KEPT_SHARES = (0.25, 0.5, 0.75, 1)  # the load tiers and a floor on quality have these to choose from
+_KEPT_SHARES = (0.2, 0.5, 0.8, 1)  # the load tiers and a floor on quality have these to choose from
 
 
 def worth_keeping(verdict: Verdict | None) -> list[Tested]:

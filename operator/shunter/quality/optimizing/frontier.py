@@ -10,7 +10,7 @@ from shunter.quality.optimizing.losses import Losses
 from shunter.quality.optimizing.trials import Trial, key_of
 from shunter.spec.kinds.profile import Arm
 
-SHARES = tuple(at / 20 for at in range(1, 20))
+SHARES = tuple(at / 10 for at in range(1, 10))
 # A backend that differs more often than not is no way to answer a step, in however small a share.
 MOST_DIFFERING = 0.5
 _PLAINNESS = 1.5  # in samples: by how much a verifier or a cascade must beat a backend alone
