@@ -81,6 +81,8 @@ def conclude_alike(one: Any, other: Any) -> bool:
     if not (isinstance(one, str) and isinstance(other, str)):
         return False
     ours, theirs = ((conclusion(text) or text[:_TAIL]).strip(_AROUND_A_VALUE) for text in (one, other))
+    if _is_plain(ours) and _is_plain(theirs):  # as most are, and a cascade asks while its caller waits
+        return ours.lower() == theirs.lower()
     return bool(ours) and not is_prose(ours) and matches(ours, theirs)
 
 
@@ -107,9 +109,14 @@ def is_well_formed(answer: Any) -> bool:
     """Whether it has a part that can be compared exactly: tool calls, JSON, a conclusion or a few words."""
     if not isinstance(answer, str):
         return True
-    if isinstance(_structure(answer), dict | list):
+    if (text := json_text(answer)).startswith(("{", "[")) and isinstance(parsed(text), dict | list):
         return True
-    return not json_text(answer).startswith("{") and (not is_prose(answer) or conclusion(answer) is not None)
+    return not text.startswith("{") and (conclusion(answer) is not None or not is_prose(answer))
+
+
+def _is_plain(text: str) -> bool:
+    """Whether it is a whole number or a word, which has no other spelling."""
+    return text.isascii() and (text.isdigit() or text.isalpha())
 
 
 def _by_field(reference: Any, answer: Any, language: str | None, kind: Parting) -> Difference:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from shunter.comparison.agreement import SAME, Difference, conclude_alike, difference
+from shunter.comparison.agreement import SAME, Difference, conclude_alike, conclusion, difference
 from shunter.comparison.grading import parsed
 from shunter.engine.model_step import model_output
 from shunter.models.answers import json_text, schema_asked_by, usable
@@ -60,7 +60,12 @@ def agree_in_substance(node: Node | None, scope: Scope, one: Any, other: Any) ->
     """Whether two answers come to the same, even if a program could tell them apart. No judge is asked."""
     if one is None or other is None:
         return False
-    return conclude_alike(one, other) or step_difference(node, scope, one, other).is_none
+    if conclude_alike(one, other):
+        return True
+    has_rules = node is not None and (node.parts.get("compare") or node.parts.get("expression"))
+    if not has_rules and all(isinstance(text, str) and conclusion(text) for text in (one, other)):
+        return False
+    return step_difference(node, scope, one, other).is_none
 
 
 def _is_json(text: Any) -> bool:
