@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from testbed import postgres
+
+POSTGRES_IMAGE = f"docker.io/library/postgres:{postgres.VERSION}"
+
 
 @dataclass(frozen=True)
 class Host:
@@ -30,7 +34,13 @@ class Cluster(Protocol):
     def load_image(self, image_id: str) -> None:
         """Make the image available to pods as `image_name(image_id)`."""
 
+    def load_postgres(self) -> None:
+        """Make `POSTGRES_IMAGE` available to pods."""
+
     def host(self) -> Host: ...
+
+    def on_node(self) -> list[str]:
+        """What a test puts before a command to run it on the node, where `ctr` is."""
 
     def command(self, *words: str) -> list[str]:
         """Wrap a command so that it runs where `kubeconfig` and `host()` are valid."""

@@ -11,6 +11,7 @@ usage: python -m testbed.e2e ACTION [ARGUMENTS]
 
 import fcntl
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -92,6 +93,8 @@ def _start(cluster: Cluster) -> None:
         with _stage(f"Starting {cluster.description}"):
             cluster.down()
             cluster.up()
+    with _stage("Loading PostgreSQL"):
+        cluster.load_postgres()
 
 
 def _fetch() -> None:
@@ -113,6 +116,7 @@ def _test(cluster: Cluster, image: str, arguments: Sequence[str]) -> int:
         SHUNTER_E2E_IMAGE=image,
         SHUNTER_E2E_HOST_LISTEN=host.listen,
         SHUNTER_E2E_HOST_FROM_PODS=host.from_pods,
+        SHUNTER_E2E_ON_NODE=shlex.join(cluster.on_node()),
     )
 
 

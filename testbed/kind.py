@@ -8,7 +8,7 @@ import socket
 
 from testbed import REPOSITORY
 from testbed.cache import cache_folder
-from testbed.cluster import Host, image_name
+from testbed.cluster import POSTGRES_IMAGE, Host, image_name
 from testbed.processes import run
 from testbed.tools import KUBERNETES_VERSION, tool
 
@@ -48,13 +48,19 @@ class KindCluster:
         run("docker", "tag", image_id, image_name(image_id))
         self._kind("load", "docker-image", image_name(image_id), f"--name={self._name}")
 
+    def load_postgres(self) -> None:
+        run(*self.on_node(), "crictl", "pull", POSTGRES_IMAGE)
+
+    def on_node(self) -> list[str]:
+        return ["docker", "exec", self._node]
+
     def host(self) -> Host:
         (node,) = json.loads(run("docker", "container", "inspect", self._node).stdout)
         gateway = node["NetworkSettings"]["Networks"]["kind"]["Gateway"]
         if _is_local(gateway):
             return Host(listen=gateway, from_pods=gateway)
         # The engine is in a virtual machine, as with Docker Desktop, which forwards this name to loopback.
-        lookup = run("docker", "exec", self._node, "getent", "ahostsv4", "host.docker.internal")
+        lookup = run(*self.on_node(), "getent", "ahostsv4", "host.docker.internal")
         return Host(listen="127.0.0.1", from_pods=str(ipaddress.ip_address(lookup.stdout.split()[0])))
 
     def command(self, *words: str) -> list[str]:

@@ -12,7 +12,8 @@ from testbed.cache import cached
 from testbed.pki import KeyPair
 from testbed.processes import Daemon, free_port, run
 
-SPECS = ("postgresql ==17.10",)
+VERSION = "17.10"
+SPECS = (f"postgresql =={VERSION}",)
 NOBODY = 65534
 OPEN_CACHE = Path("/var/cache/shunter")  # root's own is closed to others
 

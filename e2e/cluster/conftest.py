@@ -1,17 +1,18 @@
 """Fixtures for the cluster that `testbed.e2e` provides, whichever kind of cluster that is."""
 
-import json
 import os
+import shlex
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
 
 from e2e.cluster.diagnosis import describe_cluster
-from e2e.cluster.resources import a_backend, a_profile, a_support_workflow, an_idle_pod
-from e2e.cluster.tenant import Tenant
+from e2e.cluster.release import Release
+from e2e.cluster.resources import a_backend, a_profile, a_support_workflow
+from e2e.cluster.tenant import Tenant, new_tenant
 from testbed.cluster import Host
-from testbed.kube import SYSTEM_NAMESPACE, Kube
+from testbed.kube import Kube
 from testbed.models import RealModels, serve_both
 from testbed.processes import free_port, wait_until
 
@@ -57,37 +58,27 @@ def prometheus_address(host: Host) -> str:
 
 
 @pytest.fixture(scope="session")
-def kube(image: str, host: Host, prometheus_address: str) -> Kube:
-    """The cluster, with the chart installed and every one of its pods running the image under test."""
-    kube = _given_cluster()
-    repository, tag = image.split(":")
-    values = f"--set-string=image.repository={repository},image.tag={tag},image.pullPolicy=Never"
-    values += f",prometheus.url=http://{prometheus_address.replace(host.listen, host.from_pods)}"
-    storage = "--set=collector.persistence.enabled=false"  # the one-node cluster has no provisioner
-    # On a kept cluster, an interrupted test may have left `kubectl scale` as the owner of a field.
-    kube.install_chart(values, storage, "--force-conflicts")
-    kube.kubectl("rollout", "status", "deployment", f"--namespace={SYSTEM_NAMESPACE}", "--timeout=180s")
+def on_node() -> list[str]:
+    return shlex.split(os.environ["SHUNTER_E2E_ON_NODE"])
 
-    def images() -> set[str]:
-        return {pod["spec"]["containers"][0]["image"] for pod in kube.get(SYSTEM_NAMESPACE, "pods")["items"]}
 
-    wait_until(lambda: images() == {image}, "the pods of an earlier image to end")
-    # A Service starts to route a moment after its pods are ready.
-    probe = json.dumps(an_idle_pod("probe", image))
-    admit = ("create", "--dry-run=server", "--filename=-")
-    wait_until(
-        lambda: kube.kubectl(*admit, input=probe, check=False).returncode == 0, "the webhook to answer"
-    )
-    return kube
+@pytest.fixture(scope="session")
+def release(image: str, host: Host, prometheus_address: str) -> Release:
+    prometheus = f"http://{prometheus_address.replace(host.listen, host.from_pods)}"
+    return Release(_given_cluster(), image, prometheus)
+
+
+@pytest.fixture
+def kube(release: Release) -> Kube:
+    """The cluster, with the chart at its usual values."""
+    release.install()
+    return release.kube
 
 
 @pytest.fixture
 def tenant(kube: Kube, image: str) -> Iterator[Tenant]:
-    """A new namespace that admits only pods of the restricted Pod Security profile."""
-    namespace = kube.create_namespace()
-    kube.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
-    yield Tenant(kube, namespace, image)
-    kube.kubectl("delete", "namespace", namespace, "--wait=false")
+    with new_tenant(kube, image) as tenant:
+        yield tenant
 
 
 @pytest.fixture

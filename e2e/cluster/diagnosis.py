@@ -24,7 +24,7 @@ def describe_cluster(kube: Kube) -> Iterator[tuple[str, str]]:
         scope = f"--namespace={name}"
         yield (
             f"resources in {name}",
-            show("get", "agentworkflows,modelbackends,profiles", scope, "--output=wide"),
+            show("get", "agentworkflows,modelbackends,modelgrants,profiles", scope, "--output=wide"),
         )
         yield f"events in {name}", show("events", scope)
         for pod in kube.kubectl("get", "pods", scope, "--output=name", check=False).stdout.split():

@@ -9,7 +9,7 @@ SLOTS = 4  # of one replica of the large model
 CALL_SECONDS = 2  # on the large model
 
 
-def a_model_server(name: str, image: str, replicas: int, **options: float) -> list[Object]:
+def a_model_server(name: str, image: str, replicas: int, **options: float | str) -> list[Object]:
     """`options` are the simulator's. The Service's port is not the pods', as is usual."""
     flags = [f"--{option.replace('_', '-')}={value}" for option, value in options.items()]
     pod = a_pod_template(image, ["shunter", "simulator", "--host=0.0.0.0", f"--model={name}", *flags])

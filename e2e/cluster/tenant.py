@@ -1,6 +1,8 @@
 """What a team does in its namespace: apply resources, start pods, and call the sidecar from inside them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +55,17 @@ class Tenant:
         self.apply(an_idle_pod(name, self.image))
         self.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
         return App(self, name)
+
+
+@contextmanager
+def new_tenant(kube: Kube, image: str) -> Iterator[Tenant]:
+    """A new namespace that admits only pods of the restricted Pod Security profile."""
+    namespace = kube.create_namespace()
+    try:
+        kube.kubectl("label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
+        yield Tenant(kube, namespace, image)
+    finally:
+        kube.kubectl("delete", "namespace", namespace, "--wait=false")
 
 
 @dataclass(frozen=True)

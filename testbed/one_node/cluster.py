@@ -10,7 +10,7 @@ from pathlib import Path
 
 from testbed import REPOSITORY
 from testbed.cache import cache_folder
-from testbed.cluster import Host, image_name
+from testbed.cluster import POSTGRES_IMAGE, Host, image_name
 from testbed.control_plane import SERVICE_RANGE
 from testbed.one_node import NODE_ADDRESS, NODE_NAME, cgroups, images
 from testbed.processes import run, wait_until
@@ -66,15 +66,24 @@ class OneNodeCluster:
         return images.build()
 
     def load_image(self, image_id: str) -> None:
-        name, archive = image_name(image_id), self._state / "image.tar"
-        ctr = self.command("ctr", "--namespace=k8s.io", "images")
-        if name not in run(*ctr, "list", "--quiet").stdout.split():
-            images.save(image_id, name, archive)
-            run(*ctr, "import", archive)
-            archive.unlink()
+        self._load(image_id, image_name(image_id))
+
+    def load_postgres(self) -> None:
+        self._load(images.build_postgres(), POSTGRES_IMAGE)
+
+    def on_node(self) -> list[str]:
+        return []  # tests run in the node's namespaces
 
     def command(self, *words: str) -> list[str]:
         return ["nsenter", f"--target={self._init()}", *_NAMESPACES, f"--wdns={Path.cwd()}", *words]
+
+    def _load(self, image: str, name: str) -> None:
+        archive = self._state / "image.tar"
+        ctr = self.command("ctr", "--namespace=k8s.io", "images")
+        if name not in run(*ctr, "list", "--quiet").stdout.split():
+            images.save(image, name, archive)
+            run(*ctr, "import", archive)
+            archive.unlink()
 
     def _start_node(self, log: Path) -> subprocess.Popen[bytes]:
         paths = cgroups.paths_for(f"shunter-{secrets.token_hex(4)}")

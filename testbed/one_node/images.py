@@ -4,12 +4,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from testbed import REPOSITORY, conda
+from testbed import REPOSITORY, conda, postgres
 from testbed.cache import cache_folder, cached
 from testbed.one_node import PAUSE_IMAGE
 from testbed.processes import run
 
 _BASE_IMAGE = "localhost/python-base:3.12"
+_POSTGRES_IMAGE = f"localhost/postgres:{postgres.VERSION}"
 _DEBIAN_RELEASE = "bookworm"
 _PYTHON = ("python 3.12.*", "pip")
 _CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
@@ -19,19 +20,24 @@ _PRIVATE_MOUNTS = ("unshare", "--mount", "--propagation=private")
 
 def build() -> str:
     """Build the Dockerfile, and return the image's ID."""
-    cached("base-image", (_DEBIAN_RELEASE, _PYTHON), _build_base)
     _buildah(
         "build",
         "--layers",
         "--isolation=chroot",
         "--pull-never",
-        f"--build-arg=BASE_IMAGE={_BASE_IMAGE}",
+        f"--build-arg=BASE_IMAGE={_base()}",
         # Mounted only while building, so that pip trusts what the host trusts.
         f"--volume={_CA_BUNDLE}:{_CA_BUNDLE}:ro",
         "--tag=localhost/shunter:built",
         REPOSITORY,
     )
     return _buildah("inspect", "--type=image", "--format={{.FromImageID}}", "localhost/shunter:built")
+
+
+def build_postgres() -> str:
+    """Build a stand-in for the official image, and return its name."""
+    cached("postgres-image", (_DEBIAN_RELEASE, postgres.SPECS), _build_postgres)
+    return _POSTGRES_IMAGE
 
 
 def save(image: str, name: str, archive: Path) -> None:
@@ -44,6 +50,11 @@ def save_pause(archive: Path) -> None:
     _buildah("copy", container, "/usr/bin/catatonit", "/pause")
     _buildah("config", '--entrypoint=["/pause", "-P"]', "--cmd=", "--user=65535:65535", container)
     _buildah("commit", "--rm", container, f"docker-archive:{archive}:{PAUSE_IMAGE}")
+
+
+def _base() -> str:
+    cached("base-image", (_DEBIAN_RELEASE, _PYTHON), _build_base)
+    return _BASE_IMAGE
 
 
 def _build_base(folder: Path) -> None:
@@ -70,6 +81,16 @@ def _build_base(folder: Path) -> None:
     _buildah("commit", "--rm", container, _BASE_IMAGE)
     shutil.rmtree(root)
     shutil.rmtree(python)
+
+
+def _build_postgres(folder: Path) -> None:
+    files, prefix = folder / "files", "/opt/postgresql"
+    conda.install(postgres.SPECS, files, runs_from=prefix)
+    container = _buildah("from", "--pull-never", _base())
+    _buildah("copy", container, files, prefix)
+    _buildah("config", f"--env=PATH={prefix}/bin:/usr/bin:/bin", container)
+    _buildah("commit", "--rm", container, _POSTGRES_IMAGE)
+    shutil.rmtree(files)
 
 
 def _buildah(*args: str | Path) -> str:
