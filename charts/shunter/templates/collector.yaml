@@ -34,8 +34,13 @@ metadata:
   {{- include "shunter.metadata" $this | nindent 2 }}
 spec:
   replicas: {{ $values.replicas }}
+  {{- if $secret }}
+  # Written out: Helm cannot remove the API server's default, which would bar a return to SQLite.
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  {{- else }}
   # While no collector answers, routers keep trajectories in their spools.
-  strategy: {type: {{ empty $secret | ternary "Recreate" "RollingUpdate" }}}
+  strategy: {type: Recreate}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "shunter.selectorLabels" $this | nindent 6 }}
