@@ -28,6 +28,8 @@ from e2e.cluster.tenant import App, new_tenant
 from testbed.kube import SYSTEM_NAMESPACE, Kube
 from testbed.processes import run, wait_until
 
+pytestmark = pytest.mark.timeout(600)  # the first test waits for the whole fleet
+
 # Makes the same call several times, and prints each status and reply.
 _CHAT = """
 import http.client, json, ssl, sys, urllib.parse
