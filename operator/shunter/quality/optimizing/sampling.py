@@ -1,5 +1,6 @@
 """One call of a step from each run, with its answer and its label where those can be relied on."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -46,6 +47,8 @@ def _sample(recorded: Recorded, graph: Graph, node: Node) -> Sample:
     if rebuilt.is_last and content.is_exact("output") and not (is_redacted or step.truncated):
         said = content.output if content.api else as_text(content.output)
     answer = said if step.verifier in (None, "none") and not step.cache_hits else None
+    if answer is not None and content.api is None and node.schema and isinstance(content.output, str):
+        answer = json.dumps(answer, ensure_ascii=False)  # the model quoted it, and the output is parsed
     label = said if run.feedback and run.feedback.ok else None
     if rebuilt.is_last and (expected := _expected(recorded, graph, node)) is not None:
         label = None if REDACTED in as_text(expected) else expected

@@ -5,6 +5,8 @@ from collections import Counter
 import aiohttp
 import pytest
 
+from shunter.engine.disagreement import answer_to
+from shunter.models.completion import Completion
 from shunter.quality.optimizing.traffic import read_runs
 from shunter.quality.router import Router
 from shunter.runtime.errors import FatalError
@@ -161,6 +163,13 @@ async def test_a_step_that_the_router_ran_is_asked_again_as_it_was():
         "response_format": {"type": "json_schema", "json_schema": {"name": "topic", "schema": SCHEMA}},
     }
     assert sample.answer.startswith('{"topic"')
+
+
+@pytest.mark.parametrize("value", ["shipping", "12", 12, ["a"]])
+async def test_a_recorded_answer_still_meets_its_schema(value):
+    workflow = a_workflow(llm("topic", "Sort.", outputSchema={"enum": [value]}))
+    (sample,) = step_of(await recorded_by_router(workflow, {}), workflow).samples
+    assert answer_to(sample.request, Completion(sample.answer)) == value
 
 
 async def test_a_sample_has_what_its_check_reads_and_the_label_of_the_output_that_it_is():
