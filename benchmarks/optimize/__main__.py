@@ -63,12 +63,16 @@ async def with_none(traffics: Sequence[Traffic], splits: int) -> dict[str, Any]:
         found |= {(traffic.name, limit): unlabelled.kept(traffic, steps, limit, splits) for limit in LIMITS}
     print_table(
         f"With no labels, over {splits} splits",
-        ["traffic", "limit", "promises broken", "with no bound", "cost"],
-        [[name, limit, one.broken, one.broken_unbounded, one.cost] for (name, limit), one in found.items()],
+        ["traffic", "limit", "promises broken", "on all rows", "with no bound", "cost"],
+        [
+            [name, limit, one.broken, one.broken_overall, one.broken_unbounded, one.cost]
+            for (name, limit), one in found.items()
+        ],
     )
     strict, loose = ([one for (_, own), one in found.items() if own == limit] for limit in LIMITS)
     return {
         "promise_broken_share": max(one.broken for one in strict),
+        "promise_broken_share_on_all_rows": max(one.broken_overall for one in strict),
         "promise_broken_share_at_20": max(one.broken for one in loose),
         "broken_share_with_no_bound": fmean(one.broken_unbounded for one in strict),
         "cost_under_promise": fmean(one.cost for one in strict),

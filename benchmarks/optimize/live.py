@@ -130,9 +130,10 @@ def _serves(loop: Loop, folder: Path) -> bool:
 
 
 def _runs_until_rolled_back(loop: Loop, steps: list[str]) -> int | None:
+    """Until the first of them is. A bad model may happen to answer another as the reference does."""
     for count, ticket in enumerate(islice(loop.tickets, MOST_RUNS_TO_NOTICE), 1):
         loop.agent.handle(*ticket)
-        if not any(promise["holds"] for promise in loop.promises() if promise["step"] in steps):
+        if not all(promise["holds"] for promise in loop.promises() if promise["step"] in steps):
             return count
     return None
 

@@ -29,6 +29,7 @@ GOOD_RATE, WORSE_BY = 0.03, 0.10
 @dataclass(frozen=True)
 class Kept:
     broken: float  # the share of steps' promises
+    broken_overall: float  # judged on both halves, which are less noisy than one, but not all unseen
     broken_unbounded: float  # had the estimate been trusted, with no bound
     cost: float  # as a share of the largest model's
 
@@ -50,6 +51,7 @@ async def measured(traffic: Traffic) -> dict[str, list[Trial]]:
 def kept(traffic: Traffic, steps: dict[str, list[Trial]], limit: float, splits: int) -> Kept:
     promise = Promise.model_validate({"reference": traffic.largest, "maxDisagreement": limit})
     broken, unbounded, costs = list[bool](), list[bool](), list[float]()
+    overall, wholes = list[bool](), {step: Tester(step, trials, promise) for step, trials in steps.items()}
     for seed in range(splits):
         spent = whole = 0.0
         for step, trials in steps.items():
@@ -58,11 +60,12 @@ def kept(traffic: Traffic, steps: dict[str, list[Trial]], limit: float, splits: 
             later = Tester(step, unseen, promise)
             bounded, trusting = map(later.test, _choices(step, seen[: Settings.samples], promise))
             broken.append(bounded.estimate > limit)
+            overall.append(wholes[step].test(bounded.arms).estimate > limit)
             unbounded.append(trusting.estimate > limit)
             spent += bounded.cost * len(unseen)
             whole += later.test([Arm(backend=traffic.largest)]).cost * len(unseen)
         costs.append(spent / whole)
-    return Kept(fmean(broken), fmean(unbounded), fmean(costs))
+    return Kept(fmean(broken), fmean(overall), fmean(unbounded), fmean(costs))
 
 
 def _choices(step: str, trials: Sequence[Trial], promise: Promise) -> list[Sequence[Arm]]:
