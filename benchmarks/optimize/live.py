@@ -154,7 +154,7 @@ def main() -> None:
     parser.add_argument("--reference", choices=sizes, default=sizes[0])
     parser.add_argument("--cheap", choices=sizes, default=sizes[1])
     parser.add_argument("--runs", type=positive, default=40, help="tickets to record")
-    parser.add_argument("--steps", type=int, choices=(1, 2, 3), default=2, help="of the agent")
+    parser.add_argument("--steps", type=int, choices=(1, 2, 3), default=1, help="of the agent")
     parser.add_argument("--max-disagreement", type=float, default=0.1)
     parser.add_argument("--audit", type=float, default=25, metavar="PERCENT", help="of calls")
     given = parser.parse_args()
