@@ -163,12 +163,13 @@ def test_network_policies_admit_sidecars_shared_routers_and_the_peers_given(rend
     for name in ("shunter-controller", "shunter-collector"):
         policy = objects["NetworkPolicy", name]["spec"]
         assert policy["podSelector"] == objects["Deployment", name]["spec"]["selector"]
-        sidecars, routers, extra = policy["ingress"][0]["from"]
+        sidecars, routers, gateways, extra = policy["ingress"][0]["from"]
         assert sidecars == {
             "namespaceSelector": {},
             "podSelector": {"matchLabels": {delivery.INJECT_LABEL: "true"}},
         }
         assert (routers["podSelector"], extra) == (shared, peer)
+        assert gateways["podSelector"]["matchLabels"]["app.kubernetes.io/component"] == "gateway"
 
 
 def test_allowed_hosts_reach_the_controller_and_a_url_is_refused(render, helm):

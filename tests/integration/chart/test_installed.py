@@ -57,9 +57,7 @@ def test_pods_pass_the_restricted_profile(installed_chart, namespace, name):
     ],
 )
 def test_each_account_has_only_its_own_rights(installed_chart, account, action, answer):
-    user = f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:shunter-{account}" + "s" * (
-        account == "controller"
-    )
+    user = f"--as=system:serviceaccount:{SYSTEM_NAMESPACE}:shunter-{account}"
     assert (
         installed_chart.kubectl("auth", "can-i", *action.split(), user, check=False).stdout.strip() == answer
     )

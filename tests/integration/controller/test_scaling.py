@@ -294,7 +294,9 @@ async def test_a_leader_worker_set_is_scaled_by_groups_once_the_chart_allows_it(
 async def test_a_teams_share_of_gpus_outranks_its_min_replicas_and_its_own_count(tenant, tmp_path):
     plane, owner = tenant.plane, tenant.plane.create_namespace()
     await tenant.kube.create(GRANTS, owner, a_grant(to=[tenant.namespace], limits={"gpus": 4}))
-    tenant.apply(a_workload(replicas=6, gpus=2), scaled(minReplicas=6, maxReplicas=6, gpusPerReplica=0))
+    # This controller sees every namespace, and another test's backend of the same model would own the fleet.
+    backend = scaled(model=tenant.namespace, minReplicas=6, maxReplicas=6, gpusPerReplica=0)
+    tenant.apply(a_workload(replicas=6, gpus=2), backend)
     with ControllerProcess(plane, tmp_path, "--no-direct-metrics", "--fleet-owner", owner) as controller:
         yard = Yard(tenant, controller)
         await yard.until_replicas(2)

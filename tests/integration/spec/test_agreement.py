@@ -27,6 +27,19 @@ RULE_BREAKERS = {
     "minReplicas must not exceed maxReplicas": a_backend(
         "scaling: {targetRef: {name: a}, minReplicas: 3, maxReplicas: 2}"
     ),
+    "a kind other than Deployment or StatefulSet needs apiVersion": a_backend(
+        "scaling: {targetRef: {name: a, kind: LeaderWorkerSet}, maxReplicas: 2}"
+    ),
+    "whenUnverified: Refuse needs a minQuality": a_workflow(more="objective: {whenUnverified: Refuse}"),
+    "In and NotIn need values, and Exists and DoesNotExist take none": an_object(
+        "ModelGrant",
+        "backends: [a]\nto: {namespaceSelector: {matchExpressions: [{key: a, operator: In}]}}",
+    ),
+    "usage must list the reference, even if it gets no calls, so that its model is known": an_object(
+        "Profile",
+        "backend: a\noptions:\n- {workflow: w, step: s, reference: a, arms: [{backend: b}], "
+        "usage: [{backend: b, model: m}], disagreement: {estimate: 0, upper: 0.1, confidence: 0.9}}",
+    ),
     "scaleUpWindow must not exceed 1h": a_backend(
         "scaling: {targetRef: {name: a}, maxReplicas: 2, scaleUpWindow: 60m1s}"
     ),
@@ -230,7 +243,9 @@ def test_what_kubectl_gets_reads_back_equal(installed_chart, namespace, tmp_path
 def test_the_server_fills_in_the_defaults_of_released_fields_and_no_others(installed_chart, tmp_path):
     stored = json.loads(apply(installed_chart, a_backend(), "--dry-run=server", "-o", "json").stdout)
     [backend] = read(tmp_path, a_backend())
-    added = dict.fromkeys(("headers", "secret_headers", "query", "extra_body", "tls", "reasoning"), True)
+    added = dict.fromkeys(
+        ("headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "exclusive"), True
+    )
     released = backend.spec.model_dump(
         mode="json", exclude_none=True, exclude=added | {"capabilities": {"vision", "responses", "messages"}}
     )

@@ -82,6 +82,7 @@ async def test_no_step_is_named_if_every_answer_is_the_same(yard):
 
 
 async def test_another_answer_counts_for_more_than_earlier_other_words(yard):
+    yard.answers["small"]["first"] = "Here is the matter, put in a few plain words."
     yard.answers["large"] |= {
         "first": "Let me put that in many more words than it was put in.",
         "second": "42",
