@@ -13,7 +13,7 @@ from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import TOLERANCE, Replicas
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Pick
-from shunter.simulation.setting import Policies, Sizer, by_demand
+from shunter.simulation.setting import Policies, Sizer
 from shunter.spec.formats.plans import NORMAL
 from shunter.spec.kinds.backend import Scaling
 
@@ -50,7 +50,7 @@ def static(plan: StaticPlan, autoscaler: "QueueAutoscaler | None" = None) -> Pol
     def steering(loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> _Steering:
         return _Steering(plan_set, plan, {}, {})
 
-    return Policies(steering, autoscaler.sizer if autoscaler else by_demand, routers_poll=False)
+    return Policies(steering, autoscaler.sizer if autoscaler else None, routers_poll=False, plans_fleet=False)
 
 
 def fallback(limits: Mapping[str, float]) -> Policies:
@@ -61,7 +61,7 @@ def fallback(limits: Mapping[str, float]) -> Policies:
             plan_set, None, limits, {n: traffic.flow(spec) for n, spec in loaded.flow_specs.items()}
         )
 
-    return Policies(steering)
+    return Policies(steering, plans_fleet=False)
 
 
 @dataclass(frozen=True)

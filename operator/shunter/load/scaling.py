@@ -6,7 +6,7 @@ loading are not asked for twice. A fleet shrinks only on a whole window of known
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from shunter.load.fleet_load import FleetLoad
 from shunter.spec.kinds.backend import Scaling
@@ -30,6 +30,10 @@ class Policy:
     up_window: float = 180.0
     down_window: float = 300.0
 
+    def is_set(self, setting: str) -> bool:
+        """The API server writes defaults into every object, so only another value shows a user's wish."""
+        return bool(getattr(self, setting) != getattr(Policy, setting))
+
     @classmethod
     def of(cls, scaling: Scaling) -> "Policy":
         return cls(
@@ -49,11 +53,25 @@ class Replicas:
     ready: int
     unschedulable: int = 0
     leaving: int = 0  # pods beyond `desired` that still hold their GPUs: terminating, or about to
+    start_seconds: float | None = None  # from asking for a replica to its being ready, as measured
+
+    @property
+    def loading(self) -> int:
+        return max(0, self.desired - self.ready - self.unschedulable)
 
     @property
     def dormant(self) -> bool:
         """No pod can be serving anyone, so the lack of metrics hides nothing."""
         return self.ready == 0 and self.desired <= self.unschedulable
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The word of the fleet's planner, which answers for the workflows that have a `maxQualityLoss`."""
+
+    replicas: int
+    reason: str
+    hold: float  # the scale-down window
 
 
 @dataclass(frozen=True)
@@ -66,6 +84,7 @@ class Recommendation:
     peak: float  # the highest need of the scale-down window
     may_shrink: bool  # load is known, and has been for a whole window
     placeable: int | None = None  # how many replicas the cluster had room for, if it lately refused one
+    reserved: int = 0  # replicas for the demand that the fleet's planner does not answer for
 
 
 class Scaler:
@@ -82,9 +101,17 @@ class Scaler:
         self._refusal: tuple[float, int] | None = None  # when, and how many replicas had been placed
 
     def recommend(
-        self, policy: Policy, fleet_load: FleetLoad, replicas: Replicas, now: float
+        self,
+        policy: Policy,
+        fleet_load: FleetLoad,
+        replicas: Replicas,
+        now: float,
+        planned: Planned | None = None,
     ) -> Recommendation:
         demand = fleet_load.demand(now)
+        if planned:
+            use, policy = fleet_load.use(now), replace(policy, down_window=planned.hold)
+            demand = use.unplanned + use.inflexible
         demand = demand if demand > IDLE_SLOTS else 0.0
         known = fleet_load.known(now) or replicas.dormant
         mean = self._average(demand, policy.up_window, now)
@@ -108,6 +135,11 @@ class Scaler:
             if highest:
                 reason = f"demand peaked at {highest:.1f} slots in {policy.down_window:g} s, and {sizing}"
 
+        reserved = min(_whole(peak), count)
+        if planned:
+            if planned.replicas >= count or (may_shrink and planned.replicas >= reserved):
+                count, reason = planned.replicas, planned.reason
+            need, peak = max(need, planned.replicas), max(peak, planned.replicas)
         if count > policy.max_replicas:
             count, reason = policy.max_replicas, f"{reason}; maxReplicas is {policy.max_replicas}"
         elif count < policy.min_replicas:
@@ -121,6 +153,7 @@ class Scaler:
             min(peak, policy.max_replicas),
             may_shrink,
             self._placeable(replicas, now),
+            reserved,
         )
 
     def _average(self, demand: float, window: float, now: float) -> float:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.sample import Sample
-from shunter.load.scaling import DEFAULT_CONCURRENCY
+from shunter.load.scaling import DEFAULT_CONCURRENCY, Policy
 from shunter.simulation.clock import Clock
 from shunter.simulation.servers import Servers
 from shunter.simulation.setting import Assumptions, Policies
@@ -25,7 +25,7 @@ class Moment:
 class Fleet:
     def __init__(self, owner: ModelBackend, clock: Clock, assumed: Assumptions, policies: Policies) -> None:
         spec, scaling = owner.spec, owner.spec.scaling
-        self.name = owner.name
+        self.name, self.namespace = owner.name, owner.namespace
         self.gpus = 1 if scaling is None or scaling.gpus_per_replica is None else scaling.gpus_per_replica
         self.servers = Servers(
             clock,
@@ -36,7 +36,8 @@ class Fleet:
         self.fleet_load = FleetLoad(spec.concurrency_per_replica)
         self.moments: list[Moment] = []
         self._clock = clock
-        self._sizer = policies.sizing(scaling) if scaling else None
+        self._sizer = policies.sizing(scaling) if scaling and policies.sizing else None
+        self.policy = Policy.of(scaling) if scaling and not policies.sizing else None  # if Shunter scales it
         self._has_metrics = spec.metrics.source != "None"
         self._is_read = policies.routers_poll or scaling is not None
         self._scraped: Sample | None = None

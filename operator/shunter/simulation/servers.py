@@ -48,7 +48,9 @@ class Servers:
     def replicas(self) -> Replicas:
         """A removed replica drains, and keeps its GPUs until the others have room for what is running."""
         draining = max(0, math.ceil(self.running / self.concurrency) - self.ready)
-        return Replicas(self.ready + len(self._loading), self.ready, leaving=draining)
+        return Replicas(
+            self.ready + len(self._loading), self.ready, leaving=draining, start_seconds=self._start_seconds
+        )
 
     def scale(self, count: int) -> None:
         while self.ready + len(self._loading) < count:

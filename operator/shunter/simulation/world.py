@@ -8,6 +8,7 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.load.fleets import group
 from shunter.load.traffic import Traffic
 from shunter.simulation.clock import Clock
+from shunter.simulation.controller import Controller
 from shunter.simulation.fleet import Fleet
 from shunter.simulation.runs import Fate, RunResult, Script, SimulatedRun
 from shunter.simulation.setting import Arrival, Assumptions, Policies
@@ -47,6 +48,8 @@ class World:
             fleet.scrape()
             clock.every(assumed.scrape_seconds, fleet.scrape, phases.uniform(0, assumed.scrape_seconds))
             clock.every(POLL_SECONDS, fleet.tick)
+        self.controller = Controller(workflows if policies.plans_fleet else (), self.fleets, assumed.limits)
+        clock.every(POLL_SECONDS, lambda: self.controller.round(clock.now))
         self._servers = {name: fleet.servers for name, fleet in self.fleets.items()}
         self._routers = [Traffic(random.Random(f"{at} {assumed.seed}")) for at in range(assumed.routers)]
         for at, traffic in enumerate(self._routers if policies.routers_poll else ()):
@@ -93,4 +96,5 @@ class World:
             fleet_load, name = self.fleets[backend].fleet_load, f"{router}/{backend}"
             fleet_load.report(name, "", usage, now)
             views[backend] = fleet_load.view(name, now)
-        traffic.absorb(LoadSnapshot(taken_at=now, backends=views), now)
+        allotments = self.controller.exchange(str(router), traffic.work(now), now)
+        traffic.absorb(LoadSnapshot(taken_at=now, backends=views, allotments=allotments), now)
