@@ -73,7 +73,7 @@ class Answer:
 def answer(question: Question) -> Answer:
     from shunter.planner.fleet import ilp  # only a process that solves pays for the solver's memory
 
-    return Answer(ilp.allot(question.routing), question.sizing and ilp.size(question.sizing))
+    return Answer(ilp.allot(question.routing), ilp.size(question.sizing) if question.sizing else None)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from statistics import fmean
 
 import highspy
 import numpy as np
@@ -141,9 +142,8 @@ class _Program:
 
     def allotments(self) -> Allotments:
         found = {}
-        for (name, demand), rate in zip(
-            self._demands.items(), self._levels and self._levels[0].rates, strict=True
-        ):
+        for name, demand in self._demands.items():
+            rate = fmean(demand.rates)
             taken = [(c.plan, self._values[c.at]) for c in self._columns[name] if c.plan]
             taken = [(plan, share) for plan, share in taken if share > 1e-4]
             row, _, weight = self._allowances[name]
@@ -226,7 +226,7 @@ class _Program:
         for fleet, replicas in self._replicas.items():
             supply = self._problem.supplies[fleet]
             assert supply.concurrency
-            each, mean = supply.concurrency * utilizations[fleet], {}
+            each, mean = supply.concurrency * utilizations[fleet], dict[int, float]()
             for number, level in enumerate(self._levels):
                 if load := loads.get((fleet, number)):
                     room = -min(supply.other, each * supply.most)  # others may fill it, and no more
