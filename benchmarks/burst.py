@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import common, zeroeval
+from benchmarks import common, mmlu_pro, zeroeval
 from benchmarks.bursts import contests, data, elastic, fixed, live, scenarios
 from benchmarks.bursts.scenarios import ASSUMED, ELASTIC, FIXED, SERVERS, TENANTS
 from benchmarks.bursts.stage import Stage
@@ -20,6 +20,9 @@ def main() -> None:
     parser = common.new_parser("burst", __doc__, f"a checkout of {data.AZURE}, or a folder that holds it")
     parser.add_argument("--zeroeval", type=Path, metavar="DIR", help="default: beside or under --data")
     zeroeval.add_models_flag(parser, data.MODELS)
+    parser.add_argument("--mmlu-pro", type=Path, metavar="DIR", help="default: beside or under --data")
+    zeroeval.add_models_flag(parser, mmlu_pro.LADDER, "--mmlu-models")
+    parser.add_argument("--only", choices=("narrow", "wide"), default="narrow", help="the ladder")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="save an SVG of Shunter scaling on bursts")
     options = parser.parse_args()
     logging.getLogger("shunter").setLevel(logging.ERROR)  # late runs are counted in the tables
@@ -29,6 +32,8 @@ def main() -> None:
 def measure(options: Namespace, live_shape: Sequence[tuple[float, float]] = live.SHAPE) -> dict[str, Any]:
     traces = data.read_traces(options.data)
     ladder, source = data.read_ladder(options.data, options.zeroeval, options.models)
+    if options.only == "wide":
+        ladder, source = data.read_wide_ladder(options.data, options.mmlu_pro, options.mmlu_models)
     _print_assumptions(ladder, source)
     documents = scenarios.manifests(ladder, elastic=True)
     halves = {scenario: scenarios.halves(scenario, traces, ladder) for scenario in (*FIXED, *ELASTIC)}

@@ -14,7 +14,9 @@ from tests.support.datasets import save_azure, save_zeroeval
 def test_the_benchmark_reports_every_figure_from_a_folder_of_both_sets(tmp_path, capsys):
     save_azure(tmp_path / "AzurePublicDataset/data", seconds=60)
     save_zeroeval(tmp_path / "ZeroEval", {"a1": 0.4, "b2": 0.7, "c3": 0.8})
-    options = Namespace(data=tmp_path, zeroeval=None, models=("a1", "b2", "c3"), full=False, plot=None)
+    options = Namespace(
+        data=tmp_path, zeroeval=None, models=("a1", "b2", "c3"), full=False, plot=None, only="narrow"
+    )
     figures = burst.measure(options, live_shape=[(0.1, 30)])
     goodput = figures["goodput"]
     assert list(goodput) == ["light", "bursts", "overload", "small overloaded"]
