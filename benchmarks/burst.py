@@ -45,7 +45,7 @@ def measure(options: Namespace, live_shape: Sequence[tuple[float, float]] = live
         "simulated": True,
         **_at_fixed_capacity(results.unscaled),
         **_with_scaling(results.scaled),
-        **_against_real_time(live.compare(ladder, live_shape)),
+        **_against_real_time(live.compare(ladder, ASSUMED.batch_slowdown, live_shape)),
         "accuracies": source,
     }
 

@@ -28,10 +28,10 @@ STATED: Ladder = {
     "math-l5": {"small": Figures(0.507, 423), "medium": Figures(0.593, 337), "large": Figures(0.604, 321)},
 }
 # mmlu_pro.LADDER on 6,019 of MMLU-Pro's questions, likewise.
-STATED_WIDE: Ladder = dict.fromkeys(
-    zeroeval.TASKS,
-    {"small": Figures(0.414, 100), "medium": Figures(0.426, 229), "large": Figures(0.624, 126)},
-)
+STATED_WIDE: Ladder = {
+    task: {"small": Figures(0.414, 100), "medium": Figures(0.426, 229), "large": Figures(0.624, 126)}
+    for task in zeroeval.TASKS
+}
 
 
 def read_traces(folder: Path | None) -> dict[str, list[Row]]:

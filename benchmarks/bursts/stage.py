@@ -21,7 +21,7 @@ from shunter.planner.sources import Sources
 from shunter.planner.tiers import TierPolicy
 from shunter.simulation.runs import Script
 from shunter.simulation.servers import Job
-from shunter.simulation.setting import Policies
+from shunter.simulation.setting import Assumptions, Policies
 from shunter.simulation.world import World
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.base import Resource
@@ -33,7 +33,13 @@ R = TypeVar("R", bound=Resource)
 
 
 class Stage:
-    def __init__(self, documents: Sequence[dict[str, Any]], policy: TierPolicy | None = None) -> None:
+    def __init__(
+        self,
+        documents: Sequence[dict[str, Any]],
+        policy: TierPolicy | None = None,
+        assumed: Assumptions = ASSUMED,
+    ) -> None:
+        self.assumed = assumed
         self.backends, profiles = _among(documents, ModelBackend), _among(documents, Profile)
         self.workflows = [
             LoadedWorkflow(
@@ -68,7 +74,7 @@ class Stage:
             for backend in self.backends
             if backend.name in deployed
         ]
-        assumed = replace(ASSUMED, replicas=replicas, seed=seed)
+        assumed = replace(self.assumed, replicas=replicas, seed=seed)
         world = World(self.workflows, backends, half.arrivals, assumed, policies)
         for at, backend in half.outsiders:
             servers, job = world.fleets[backend].servers, Job(OUTSIDE_CALL_SECONDS)

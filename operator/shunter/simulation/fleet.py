@@ -32,6 +32,7 @@ class Fleet:
             spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
             assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
             assumed.replica_start_seconds,
+            assumed.batch_slowdown,
         )
         self.fleet_load = FleetLoad(spec.concurrency_per_replica)
         self.moments: list[Moment] = []

@@ -30,6 +30,7 @@ class Assumptions:
     variation: float = 0.5  # of a call's length, which is log-normal: its deviation over its mean
     seed: int = 0
     limits: Limits = field(default_factory=Limits)
+    batch_slowdown: float = 0.25  # how much longer a call takes in a full batch than alone
 
 
 class Steering(Protocol):
