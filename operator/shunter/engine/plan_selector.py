@@ -211,8 +211,10 @@ class PlanSelector:
             return 0.0
         self._thought = now, tier
         fitting, late = [], []
-        plans = list(self._priced(tier)) if self._allotment else self.plan_set.plans_for(tier)
-        for label, plan in plans:
+        priced = self._is_priced(tier)
+        asleep = dict.fromkeys(self.flows.keys() - self._watched.keys(), Level.DOWN)
+        for label, plan in self._priced(tier) if priced else self.plan_set.plans_for({**tier, **asleep}):
+            label = {name: level for name, level in label.items() if name not in asleep}
             if not self._usable(plan):
                 continue
             if (lateness := self._lateness(plan, waits, now)) > 0:
@@ -223,7 +225,9 @@ class PlanSelector:
                 break
         if fitting:
             # Quality beyond the tier's own plan earns nothing here, since its price has ruled that out.
-            own = self._score((None if self._allotment else self.plan_set.plan_of(tier)) or fitting[0][2])
+            own = self._score(
+                (None if priced else self.plan_set.plan_of({**tier, **asleep})) or fitting[0][2]
+            )
             _, self._plan_tier, self._plan = min(
                 fitting,
                 key=lambda entry: max(entry[0], TOLERATED_RISK) + max(self._score(entry[2]), own),
@@ -234,6 +238,14 @@ class PlanSelector:
             return 0.0
         lateness, self._plan_tier, self._plan = min(late, key=lambda entry: entry[0])
         return lateness
+
+    def _is_priced(self, tier: Tier) -> bool:
+        """An allotment may misjudge a backend. If no deadline weighs its queue, the tiers take over."""
+        if not self._allotment:
+            return False
+        limit = Level.HEAVY if self.deadline is None else Level.OVERLOADED
+        limit = Level.BUSY if self.plan_set.problem.optimize is Axis.LATENCY else limit
+        return all(tier.get(use.backend, 0) <= limit for pick in self._home.values() for use in pick.uses)
 
     def _priced(self, tier: Tier) -> Iterator[tuple[Tier, Assignment]]:
         """The allotted plan, then the others from best to worst at the fleet's prices."""
@@ -372,7 +384,10 @@ class PlanSelector:
                 wait = float(f"{pressure.wait:.2g}")  # shown as 110, not 1.1e+02
                 clauses.append(f"a call to {name} would wait about {wait:g}s")
             elif pressure.level:
-                clauses.append(f"{name} had a queue moments ago")
+                short = self._allotment and name in self._allotment.prices
+                clauses.append(
+                    f"{name} has more demand than room" if short else f"{name} had a queue moments ago"
+                )
         return "; ".join(clauses) or "the run is short of time"
 
 

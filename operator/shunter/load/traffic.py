@@ -77,3 +77,9 @@ class Traffic:
         for name, news in snapshot.backends.items():
             if state := self.states.get(name):
                 state.absorb(news, now)
+        for workflow, allotment in snapshot.allotments.items():
+            # It has no leave to lose quality, so a move from its best plan must show in its tier.
+            for backend in allotment.prices if any(part.tier for part in allotment.mix) else ():
+                flow = self.states[backend].flows.get(workflow) if backend in self.states else None
+                if flow and not flow.spec.flexible:
+                    flow.levels.raise_to_busy(now)

@@ -8,7 +8,6 @@ import math
 from collections import Counter, defaultdict, deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from statistics import fmean
 
 from shunter.load.fleet_load import REPORT_SECONDS, FleetLoad
@@ -18,10 +17,8 @@ from shunter.planner.fleet.problem import Allotments, Demand, FleetProblem, Limi
 from shunter.planner.fleet.words import explained
 from shunter.spec.formats.load import Allotment
 
-SAMPLE_SECONDS = 3.0  # and between two solves for prices
+SAMPLE_SECONDS = 2.0  # and between two solves for prices
 SIZING_SECONDS = 15.0
-RECENT_SAMPLES = 3  # prices follow the mean of these
-LASTING_SAMPLES = 10  # with no `maxQualityLoss`, tiers alone carry an overload that is shorter
 IDLE_RATE = 1e-3  # a workflow with no traffic must still know where its next run is to go
 STARTS_REMEMBERED = 5  # demand is remembered for this many times the time that a replica takes to start
 LEAST_MEMORY_SECONDS, MOST_MEMORY_SECONDS = 60.0, 3600.0
@@ -242,21 +239,14 @@ class FleetPlanner:
         )
 
     def _routing(self) -> FleetProblem:
-        lasting = list(islice(reversed(self._samples), LASTING_SAMPLES))
-        demands = {}
-        for name in sorted(self._workflows.keys() & set().union(*lasting)):
-            workflow = self._workflows[name]
-            rates = self._rates(name, lasting)
-            rate = fmean(rates[:RECENT_SAMPLES])
-            rate = max(rate, IDLE_RATE) if workflow.is_flexible else min(rate, sum(rates) / LASTING_SAMPLES)
-            demands[name] = Demand(workflow.choices, workflow.fleets, [rate])
+        latest, demands = self._samples[-1], {}
         for name, workflow in self._workflows.items():
-            if workflow.is_flexible and name not in demands:
-                demands[name] = Demand(workflow.choices, workflow.fleets, [IDLE_RATE])
+            if workflow.is_flexible or name in latest:
+                rate = max(*self._rates(name, [latest]), IDLE_RATE)
+                demands[name] = Demand(workflow.choices, workflow.fleets, [rate])
         supplies = {}
         for name, memory in ((name, self._memories[name]) for name in self._fleets):
-            other = fmean(slots for _, slots in islice(reversed(memory.others), RECENT_SAMPLES))
-            supply = self._supply(name, other)
+            supply = self._supply(name, memory.others[-1][1])
             leaving = memory.target and not memory.target[0] and not self._fleets[name].reserved
             supplies[name] = replace(supply, ready=0) if leaving else supply
         return FleetProblem(supplies, demands)
