@@ -128,7 +128,7 @@ def worse_of(ladders: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
 def _start(
     pool: Executor, contests: Contests, parts: Collection[str], *, scaler: bool
 ) -> Callable[[], dict[str, Any]]:
-    """Hands out one ladder's work. What it returns waits for that, prints the tables and gives the figures."""
+    """Hands out one ladder's work. What it returns waits for that, prints tables and gives figures."""
     scaler = scaler and "scaler" in parts
     curves = {s: pool.submit(contests.curves, s) for s in ELASTIC if s.name in parts or scaler}
     unscaled = {s.name: pool.submit(contests.at_fixed_capacity, s) for s in FIXED if "fixed" in parts}
@@ -168,8 +168,8 @@ def _print_assumptions(slowdown: float) -> None:
     print(
         f"Simulated, with {len(TENANTS)} tenants and {ASSUMED.routers} routers, and scored on second halves. "
         f"Metrics are scraped every {ASSUMED.scrape_seconds:g} s,\na replica starts in "
-        f"{ASSUMED.replica_start_seconds:g} s, and a call's length deviates by {ASSUMED.variation:.0%} and grows "
-        f"by {slowdown:.0%} in a full batch.\ndocs/benchmarks.md has every assumption.\n"
+        f"{ASSUMED.replica_start_seconds:g} s, and a call's length deviates by {ASSUMED.variation:.0%} "
+        f"and grows by {slowdown:.0%} in a full batch.\ndocs/benchmarks.md has every assumption.\n"
     )
 
 

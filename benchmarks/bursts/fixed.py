@@ -31,7 +31,7 @@ class Result:
         return self.services["shunter"].goodput / goodput if goodput else math.inf
 
     def headroom_captured(self, limit: float) -> float:
-        """How far Shunter gets from the best static plan to `limit`. Not a number if there is no way to go."""
+        """How far Shunter gets from the best static plan to `limit`. Not a number if those are level."""
         own, static = self.services["shunter"].goodput, self.services["best static"].goodput
         return (own - static) / (limit - static) if limit > static else math.nan
 
