@@ -6,7 +6,9 @@ loading are not asked for twice. A fleet shrinks only on a whole window of known
 
 import math
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from statistics import median
 
 from shunter.load.fleet_load import FleetLoad
 from shunter.spec.kinds.backend import Scaling
@@ -18,6 +20,7 @@ IDLE_SLOTS = 1e-4  # routers report decaying averages, which never quite reach z
 BLIP_SECONDS = 10.0  # load that is unknown for longer starts the scale-down window again
 GAP_SECONDS = 60.0  # and so does a pause between two calls
 UNPLACEABLE_SECONDS = 900.0  # how long it is remembered that the cluster had no room for a replica
+STARTS_KEPT = 5
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,24 @@ class Replicas:
     def dormant(self) -> bool:
         """No pod can be serving anyone, so the lack of metrics hides nothing."""
         return self.ready == 0 and self.desired <= self.unschedulable
+
+
+class StartTimes:
+    """How long a fleet's latest replicas took to be ready. It is remembered while the fleet has none."""
+
+    def __init__(self) -> None:
+        self._latest: deque[float] = deque(maxlen=STARTS_KEPT)
+        self._counted: dict[str, None] = {}
+
+    def note(self, starts: Mapping[str, float]) -> None:
+        """A replica counts once, so one that turns ready a second time changes nothing."""
+        self._latest.extend(seconds for replica, seconds in starts.items() if replica not in self._counted)
+        gone = [replica for replica in self._counted if replica not in starts]
+        self._counted = dict.fromkeys([*gone[-100:], *starts])
+
+    @property
+    def seconds(self) -> float | None:
+        return median(self._latest) if self._latest else None
 
 
 @dataclass(frozen=True)
@@ -115,11 +136,14 @@ class Scaler:
         demand = demand if demand > IDLE_SLOTS else 0.0
         known = fleet_load.known(now) or replicas.dormant
         mean = self._average(demand, policy.up_window, now)
+        concurrency = fleet_load.concurrency or fleet_load.learned_concurrency or DEFAULT_CONCURRENCY
+        each = concurrency * policy.target_utilization
+        if self._span < policy.up_window:  # the unseen part counts as what the replicas are meant to take
+            meant = max(replicas.desired, 1) * each
+            mean = min(mean, meant + (mean - meant) * max(self._span, 0.0) / policy.up_window)
         highest = self._highest(mean, known, policy.down_window, now)
         self._at = now
 
-        concurrency = fleet_load.concurrency or fleet_load.learned_concurrency or DEFAULT_CONCURRENCY
-        each = concurrency * policy.target_utilization
         need, peak, current = mean / each, highest / each, replicas.desired
         may_shrink = known and self._known_for >= policy.down_window
         sizing = f"a replica takes {each:.3g} at {policy.target_utilization:.0%} of {concurrency:.3g}"

@@ -301,6 +301,7 @@ class AgentWorkflow(Resource):
         Reason.DISAGREEMENT_OVER_LIMIT,
         *(Reason.GATEWAY_REQUIRED, Reason.URL_RESERVED, Reason.BACKEND_WITHDRAWN),
         *(Reason.PINNED, Reason.REVISION_NOT_FOUND, Reason.QUALITY_UNVERIFIED),
+        *(Reason.QUALITY_LOSS_EXCEEDED, Reason.QUALITY_LOSS_UNUSED),
     )
 
     spec: AgentWorkflowSpec
