@@ -10,6 +10,8 @@ from shunter.simulation.servers import Servers
 from shunter.simulation.setting import Assumptions, Policies
 from shunter.spec.kinds.backend import ModelBackend
 
+HOSTED_SLOTS = 10**7
+
 
 @dataclass(frozen=True, slots=True)
 class Moment:
@@ -27,9 +29,11 @@ class Fleet:
         spec, scaling = owner.spec, owner.spec.scaling
         self.name, self.namespace = owner.name, owner.namespace
         self.gpus = 1 if scaling is None or scaling.gpus_per_replica is None else scaling.gpus_per_replica
+        self.is_hosted = owner.name in assumed.hosted
+        self.gpus *= not self.is_hosted
         self.servers = Servers(
             clock,
-            spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
+            HOSTED_SLOTS if self.is_hosted else spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
             assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
             assumed.replica_start_seconds,
             assumed.batch_slowdown,
@@ -39,7 +43,7 @@ class Fleet:
         self._clock = clock
         self._sizer = policies.sizing(scaling) if scaling and policies.sizing else None
         self.policy = Policy.of(scaling) if scaling and not policies.sizing else None  # if Shunter scales it
-        self._has_metrics = spec.metrics.source != "None"
+        self._has_metrics = spec.metrics.source != "None" and not self.is_hosted
         self._is_read = policies.routers_poll or scaling is not None
         self._scraped: Sample | None = None
 
@@ -58,6 +62,7 @@ class Fleet:
         if self._sizer:
             servers.scale(self._sizer(fleet_load, servers.replicas, now))
         replicas, slots = servers.replicas, servers.ready * servers.concurrency
+        slots *= not self.is_hosted
         self.moments.append(
             Moment(
                 servers.running, servers.waiting, slots, servers.ready, replicas.desired + replicas.leaving

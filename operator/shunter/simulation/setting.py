@@ -30,7 +30,21 @@ class Assumptions:
     variation: float = 0.5  # of a call's length, which is log-normal: its deviation over its mean
     seed: int = 0
     limits: Limits = field(default_factory=Limits)
+    hosted: frozenset[str] = frozenset()  # backends that have no limit and no GPUs, and count by price
     batch_slowdown: float = 0.25  # how much longer a call takes in a full batch than alone
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a workflow is, and the names that tell it and its backends from other namespaces'."""
+
+    name: str
+    namespace: str
+    backends: Mapping[str, str]  # by the workflow's own name for each
+
+    @classmethod
+    def alone(cls, loaded: LoadedWorkflow) -> "Place":
+        return cls(loaded.bundle.name, "", {name: name for name in loaded.bundle.backends})
 
 
 class Steering(Protocol):
