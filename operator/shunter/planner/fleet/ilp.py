@@ -1,4 +1,4 @@
-"""One program for the whole fleet, solved with HiGHS: for replicas, or, with those fixed, for prices.
+"""One program for the whole fleet: for replicas, or, with those fixed, for prices.
 
 Demand is a few levels, from lulls to bursts, each with its share of the time. Every workflow has a mix of
 plans at each level, and its `maxQualityLoss` binds over all levels together. A burst can therefore go to a
@@ -7,21 +7,20 @@ small model, if the lulls make up for it.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-import highspy
 import numpy as np
 
 from shunter.planner.fleet.choices import Choice
 from shunter.planner.fleet.problem import Allotments, Demand, FleetProblem, Sizing
+from shunter.planner.fleet.solver import CutShort, Program
 from shunter.spec.formats.load import Allotment, Share
 from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
 TIME_LIMIT_SECONDS = 10.0  # a safety net; the search stops on its gap or its nodes, which repeat exactly
-GAP = 0.005
-MAX_NODES = 200
 LEVELS = (0.0, 0.25, 0.5, 0.75, 0.93, 1.0)  # bounds, as shares of all work in order of demand
 LEAST_SLOTS = 1e-3  # any use of a fleet must need a replica, whatever the solver's tolerances
 
@@ -31,20 +30,20 @@ EXCESS_WEIGHT = 1e5
 LEAST_SHARE = 0.01  # a workflow with little traffic still gets the replica that it needs
 HOSTED_WEIGHT = 10.0  # with replicas fixed: of the most that hosted backends could cost
 
-_TUNING = {"output_flag": False, "threads": 1, "mip_allow_restart": False, "mip_detect_symmetry": False}
-
 
 def size(problem: FleetProblem, seconds: float = TIME_LIMIT_SECONDS) -> Sizing | None:
     """The fewest GPUs that keep every workflow within its loss. None if the search was cut short."""
-    program = _Program(problem, sizing=True)
-    return program.sizing() if program.solve(seconds) else None
+    with suppress(CutShort):
+        return _Model(problem, sizing=True).sizing(seconds)
+    return None
 
 
 def allot(problem: FleetProblem, seconds: float = TIME_LIMIT_SECONDS) -> Allotments | None:
     """The best use of the ready replicas at the mean of the rates. None if the search was cut short."""
     supplies = {name: replace(s, least=s.ready, most=s.ready) for name, s in problem.supplies.items()}
-    program = _Program(FleetProblem(supplies, problem.demands), sizing=False)
-    return program.allotments() if program.solve(seconds) else None
+    with suppress(CutShort):
+        return _Model(FleetProblem(supplies, problem.demands), sizing=False).allotments(seconds)
+    return None
 
 
 @dataclass(frozen=True)
@@ -80,20 +79,18 @@ class _Column:
     slots: Mapping[str, float]
 
 
-class _Program:
+class _Model:
     def __init__(self, problem: FleetProblem, *, sizing: bool) -> None:
         self._problem, self._is_sizing = problem, sizing
         self._demands = {name: one for name, one in problem.demands.items() if any(one.rates) and one.plans}
         self._levels = _levels(list(self._demands.values()), LEVELS if sizing else (0.0, 1.0))
-        self._costs: list[float] = []
-        self._bounds: list[tuple[float, float]] = []
-        self._rows: list[tuple[float, float, dict[int, float]]] = []
+        self._program = Program()
         self._columns: dict[str, list[_Column]] = {}
         self._allowances: dict[str, tuple[int, int, float]] = {}  # its row, its excess, its quality's weight
         self._capacities: dict[tuple[str, int], int] = {}
         self._hosted: dict[int, float] = {}
         self._replicas = {
-            name: self._variable(supply.gpus or 1e-3, supply.least, supply.most)
+            name: self._program.variable(supply.gpus or 1e-3, supply.least, supply.most, whole=True)
             for name, supply in problem.supplies.items()
             if supply.concurrency
         }
@@ -103,24 +100,9 @@ class _Program:
         if sizing:
             self._add_starts()
             self._add_budgets()
-        self._values: Sequence[float] = ()
-        self._duals: Sequence[float] = ()
 
-    def solve(self, seconds: float) -> bool:
-        if not self._costs:
-            return True
-        highs = highspy.Highs()
-        options = {"time_limit": seconds, "mip_max_nodes": MAX_NODES, "mip_rel_gap": GAP}
-        for option, value in (_TUNING | options).items():
-            highs.setOptionValue(option, value)
-        highs.passModel(self._model())
-        highs.run()
-        solution = highs.getSolution()
-        self._values, self._duals = solution.col_value, solution.row_dual
-        return highs.getModelStatus() != highspy.HighsModelStatus.kTimeLimit and bool(solution.value_valid)
-
-    def sizing(self) -> Sizing:
-        values, losses, short = self._values, {}, []
+    def sizing(self, seconds: float) -> Sizing:
+        values, losses, short = self._program.solve(seconds).values, {}, []
         loads = {name: [0.0] * len(self._levels) for name in self._problem.supplies}
         for name, columns in self._columns.items():
             best = self._demands[name].choices.plans[0].quality
@@ -140,17 +122,17 @@ class _Program:
             short,
         )
 
-    def allotments(self) -> Allotments:
-        found = {}
+    def allotments(self, seconds: float) -> Allotments:
+        solution, found = self._program.solve(seconds), {}
         for name, demand in self._demands.items():
             rate = fmean(demand.rates)
-            taken = [(c.plan, self._values[c.at]) for c in self._columns[name] if c.plan]
+            taken = [(c.plan, solution.values[c.at]) for c in self._columns[name] if c.plan]
             taken = [(plan, share) for plan, share in taken if share > 1e-4]
             row, _, weight = self._allowances[name]
             # What the objective gives for the logarithm of this workflow's quality, in which routers reckon.
-            worth = (weight + abs(self._duals[row])) * max(demand.choices.plans[0].quality, 1e-3)
+            worth = (weight + abs(solution.duals[row])) * max(demand.choices.plans[0].quality, 1e-3)
             prices = {
-                backend: abs(self._duals[at]) * rate * self._problem.supplies[fleet].stretch / worth
+                backend: abs(solution.duals[at]) * rate * self._problem.supplies[fleet].stretch / worth
                 for backend, fleet in demand.fleets.items()
                 if (at := self._capacities.get((fleet, 0))) is not None
             }
@@ -162,15 +144,6 @@ class _Program:
                 },
             )
         return found
-
-    def _variable(self, cost: float, least: float = 0.0, most: float = highspy.kHighsInf) -> int:
-        self._costs.append(cost)
-        self._bounds.append((least, most))
-        return len(self._costs) - 1
-
-    def _row(self, terms: dict[int, float], most: float, least: float = -highspy.kHighsInf) -> int:
-        self._rows.append((least, most, terms))
-        return len(self._rows) - 1
 
     def _add_workflows(self) -> None:
         means = [sum(one.time * one.rates[at] for one in self._levels) for at in range(len(self._demands))]
@@ -187,16 +160,20 @@ class _Program:
                 for plan in (*plans, None) if rate else ():
                     # Of plans of equal quality the normal one goes first. No allowance covers a refusal.
                     cost = weight * (_loss(best, plan) + 1e-3 * (plan is not choices.plans[0]))
-                    variable = self._variable(runs * (cost + penalty * best * (plan is None)))
+                    variable = self._program.variable(runs * (cost + penalty * best * (plan is None)))
                     slots = self._slots(demand, plan, rate) if plan else {}
                     columns.append(_Column(variable, number, plan, runs, slots))
                     if plan and choices.max_loss is not None:
                         self._hosted[variable] = level.time * rate * self._hosted_cost(demand, plan)
                 if rate:
-                    self._row({column.at: 1.0 for column in columns[first:]}, 1.0, 1.0)
-            excess = self._variable(penalty)
+                    self._program.row({column.at: 1.0 for column in columns[first:]}, 1.0, 1.0)
+            excess = self._program.variable(penalty)
             lost = {c.at: c.runs * _loss(best, c.plan) for c in columns if c.plan}
-            self._allowances[name] = self._row(lost | {excess: -1.0}, choices.max_loss or 0.0), excess, weight
+            self._allowances[name] = (
+                self._program.row(lost | {excess: -1.0}, choices.max_loss or 0.0),
+                excess,
+                weight,
+            )
 
     def _slots(self, demand: Demand, plan: Choice, rate: float) -> dict[str, float]:
         slots = defaultdict[str, float](float)
@@ -215,7 +192,7 @@ class _Program:
             most = sum(max(self._hosted.get(c.at, 0.0) for c in own) for own in self._columns.values())
             scale = HOSTED_WEIGHT / (most or 1.0)
         for at, cost in self._hosted.items():
-            self._costs[at] += scale * cost
+            self._program.costs[at] += scale * cost
 
     def _add_capacities(self) -> None:
         loads = defaultdict[tuple[str, int], dict[int, float]](dict)
@@ -227,21 +204,29 @@ class _Program:
             supply = self._problem.supplies[fleet]
             assert supply.concurrency
             each, mean = supply.concurrency * utilizations[fleet], dict[int, float]()
+            other = min(supply.other, each * supply.most)  # others may fill it, and no more
+            # Under a tight budget, there may be no room even for them.
+            crowded = self._program.variable(
+                10 * EXCESS_WEIGHT / each, 0, max(0.0, other - each * supply.least)
+            )
             for number, level in enumerate(self._levels):
                 if load := loads.get((fleet, number)):
-                    room = -min(supply.other, each * supply.most)  # others may fill it, and no more
-                    self._capacities[fleet, number] = self._row(load | {replicas: -each}, room)
+                    self._capacities[fleet, number] = self._program.row(
+                        load | {replicas: -each, crowded: -1.0}, -other
+                    )
                     mean |= {at: level.time * slots for at, slots in load.items()}
             if self._is_sizing and mean and supply.target_utilization < 1:
                 each = supply.concurrency * supply.target_utilization
-                beyond = self._variable(EXCESS_WEIGHT * LEAST_SHARE / 100 / each)  # a target refuses no run
-                self._row(mean | {replicas: -each, beyond: -1.0}, -supply.other)
+                beyond = self._program.variable(
+                    EXCESS_WEIGHT * LEAST_SHARE / 100 / each
+                )  # a target refuses no run
+                self._program.row(mean | {replicas: -each, beyond: -1.0}, -supply.other)
 
     def _add_starts(self) -> None:
         for fleet, replicas in self._replicas.items():
             supply = self._problem.supplies[fleet]
-            started = self._variable(self._problem.start_cost * supply.gpus)
-            self._row({replicas: 1.0, started: -1.0}, supply.replicas)
+            started = self._program.variable(self._problem.start_cost * supply.gpus)
+            self._program.row({replicas: 1.0, started: -1.0}, supply.replicas)
 
     def _add_budgets(self) -> None:
         limits, supplies = self._problem.limits, self._problem.supplies
@@ -254,26 +239,7 @@ class _Program:
                 # What cannot be given up may already be over the budget. Then nothing more is taken.
                 least = sum(supplies[name].least * supplies[name].gpus for name in names)
                 gpus = {self._replicas[name]: float(supplies[name].gpus) for name in names}
-                self._row(gpus, max(most, least))
-
-    def _model(self) -> highspy.HighsLp:
-        model = highspy.HighsLp()
-        model.num_col_, model.num_row_ = len(self._costs), len(self._rows)
-        model.col_cost_ = np.array(self._costs)
-        model.col_lower_, model.col_upper_ = np.array(self._bounds, dtype=float).T
-        model.row_lower_ = np.array([least for least, _, _ in self._rows], dtype=float)
-        model.row_upper_ = np.array([most for _, most, _ in self._rows], dtype=float)
-        matrix = model.a_matrix_
-        matrix.format_ = highspy.MatrixFormat.kRowwise
-        matrix.start_ = np.cumsum([0, *(len(terms) for _, _, terms in self._rows)])
-        matrix.index_ = [at for _, _, terms in self._rows for at in terms]
-        matrix.value_ = [value for _, _, terms in self._rows for value in terms.values()]
-        if self._is_sizing:
-            whole, kinds = set(self._replicas.values()), highspy.HighsVarType
-            model.integrality_ = [
-                kinds.kInteger if at in whole else kinds.kContinuous for at in range(len(self._costs))
-            ]
-        return model
+                self._program.row(gpus, max(most, least))
 
 
 def _loss(best: float, plan: Choice | None) -> float:
