@@ -5,7 +5,6 @@ They are polled by name, since a watch would have the controller hold every pod 
 
 import asyncio
 import math
-import time
 from dataclasses import dataclass
 
 from shunter.controller.targets import NotScalable, read_target
@@ -99,7 +98,7 @@ class Surveyor:
         ):
             selector = pod_selector(found)
             pods = None if selector is None else (await self._kube.list(PODS, namespace, selector)).items
-            survey.workload = workload_of(found, pods, time.time())
+            survey.workload = workload_of(found, pods)
 
     async def _place(self, address: Address) -> Place:
         named = address.service
