@@ -119,6 +119,7 @@ def measure(
         "replan_loss_max": max(losses),
         "replan_missed": losses.count(1.0),
         "compile_p95_ms": sizes[compile_steps]["compile_p95_ms"],
+        "compile_p95_16_steps_ms": sizes[COMPARED_UP_TO]["compile_p95_ms"],
         "large_workflow": large,
         "by_steps": sizes,
     }

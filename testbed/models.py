@@ -6,7 +6,7 @@ import tempfile
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -30,6 +30,7 @@ class ModelServer:
     host: str
     port: int
     api_key: str | None = None
+    pid: int | None = None
 
     @property
     def url(self) -> str:
@@ -120,7 +121,7 @@ def serve(
     server = ModelServer(model, host, port, api_key)
     with tempfile.TemporaryDirectory() as logs, Daemon(*command, log=Path(logs) / "llama.log") as daemon:
         daemon.wait_until(server.is_healthy, f"llama.cpp to load {model}")
-        yield server
+        yield replace(server, pid=daemon.pid)
 
 
 @contextmanager

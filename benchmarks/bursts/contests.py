@@ -1,69 +1,85 @@
-"""Plays all the contests, a process to a core. Each is deterministic, so their order does not matter."""
+"""One ladder's contests, each of which a worker process can play. They are deterministic, in any order."""
 
-import gc
-import multiprocessing
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ProcessPoolExecutor
+import hashlib
+import math
+import pickle
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import TypeVar
 
-from benchmarks.bursts import elastic, fixed
-from benchmarks.bursts.scenarios import ELASTIC, FIXED, Half, Scenario
+from benchmarks.bursts import elastic, fixed, relaxation, scenarios, tuning
+from benchmarks.bursts.data import Ladder
+from benchmarks.bursts.scenarios import ASSUMED, ELASTIC, Half, Scenario, warmed
 from benchmarks.bursts.stage import Stage
+from shunter.simulation.setting import Policies
 
-Documents = Sequence[dict[str, Any]]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Results:
-    unscaled: Mapping[str, fixed.Result]  # by scenario
-    scaled: Mapping[tuple[str, str], elastic.Result]  # by scenario, and what the autoscaler runs
+class Contests:
+    ladder: Ladder
+    halves: Mapping[Scenario, tuple[Half, Half]]
+    slowdown: float
+    full: bool
+    cache: Path | None
 
+    def stage(self, loss: float | None = None) -> Stage:
+        documents = scenarios.manifests(self.ladder, elastic=True, loss=loss)
+        return Stage(documents, assumed=replace(ASSUMED, batch_slowdown=self.slowdown))
 
-def play(documents: Documents, halves: Mapping[Scenario, tuple[Half, Half]], *, full: bool) -> Results:
-    bursts, steady = ELASTIC
-    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"), initializer=_prepare) as pool:
-        contests = {s: pool.submit(_contest, documents, s, *halves[s], full) for s in reversed(FIXED)}
-        curves = [
-            pool.submit(_curve, documents, scenario, *halves[scenario], model, full)
-            for scenario, model in ((steady, None), (bursts, None), (bursts, "medium"))
-        ]
-        stage = Stage(documents)
+    def at_fixed_capacity(self, scenario: Scenario) -> fixed.Result:
+        stage, (first, second) = self.stage(), self.halves[scenario]
+        others = self._kept(
+            "rivals", scenario, lambda: fixed.of_rivals(stage, scenario, first, second, full=self.full)
+        )
+        own = fixed.service(stage, scenario, second, Policies())
+        return replace(others, services={"shunter": own, **others.services})
 
-        def own(scenario: Scenario, half: int, setting: Mapping[str, Any]) -> elastic.Point:
-            return elastic.Point.of(stage.world(scenario, halves[scenario][half], scaling=setting).play())
+    def goodput_limit(self, scenario: Scenario) -> float:
+        return self._kept(
+            "limit", scenario, lambda: relaxation.most_goodput(self.stage(), self.halves[scenario][1])
+        )
 
-        tried = {s: [own(s, 0, setting) for setting in elastic.SETTINGS] for s in ELASTIC}
-        on_steady, on_bursts, on_medium = (curve.result() for curve in curves)
+    def curves(self, scenario: Scenario) -> tuning.Curves:
+        first, second = self.halves[scenario]
+        return self._kept(
+            "curves", scenario, lambda: tuning.curves(self.stage(), scenario, first, second, full=self.full)
+        )
 
-    def compare(scenario: Scenario, rival: elastic.Curve, *, tuned: bool = True) -> elastic.Result:
-        setting = elastic.best_setting(tried[scenario], rival) if tuned else {}
-        result = elastic.Result.at_equal_goodput(own(scenario, 1, setting), rival.second)
-        return replace(result, setting=" ".join(map(str, setting.values())) or "defaults")
+    def flexible(self, scenario: Scenario, loss: float) -> tuple[elastic.Flexible, float]:
+        """Also, on bursts, the relaxation's GPU-hours for the same goodput."""
+        stage, (first, second) = self.stage(loss), self.halves[scenario]
+        own = elastic.flexible(stage, scenario, warmed(first, second))
+        if scenario != ELASTIC[0]:
+            return own, math.nan
+        return own, relaxation.fewest_gpu_hours(stage, second, own.point.goodput)
 
-    return Results(
-        {scenario.name: contests[scenario].result() for scenario in FIXED},
-        {
-            (bursts.name, "the preferred plan"): compare(bursts, on_bursts),
-            (f"{bursts.name}, untuned", "the preferred plan"): compare(bursts, on_bursts, tuned=False),
-            (bursts.name, "that, or all medium"): compare(bursts, on_bursts + on_medium),
-            (steady.name, "the preferred plan"): compare(steady, on_steady),
-        },
-    )
+    def inflexible(self, scenario: Scenario, rival: tuning.Curves, *, tuned: bool) -> elastic.Point:
+        """With no `maxQualityLoss`, so that the scaler sizes for the preferred plans."""
+        stage, (first, second) = self.stage(), self.halves[scenario]
+        setting = elastic.best_setting(stage, scenario, first, rival.preferred_on_first) if tuned else {}
+        return elastic.with_setting(stage, scenario, warmed(first, second), setting)
 
-
-def _prepare() -> None:
-    gc.set_threshold(100_000)  # with the default, much of the time goes on collecting
-
-
-def _contest(documents: Documents, scenario: Scenario, first: Half, second: Half, full: bool) -> fixed.Result:
-    return fixed.contest(Stage(documents), scenario, first, second, full=full)
-
-
-def _curve(
-    documents: Documents, scenario: Scenario, first: Half, second: Half, model: str | None, full: bool
-) -> elastic.Curve:
-    """`model` takes every step, in place of the preferred plan."""
-    stage = Stage(documents)
-    plan = dict.fromkeys(stage.preferred, model) if model else stage.preferred
-    return elastic.curve(stage, scenario, first, second, plan, full=full)
+    def _kept(self, name: str, scenario: Scenario, compute: Callable[[], T]) -> T:
+        """Keyed by the inputs, and not by the code."""
+        if self.cache is None:
+            return compute()
+        assumed = ASSUMED.routers, ASSUMED.replica_start_seconds, ASSUMED.scrape_seconds, ASSUMED.variation
+        documents = scenarios.manifests(self.ladder, elastic=True)
+        inputs = (
+            documents,
+            scenario,
+            self.halves[scenario],
+            assumed,
+            self.slowdown,
+            self.full,
+            self.stage().preferred,
+        )
+        path = self.cache / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]}.pickle"
+        if not path.exists():
+            (draft := path.with_suffix(".draft")).write_bytes(pickle.dumps(compute()))
+            draft.replace(path)
+        found: T = pickle.loads(path.read_bytes())
+        return found

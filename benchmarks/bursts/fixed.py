@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from benchmarks.bursts import rivals
-from benchmarks.bursts.rivals import StaticPlan, pick_on
+from benchmarks.bursts.rivals import StaticPlan
 from benchmarks.bursts.scenarios import OUTSIDE_CALL_SECONDS, SERVERS, Half, Scenario
 from benchmarks.bursts.stage import Stage
 from shunter.simulation.runs import chance_right
@@ -30,21 +30,22 @@ class Result:
         goodput = self.services[rival].goodput
         return self.services["shunter"].goodput / goodput if goodput else math.inf
 
+    def headroom_captured(self, limit: float) -> float:
+        """How far Shunter gets from the best static plan to `limit`. Not a number if those are level."""
+        own, static = self.services["shunter"].goodput, self.services["best static"].goodput
+        return (own - static) / (limit - static) if limit > static else math.nan
 
-def contest(stage: Stage, scenario: Scenario, first: Half, second: Half, *, full: bool) -> Result:
+
+def of_rivals(stage: Stage, scenario: Scenario, first: Half, second: Half, *, full: bool) -> Result:
     limits = tuned_fallback(stage, scenario, first, FULL_WAITS if full else WAITS)
     plan = best_static(stage, scenario, second, full=full)
     policies = {
-        "shunter": Policies(),
         "preferred plan": rivals.static(stage.preferred),
         "best static": rivals.static(plan),
         "fallback rule": rivals.fallback(limits),
     }
     return Result(
-        {
-            name: Service.of(stage.world(scenario, second, own).play().outcomes)
-            for name, own in policies.items()
-        },
+        {name: service(stage, scenario, second, own) for name, own in policies.items()},
         {
             "best static": " ".join(f"{step}={backend}" for step, backend in plan.items()),
             "fallback rule": "leaves " + ", ".join(f"{name} at {wait:g} s" for name, wait in limits.items()),
@@ -52,9 +53,13 @@ def contest(stage: Stage, scenario: Scenario, first: Half, second: Half, *, full
     )
 
 
+def service(stage: Stage, scenario: Scenario, half: Half, policies: Policies) -> Service:
+    return Service.of(stage.world(scenario, half, policies).play().outcomes)
+
+
 def tuned_fallback(stage: Stage, scenario: Scenario, half: Half, waits: tuple[int, ...]) -> dict[str, float]:
     """Grid search. A setting is given up once it has lost more than the best one lost in all."""
-    ceiling = _qualities(stage, {step: _most_accurate(stage, step) for step in stage.preferred})
+    ceiling = stage.qualities({step: _most_accurate(stage, step) for step in stage.preferred})
     best, winner = -1.0, {}
     for pair in sorted(product(waits, repeat=2), key=lambda pair: sum(abs(wait - 4) for wait in pair)):
         limits = dict(zip(SERVERS, map(float, pair), strict=False))
@@ -68,14 +73,13 @@ def best_static(stage: Stage, scenario: Scenario, half: Half, *, full: bool) -> 
 
     Unless `full`, only the most promising are tried, and then all that differ from the best in one step.
     """
-    steps = list(stage.preferred)
-    plans = [dict(zip(steps, backends, strict=True)) for backends in product(SERVERS, repeat=len(steps))]
+    steps, plans = list(stage.preferred), stage.plans()
     plans.sort(key=lambda plan: -_promise(stage, half, plan))
     best, winner, batch = -1.0, plans[0], plans[: None if full else PROMISING]
     while batch:
         for plan in batch:
             plans.remove(plan)
-            earned = _earned(stage, scenario, half, rivals.static(plan), _qualities(stage, plan), best)
+            earned = _earned(stage, scenario, half, rivals.static(plan), stage.qualities(plan), best)
             if earned > best:
                 best, winner = earned, plan
         batch = [plan for plan in plans if sum(plan[step] != winner[step] for step in steps) == 1]
@@ -100,13 +104,6 @@ def _earned(
     return bound
 
 
-def _qualities(stage: Stage, plan: StaticPlan) -> dict[str, float]:
-    return {
-        tenant: math.prod(chance_right(pick_on(route, step, plan[step])) for step in route.tasks)
-        for tenant, route in stage.routes.items()
-    }
-
-
 def _most_accurate(stage: Stage, step: str) -> str:
     picks = next(route.tasks[step].picks for route in stage.routes.values() if step in route.tasks)
     return max(picks, key=chance_right).backend
@@ -114,12 +111,8 @@ def _most_accurate(stage: Stage, step: str) -> str:
 
 def _promise(stage: Stage, half: Half, plan: StaticPlan) -> float:
     """A guess at its goodput. It only orders the search, so that a good plan soon cuts the others short."""
-    runs, busy = Counter(arrival.workflow for arrival in half.arrivals), dict.fromkeys(SERVERS, 0.0)
-    for outsider in half.outsiders:
-        busy[outsider.workflow] += OUTSIDE_CALL_SECONDS
-    for tenant, route in stage.routes.items():
-        for step in route.tasks:
-            busy[plan[step]] += runs[tenant] * pick_on(route, step, plan[step]).latency
-    seconds = half.arrivals[-1].at if half.arrivals else 0.0
-    load = max(busy[name] / server.slots / max(seconds, 1.0) for name, server in SERVERS.items())
-    return sum(runs[name] * quality for name, quality in _qualities(stage, plan).items()) / (1 + load**4)
+    runs, busy = Counter(arrival.workflow for arrival in half.arrivals), stage.busy(half, plan)
+    for _, name in half.outsiders:
+        busy[name] = busy.get(name, 0.0) + OUTSIDE_CALL_SECONDS / SERVERS[name].slots / half.seconds
+    load = max(busy.values()) * (1 + stage.assumed.batch_slowdown)
+    return sum(runs[name] * quality for name, quality in stage.qualities(plan).items()) / (1 + load**4)

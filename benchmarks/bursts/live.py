@@ -34,14 +34,16 @@ SHAPE = ((4, 1.5), (10, 12.0), (10, 1.5))  # seconds, and runs a second
 LOOPBACK = "127.0.0.1"
 
 
-def compare(ladder: Ladder, shape: Sequence[tuple[float, float]] = SHAPE) -> dict[str, Service]:
+def compare(
+    ladder: Ladder, slowdown: float, shape: Sequence[tuple[float, float]] = SHAPE
+) -> dict[str, Service]:
     documents, rng, arrivals, start = _hastened(ladder), random.Random(0), [], 0.0
     for seconds, rate in shape:
         times = sorted(start + rng.uniform(0, seconds) for _ in range(round(seconds * rate)))
         arrivals += [Arrival(at, rng.choice(list(TENANTS))) for at in times]
         start += seconds
-    stage = Stage(documents)
-    assumed = Assumptions(routers=1, scrape_seconds=1, variation=0)
+    assumed = Assumptions(routers=1, scrape_seconds=1, variation=0, batch_slowdown=slowdown)
+    stage = Stage(documents, assumed=assumed)
     return {
         "virtual": Service.of(World(stage.workflows, stage.backends, arrivals, assumed).play().outcomes),
         "real": Service.of(asyncio.run(_play(ladder, documents, stage, arrivals))),
@@ -79,6 +81,7 @@ async def _play(
                 first_token_seconds=SERVERS[role].first_token_seconds / SPEED_UP,
                 tokens_per_second=SERVERS[role].tokens_per_second * SPEED_UP,
                 concurrency=backend["concurrencyPerReplica"],
+                batch_slowdown=stage.assumed.batch_slowdown,
             )
             app = Simulator(settings, partial(_reply, ladder, role)).app()
             backend["url"] = (

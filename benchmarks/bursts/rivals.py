@@ -13,7 +13,7 @@ from shunter.load.fleet_load import FleetLoad
 from shunter.load.scaling import TOLERANCE, Replicas
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Pick
-from shunter.simulation.setting import Policies, Sizer, by_demand
+from shunter.simulation.setting import Policies, Sizer
 from shunter.spec.formats.plans import NORMAL
 from shunter.spec.kinds.backend import Scaling
 
@@ -50,7 +50,7 @@ def static(plan: StaticPlan, autoscaler: "QueueAutoscaler | None" = None) -> Pol
     def steering(loaded: LoadedWorkflow, plan_set: PlanSet, traffic: Traffic, now: float) -> _Steering:
         return _Steering(plan_set, plan, {}, {})
 
-    return Policies(steering, autoscaler.sizer if autoscaler else by_demand, routers_poll=False)
+    return Policies(steering, autoscaler.sizer if autoscaler else None, routers_poll=False, plans_fleet=False)
 
 
 def fallback(limits: Mapping[str, float]) -> Policies:
@@ -61,35 +61,35 @@ def fallback(limits: Mapping[str, float]) -> Policies:
             plan_set, None, limits, {n: traffic.flow(spec) for n, spec in loaded.flow_specs.items()}
         )
 
-    return Policies(steering)
+    return Policies(steering, plans_fleet=False)
 
 
 @dataclass(frozen=True)
 class QueueAutoscaler:
     """A HorizontalPodAutoscaler on the scraped queue, with a target average value."""
 
-    target: float  # requests for each replica
+    target: float  # requests for each replica of 16 slots, and in proportion for others
     counts_running: bool  # as well as those that wait
     down_window: float
-    min_replicas: int
 
     def sizer(self, scaling: Scaling) -> Sizer:
         wishes: deque[tuple[float, int]] = deque()  # in falling order of replicas
+        target = self.target * SERVERS[scaling.target_ref.name].slots / 16
 
         def size(fleet_load: FleetLoad, replicas: Replicas, now: float) -> int:
             sample, wish = fleet_load.sample, replicas.desired
             if sample and now > 0:
-                need = (sample.waiting + sample.running * self.counts_running) / self.target
+                need = (sample.waiting + sample.running * self.counts_running) / target
                 wish = wish if abs(need / wish - 1) <= TOLERANCE else math.ceil(need)
             while wishes and wishes[-1][1] <= wish:
                 wishes.pop()
             wishes.append((now, wish))
             while wishes[0][0] < now - self.down_window:
                 wishes.popleft()
-            return min(max(wishes[0][1], self.min_replicas), scaling.max_replicas)
+            return min(max(wishes[0][1], scaling.min_replicas), scaling.max_replicas)
 
         return size
 
     def __str__(self) -> str:
         counted = "outstanding" if self.counts_running else "waiting"
-        return f"{self.target:g} {counted} each, {self.down_window:g} s window, at least {self.min_replicas}"
+        return f"{self.target:g} {counted}, {self.down_window:g} s window"

@@ -38,6 +38,8 @@ TENANTS = {
 }
 ASSUMED = Assumptions(routers=3, replica_start_seconds=180, scrape_seconds=15, variation=0.5)
 MAX_REPLICAS = 16
+LOSSES = (0.01, 0.02, 0.05)
+WARM_SECONDS = 900.0
 OUTSIDE_CALL_SECONDS = 8.0
 OUTSIDE_PATIENCE_SECONDS = 30.0
 
@@ -69,6 +71,21 @@ ELASTIC = (
 class Half:
     arrivals: Sequence[Arrival]
     outsiders: Sequence[Arrival]  # each names a backend
+    seconds: float
+    scored_from: float = 0.0
+
+
+def warmed(first: Half, second: Half) -> Half:
+    """The second half, after the end of the first, which is played and not scored."""
+    lead = min(WARM_SECONDS, first.seconds)
+    skipped = first.seconds - lead
+
+    def joined(early: Sequence[Arrival], late: Sequence[Arrival]) -> list[Arrival]:
+        kept = [Arrival(at - skipped, name) for at, name in early if at >= skipped]
+        return kept + [Arrival(at + lead, name) for at, name in late]
+
+    arrivals, outsiders = joined(first.arrivals, second.arrivals), joined(first.outsiders, second.outsiders)
+    return Half(arrivals, outsiders, lead + second.seconds, lead)
 
 
 def halves(scenario: Scenario, traces: Mapping[str, Sequence[Row]], ladder: Ladder) -> tuple[Half, Half]:
@@ -83,6 +100,7 @@ def halves(scenario: Scenario, traces: Mapping[str, Sequence[Row]], ladder: Ladd
         Half,
         _cut(traces[scenario.trace], list(TENANTS), rate),
         _cut(traces["code"], ["small"], outside_rate),
+        [traces[scenario.trace][-1].at / 2] * 2,
     )
     return first, second
 
@@ -92,9 +110,10 @@ def call_seconds(ladder: Ladder, task: str, role: str) -> float:
     return server.first_token_seconds + ladder[task][role].output_tokens / server.tokens_per_second
 
 
-def manifests(ladder: Ladder, *, elastic: bool) -> list[dict[str, Any]]:
-    """Whatever is not given here is at its shipped default."""
+def manifests(ladder: Ladder, *, elastic: bool, loss: float | None = None) -> list[dict[str, Any]]:
+    """Whatever is not given here is at its shipped default. With a `loss`, a model may go to zero."""
     documents = []
+    allowed, floor = ({}, {}) if loss is None else ({"maxQualityLoss": loss}, {"minReplicas": 0})
     for role, server in SERVERS.items():
         backend = {"url": f"http://{role}:8000/v1", "model": role, "concurrencyPerReplica": server.slots}
         scaling = {"targetRef": {"name": role}, "maxReplicas": MAX_REPLICAS, "gpusPerReplica": server.gpus}
@@ -104,7 +123,7 @@ def manifests(ladder: Ladder, *, elastic: bool) -> list[dict[str, Any]]:
             for task, by_role in ladder.items()
         ]
         documents += [
-            _manifest("ModelBackend", role, backend | ({"scaling": scaling} if elastic else {})),
+            _manifest("ModelBackend", role, backend | ({"scaling": scaling | floor} if elastic else {})),
             _manifest("Profile", role, {"backend": role, "speed": speed, "skills": skills}),
         ]
     for name, tenant in TENANTS.items():
@@ -116,7 +135,7 @@ def manifests(ladder: Ladder, *, elastic: bool) -> list[dict[str, Any]]:
             source = f"steps.{step}.output"
         spec = {
             "backends": list(SERVERS),
-            "objective": {"deadline": f"{round(tenant.deadline * 1000)}ms"},
+            "objective": {"deadline": f"{round(tenant.deadline * 1000)}ms", **allowed},
             "steps": steps,
             "outputs": [{"name": "answer", "value": source}],
         }

@@ -79,6 +79,8 @@ metrics:
 scaling:
   # GPUs that all scaled backends may hold together. null means no limit.
   gpuBudget: null
+  # Of one GPU for an hour, in the unit of backends' cost. It weighs hosted backends against replicas.
+  gpuHourPrice: 2
   # What may be scaled besides Deployments and StatefulSets, as in
   # [{apiGroup: leaderworkerset.x-k8s.io, resource: leaderworkersets}].
   otherKinds: []

@@ -583,6 +583,7 @@ spec:
             - controller
             - --port=8080
             - --lease=shunter-system/shunter-controller
+            - --gpu-hour-price=2
           ports:
             - {name: http, containerPort: 8080}
           name: controller

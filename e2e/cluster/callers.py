@@ -1,6 +1,7 @@
 """Steady traffic from inside an application's pod to its sidecar. No request is ever sent twice."""
 
 import json
+import os
 import subprocess
 import threading
 from collections.abc import Callable, Iterator
@@ -79,7 +80,11 @@ def calling(app: App, workflow: str, per_second: float) -> Iterator[Callers]:
     command = [tool("kubectl"), f"--kubeconfig={app.tenant.kube.kubeconfig}", "-n", app.tenant.namespace]
     command += ["exec", "--stdin", app.name, "--container=app", "--"]
     command += ["python", "-c", _SENDER, f"/v1/workflows/{workflow}/runs"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    # On a busy machine one ping may time out, after which kubectl's WebSocket takes no more writes.
+    env = os.environ | {"KUBECTL_REMOTE_COMMAND_WEBSOCKETS": "false"}
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=env
+    ) as process:
         callers = Callers(process)
         reader = threading.Thread(target=callers.collect)
         reader.start()

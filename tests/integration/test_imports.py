@@ -12,6 +12,11 @@ def test_the_engine_replans_with_no_solver_loaded():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
+def test_the_controller_s_own_process_loads_no_solver():
+    code = "import sys, shunter.controller.main; print({'pulp', 'highspy', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
 WITHOUT_THE_SDK = """
 import asyncio, sys, threading
 from shunter.engine.http_ports import http_ports

@@ -71,6 +71,9 @@ spec:
             {{- if not (or (kindIs "invalid" $budget) (kindIs "string" $budget)) }}
             - --gpu-budget={{ int64 $budget }}
             {{- end }}
+            {{- with get (.Values.scaling | default dict) "gpuHourPrice" }}
+            - --gpu-hour-price={{ . }}
+            {{- end }}
           ports:
             - {name: http, containerPort: 8080}
           {{- include "shunter.container" $this | nindent 10 }}

@@ -1,5 +1,6 @@
 """`shunter controller`."""
 
+import math
 import re
 from pathlib import Path
 from typing import Annotated
@@ -29,6 +30,9 @@ def controller(
     gpu_budget: Annotated[
         int | None, Option(min=0, help="GPUs that scaled backends may hold together.")
     ] = None,
+    gpu_hour_price: Annotated[
+        float, Option(help="Of one GPU for an hour, in the unit of backends' cost. It weighs hosted ones.")
+    ] = 2.0,
     allow_host: AllowHost = None,
     fleet_owner: Annotated[
         list[str] | None,
@@ -57,6 +61,8 @@ def controller(
     """Run the controller, which compiles workflows into ConfigMaps, reads load and scales backends."""
     if lease is not None and not re.fullmatch(r"[a-z0-9-]{1,63}/[a-z0-9][a-z0-9.-]{0,252}", lease):
         raise BadParameter("write it as NAMESPACE/NAME", param_hint="--lease")
+    if not 0 < gpu_hour_price < math.inf:
+        raise BadParameter("it must be a number above 0", param_hint="--gpu-hour-price")
     if tls_name and not tls:
         raise BadParameter("it needs --tls", param_hint="--tls-name")
     if lease and not own_address:
@@ -85,6 +91,7 @@ def controller(
             tls=tls,
             tls_name=tls_name,
             fleet_owners=tuple(fleet_owner or ()),
+            gpu_hour_price=gpu_hour_price,
         )
         await run_controller(settings, process.stop_signal())
 

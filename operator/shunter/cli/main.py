@@ -7,6 +7,7 @@ import typer
 
 from shunter import __version__
 from shunter.cli.blame import blame
+from shunter.cli.capacity import capacity
 from shunter.cli.collector import collector
 from shunter.cli.controller import controller
 from shunter.cli.costs import costs
@@ -54,6 +55,7 @@ for command in (
     doctor,
     blame,
     simulate,
+    capacity,
     inject,
     simulator,
     controller,

@@ -17,7 +17,7 @@ from shunter.controller.writer import Writer
 from shunter.load.budget import GpuRequest, Grant, Limit, share, within
 from shunter.load.conflict_backoff import ConflictBackoff
 from shunter.load.fleet_load import FleetLoad
-from shunter.load.scaling import Policy, Scaler
+from shunter.load.scaling import Planned, Policy, Recommendation, Replicas, Scaler, StartTimes
 from shunter.runtime.kube.client import KubeError
 from shunter.spec.kinds.backend import ModelBackend, Scaling
 from shunter.spec.kinds.registry import BACKENDS
@@ -36,6 +36,8 @@ class Target:
     survey: Survey
     fleet_load: FleetLoad
     scaler: Scaler = field(default_factory=Scaler)
+    starts: StartTimes = field(default_factory=StartTimes)
+    planned: Planned | None = None
     backoff: ConflictBackoff = field(default_factory=ConflictBackoff)
     refusal: tuple[float, str] | None = None  # when our last write failed, and why
     advice: tuple[float, int | None] = (-math.inf, None)
@@ -46,6 +48,23 @@ class Target:
     def scaling(self) -> Scaling:
         assert self.survey.owner.spec.scaling
         return self.survey.owner.spec.scaling
+
+    @property
+    def wanted(self) -> Recommendation | None:
+        return self.claim.wanted if self.claim else None
+
+    @property
+    def replicas(self) -> Replicas | None:
+        workload = self.survey.workload
+        return replace(workload.replicas, start_seconds=self.starts.seconds) if workload else None
+
+    def gpus(self, limit_of: GpuLimit) -> int | None:
+        """Of one replica; None if that cannot be read."""
+        read = self.survey.workload.gpus if self.survey.workload else None
+        gpus = read if self.scaling.gpus_per_replica is None else self.scaling.gpus_per_replica
+        if read and limit_of(self.survey.owner.namespace) is not None:
+            return max(gpus or 0, read)  # its own word cannot make them fewer
+        return gpus
 
     @property
     def name(self) -> str:
@@ -110,14 +129,14 @@ def decide(
             scaling = target.scaling
             if not target.survey.error:
                 target.backoff.saw(workload.replicas.desired, workload.writer, now)
-            gpus = workload.gpus if scaling.gpus_per_replica is None else scaling.gpus_per_replica
-            if workload.gpus and limit_of(target.survey.owner.namespace) is not None:
-                gpus = max(gpus or 0, workload.gpus)  # its own word cannot make them fewer
+            target.starts.note(workload.starts)
             target.claim = GpuRequest(
-                target.scaler.recommend(Policy.of(scaling), target.fleet_load, workload.replicas, now),
+                target.scaler.recommend(
+                    Policy.of(scaling), target.fleet_load, workload.replicas, now, target.planned
+                ),
                 workload.replicas,
                 scaling.min_replicas,
-                gpus,
+                target.gpus(limit_of),
                 managed=standing(target, now).reason is Reason.MANAGING,
             )
     claimants = [(target, target.claim) for target in targets if target.claim]

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from shunter.controller.autoscaler import Autoscaler, Target, limitation, standing
 from shunter.controller.availability import availability
@@ -12,16 +12,21 @@ from shunter.controller.cache import Cache, Key
 from shunter.controller.digest import Digest, Report, report_in
 from shunter.controller.monitoring.monitor import Fleet, Monitor
 from shunter.controller.monitoring.readers import Readers
+from shunter.controller.planning import Planning, Solve, name_of
 from shunter.controller.status import Finding, Reconciled
 from shunter.controller.survey import Survey, Surveyor
 from shunter.controller.views import Views
 from shunter.controller.writer import Writer
 from shunter.load.fleets import Place
 from shunter.load.ownership import RESERVED, may_reserve
+from shunter.load.scaling import Policy
+from shunter.planner.fleet import control
+from shunter.planner.fleet.problem import Limits
 from shunter.runtime.kube.client import Kube, Object
+from shunter.spec.formats.bundle import Release
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.problems import SpecError
-from shunter.spec.kinds.registry import BACKENDS
+from shunter.spec.kinds.registry import BACKENDS, WORKFLOWS
 from shunter.spec.kinds.status import Reason
 
 ROUND_SECONDS = 1.0
@@ -46,14 +51,20 @@ class Backends:
         views: Views,
         writer: Writer,
         readers: Readers,
-        gpu_budget: int | None,
+        limits: Limits,
+        solve: Solve,
+        served: Callable[[], Iterable[Release]],
         on_news: Callable[[Key], None],
     ) -> None:
         """`on_news` is told of each backend whose status should be written again."""
         self.monitor = Monitor(readers, self._locate)
         self.sites: dict[Fleet, Site] = {}
         self._surveyor = Surveyor(kube)
-        self.autoscaler = Autoscaler(self._surveyor, cache, writer, gpu_budget, views.gpu_limit)
+        self.autoscaler = Autoscaler(self._surveyor, cache, writer, limits.gpus, views.gpu_limit)
+        self.planning = Planning(self.monitor, solve)
+        self._limits = limits
+        self._served = served
+        self._fleets: dict[str, control.Fleet] = {}
         self._cache = cache
         self._views = views
         self._on_news = on_news
@@ -103,6 +114,7 @@ class Backends:
                     self._edited.clear()
                     self._regroup()
                 await asyncio.gather(*(self._survey(*pair, clock()) for pair in self.sites.items()))
+                self._plan(clock())
                 await self.autoscaler.scale([s.target for s in self.sites.values() if s.target], clock())
                 for site in self.sites.values():
                     site.surveyed.set()
@@ -113,7 +125,48 @@ class Backends:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._edited.wait(), ROUND_SECONDS - GLANCE_SECONDS)
         finally:
+            await self.planning.close()
             await self.monitor.close()
+
+    def loss_verdicts(self, now: float) -> Iterator[tuple[Key, Reason | None]]:
+        """For each workflow that can be judged, what keeps its `maxQualityLoss` from holding or saving."""
+        sizing = self.planning.planner.sizing
+        short = set(sizing.short if sizing else ())
+        for name, workflow in self.planning.workflows.items():
+            key = Key(WORKFLOWS, *name.split("/"))
+            fleets = [self._fleets[fleet] for fleet in workflow.fleets.values()]
+            if not workflow.is_flexible:
+                yield key, None
+            elif not any(fleet.policy for fleet in fleets):
+                hosted = any(fleet.replicas is None and fleet.load.slots(now) is None for fleet in fleets)
+                yield key, None if hosted else Reason.QUALITY_LOSS_UNUSED
+            elif sizing:
+                yield key, Reason.QUALITY_LOSS_EXCEEDED if name in short else None
+
+    def _plan(self, now: float) -> None:
+        planner = self.planning.planner
+        if planner.is_due(now):
+            self._fleets = {
+                name_of(one): self._as_planned(one, site, now) for one, site in self.sites.items()
+            }
+            spaces = {fleet.namespace for fleet in self._fleets.values()}
+            shares = {one: most for one in spaces if (most := self._views.gpu_limit(one)) is not None}
+            served = ((release, self._views.of(release.bundle.namespace)) for release in self._served())
+            self.planning.observe(served, self._fleets, replace(self._limits, gpus_by_namespace=shares), now)
+        for fleet, site in self.sites.items():
+            if site.target:
+                site.target.planned = planner.planned(name_of(fleet), now)
+
+    def _as_planned(self, fleet: Fleet, site: Site, now: float) -> control.Fleet:
+        target, namespace = site.target, fleet.owner.namespace
+        if target is None or (replicas := target.replicas) is None:
+            return control.Fleet(fleet.fleet_load, namespace=namespace)
+        policy = Policy.of(target.scaling) if standing(target, now).holds else None
+        gpus = target.gpus(self._views.gpu_limit)
+        if policy and gpus is None and self._limits.gpus is not None:  # the budget will not let it grow
+            policy = replace(policy, max_replicas=min(policy.max_replicas, replicas.desired))
+        gpus = 1 if gpus is None else gpus
+        return control.Fleet(fleet.fleet_load, replicas, policy, gpus, namespace, target.wanted)
 
     def _regroup(self) -> None:
         found = []
@@ -200,5 +253,5 @@ def _site_for(fleet: Fleet, old: Site | None) -> Site:
     if old:
         old.surveyed.set()  # a poll may be waiting on it
         if target and old.target and old.target.scaling.target_ref == target.scaling.target_ref:
-            target.scaler = old.target.scaler
+            target.scaler, target.starts = old.target.scaler, old.target.starts
     return Site(survey, target)

@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Iterator
 
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from shunter.controller.autoscaler import Target
 from shunter.controller.backends import Backends, load_known
 from shunter.controller.monitoring.monitor import Fleet
+from shunter.controller.planning import Planning
 
 _HELP = {
     "load_known": "1 while every replica's metrics are read or there is no replica, else 0.",
@@ -46,10 +47,27 @@ class LoadCollector(Collector):
                     if value is not None:
                         gauges[name].add_metric([backend.namespace, backend.name], value)
         yield from gauges.values()
+        yield from _planned(self._backends.planning)
         if (budget := self._backends.autoscaler.budget) is not None:
             yield GaugeMetricFamily(
                 "shunter_gpu_budget", "GPUs that scaled backends may hold together.", budget
             )
+
+
+def _planned(planning: Planning) -> Iterator[Metric]:
+    losses = GaugeMetricFamily(
+        "shunter_predicted_quality_loss",
+        "Mean quality below its best plan's, by the fleet's latest plan.",
+        labels=["namespace", "workflow"],
+    )
+    sizing = planning.planner.sizing
+    for name, loss in sizing.losses.items() if sizing else ():
+        if (workflow := planning.workflows.get(name)) and workflow.is_flexible:
+            losses.add_metric(name.split("/"), max(0.0, loss))
+    yield losses
+    yield CounterMetricFamily(
+        "shunter_fleet_solves_cut_short", "Solves that failed or ran out of time.", planning.planner.cut_short
+    )
 
 
 def _load(fleet: Fleet, now: float) -> dict[str, float | None]:

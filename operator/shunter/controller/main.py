@@ -14,6 +14,7 @@ from shunter.controller.solver import SolverPool
 from shunter.controller.standby import Standby
 from shunter.controller.watch import Watcher
 from shunter.models.http import new_session
+from shunter.planner.fleet.problem import DEFAULT_GPU_HOUR_PRICE, Limits
 from shunter.runtime.kube.client import connect
 from shunter.runtime.kube.tokens import TokenReviewer
 from shunter.runtime.listener import listening
@@ -43,6 +44,7 @@ class Settings:
     tls: Path | None = None
     tls_name: str | None = None
     fleet_owners: tuple[str, ...] = ()
+    gpu_hour_price: float = DEFAULT_GPU_HOUR_PRICE
 
 
 async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
@@ -61,9 +63,8 @@ async def run_controller(settings: Settings, stop: asyncio.Event) -> None:
             session, prometheus, settings.allow_queries, settings.direct_metrics, namespaced=True
         )
         solver = SolverPool(settings.solvers)
-        reconciler = Reconciler(
-            kube, solver, readers, settings.gpu_budget, settings.hosts, settings.fleet_owners
-        )
+        limits = Limits(settings.gpu_budget, gpu_hour_price=settings.gpu_hour_price)
+        reconciler = Reconciler(kube, solver, readers, limits, settings.hosts, settings.fleet_owners)
         watcher = Watcher(kube, reconciler.cache, settings.namespace, settings.resync_seconds)
         server = Server(reconciler, TokenReviewer(kube, TOKEN_AUDIENCE), watcher, lease)
         app = server.app()

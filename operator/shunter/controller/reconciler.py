@@ -9,6 +9,7 @@ from shunter.controller.backends import Backends
 from shunter.controller.cache import Cache, Key, same_spec
 from shunter.controller.failures import FailureBoard
 from shunter.controller.grants import Grants
+from shunter.controller.losses import LossBoard
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.profiles import Profiles
 from shunter.controller.promises import PromiseBoard
@@ -21,6 +22,7 @@ from shunter.controller.views import Views
 from shunter.controller.wakes import Wakes
 from shunter.controller.workflows import Workflows
 from shunter.controller.writer import Writer
+from shunter.planner.fleet.problem import Limits
 from shunter.runtime.kube.client import Kube, KubeError, Object
 from shunter.runtime.kube.kinds import CONFIG_MAPS, NAMESPACES
 from shunter.spec.formats.delivery import config_map_name
@@ -42,7 +44,7 @@ class Reconciler:
         kube: Kube,
         solver: SolverPool,
         readers: Readers,
-        gpu_budget: int | None,
+        limits: Limits,
         hosts: AllowedHosts,
         fleet_owners: Collection[str] = (),
     ) -> None:
@@ -55,11 +57,20 @@ class Reconciler:
         self.quotas = QuotaBoard(self.cache, self.views)
         self.workflows = Workflows(self.cache, self.views, self.writer, solver, self.promises)
         self.backends = Backends(
-            kube, self.cache, self.views, self.writer, readers, gpu_budget, self.queue.add
+            kube,
+            self.cache,
+            self.views,
+            self.writer,
+            readers,
+            limits,
+            solver.answer,
+            self.workflows.releases,
+            self.queue.add,
         )
         self.profiles = Profiles(self.cache, self.views)
         self.tiers = TierBoard()
         self.failing = FailureBoard()
+        self.losses = LossBoard()
         self.failures = 0
         self._wakes = Wakes(self.cache, self.views, self.workflows.release)
         self._owners: dict[Key, Key] = {}  # of ConfigMaps, by name, since owner references can be altered
@@ -76,6 +87,7 @@ class Reconciler:
             for key in (
                 *self.tiers.review(now),
                 *self.failing.review(now),
+                *self.losses.review(dict(self.backends.loss_verdicts(now)), now),
                 *self.promises.review(now),
                 *self.profiles.review(),
                 *self.quotas.review(),
@@ -107,6 +119,7 @@ class Reconciler:
             self.profiles.forget(key)
             self.tiers.forget(key)
             self.failing.forget(key)
+            self.losses.forget(key)
             self.promises.forget(key)
             return
         try:
@@ -125,6 +138,7 @@ class Reconciler:
         if key.kind == WORKFLOWS:
             outcome = self.promises.added_to(outcome, key, body, self.workflows.release(key))
             outcome = self.failing.added_to(outcome, key, body, asyncio.get_running_loop().time())
+            outcome = self.losses.added_to(outcome, key, body)
         if key.kind == GRANTS:
             outcome = self.quotas.added_to(outcome, key, body)
         await self.writer.status(key, body, outcome)

@@ -85,6 +85,12 @@ class Server:
         releases = {
             name: self._reconciler.workflows.release(Key(WORKFLOWS, namespace, name)) for name in names
         }
+        if load:
+            now = asyncio.get_running_loop().time()
+            allotments = self._reconciler.backends.planning.exchange(
+                namespace, asked.router, asked.work, names, now
+            )
+            load = load.model_copy(update={"allotments": allotments})
         if "withdrawn" not in asked.features:  # it would refuse the bundle, and go on calling the backend
             names -= {name for name, release in releases.items() if release and release.bundle.withdrawn}
         offers = {

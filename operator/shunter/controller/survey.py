@@ -5,6 +5,7 @@ They are polled by name, since a watch would have the controller hold every pod 
 
 import asyncio
 import math
+import time
 from dataclasses import dataclass
 
 from shunter.controller.targets import NotScalable, read_target
@@ -98,7 +99,7 @@ class Surveyor:
         ):
             selector = pod_selector(found)
             pods = None if selector is None else (await self._kube.list(PODS, namespace, selector)).items
-            survey.workload = workload_of(found, pods)
+            survey.workload = workload_of(found, pods, time.time())
 
     async def _place(self, address: Address) -> Place:
         named = address.service

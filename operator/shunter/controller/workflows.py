@@ -67,6 +67,9 @@ class Workflows:
         state = self._states.get(key)
         return state.release if state else None
 
+    def releases(self) -> list[Release]:
+        return [state.release for state in self._states.values() if state.release]
+
     def forget(self, key: Key) -> None:
         self._states.pop(key, None)
 

@@ -1,8 +1,10 @@
 """Pure: what Kubernetes' own objects say about the pods that serve a fleet."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 
 from shunter.controller.targets import Found
 from shunter.load.fleets import Address, Place, authority
@@ -11,6 +13,8 @@ from shunter.runtime.kube.client import Object
 from shunter.runtime.kube.kinds import Kind
 
 SCALABLE = "shunter.dev/scalable"
+GRACE_SECONDS = 600.0  # a pod that waits for a new node counts as loading for this long
+LONGEST_START_SECONDS = 3600.0  # a pod that turned ready later than this had been ready before
 
 _GROUPS = "leaderworkerset.sigs.k8s.io"  # the prefix of a LeaderWorkerSet's labels
 
@@ -29,6 +33,9 @@ class Workload:
     gpus: int | None  # of one replica
     opted_in: bool
     writer: str  # who last set its replica count
+    starts: Mapping[str, float] = field(
+        default_factory=dict
+    )  # seconds that ready replicas took, oldest first
 
     @property
     def steady(self) -> bool:
@@ -48,16 +55,14 @@ def pod_selector(found: Found) -> str | None:
     return ",".join(terms)
 
 
-def workload_of(found: Found, selected: Iterable[Object] | None) -> Workload:
+def workload_of(found: Found, selected: Iterable[Object] | None, now: float = math.inf) -> Workload:
+    """`now` is the wall clock's. Without it, no pod is within its grace."""
     body, desired = found.body, found.desired
     metadata, size = body["metadata"], _group_size(body) or 1
     units = _by_replica(found, selected or ())
     staying = [unit for unit in units if _leads(unit[0]) and not _is_leaving(unit[0])]
     ready = [unit for unit in staying if len(unit) >= size and all(map(_is_ready, unit))]
-    refused = sum(
-        any(_condition(pod, "PodScheduled").get("reason") == "Unschedulable" for pod in unit)
-        for unit in staying
-    )
+    refused = sum(any(_is_refused(pod, now) for pod in unit) for unit in staying)
     surplus = max(0, len(staying) - desired)
     # A rollout's extra pod may be the one that cannot be placed, and that costs no capacity.
     replicas = Replicas(desired, len(ready), max(0, refused - surplus), len(units) - len(staying) + surplus)
@@ -71,6 +76,7 @@ def workload_of(found: Found, selected: Iterable[Object] | None) -> Workload:
         None if all(each is None for _, each in gpus) else sum(count * (each or 0) for count, each in gpus),
         metadata.get("annotations", {}).get(SCALABLE) == "true",
         _writer(metadata),
+        _starts(ready),
     )
 
 
@@ -173,6 +179,30 @@ def _as_it_says(found: Found) -> Replicas:
     return Replicas(
         found.desired, ready if isinstance(ready, int) else present, 0, max(0, present - found.desired)
     )
+
+
+def _is_refused(pod: Object, now: float) -> bool:
+    scheduled = _condition(pod, "PodScheduled")
+    since = _moment(scheduled.get("lastTransitionTime"))
+    return scheduled.get("reason") == "Unschedulable" and (since is None or now - since >= GRACE_SECONDS)
+
+
+def _starts(ready: Iterable[Sequence[Object]]) -> dict[str, float]:
+    """From creation to Ready, by the leader's uid. After a restart, Ready no longer dates the start."""
+    found = []
+    for unit in ready:
+        metadata = unit[0]["metadata"]
+        created = _moment(metadata.get("creationTimestamp"))
+        turned = [_moment(_condition(pod, "Ready").get("lastTransitionTime")) or math.inf for pod in unit]
+        containers = [one for pod in unit for one in pod["status"].get("containerStatuses", ())]
+        restarted = any(one.get("restartCount") for one in containers)
+        if created and not restarted and 0 <= max(turned) - created <= LONGEST_START_SECONDS:
+            found.append((created, metadata["uid"], max(turned) - created))
+    return {uid: seconds for _, uid, seconds in sorted(found)}
+
+
+def _moment(timestamp: str | None) -> float | None:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
 
 
 def _leads(pod: Object) -> bool:

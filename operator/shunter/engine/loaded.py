@@ -49,6 +49,8 @@ class LoadedWorkflow:
                 to.priority_for(bundle.workflow.priority),
                 to.concurrency_per_replica,
                 pace,
+                planned=True,
+                flexible=bundle.workflow.objective.max_quality_loss is not None,
             )
             for name, pace in bundle.paces.items()
             for to in [bundle.backends[name]]

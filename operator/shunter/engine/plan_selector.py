@@ -5,7 +5,7 @@ within minQuality and maxCost.
 """
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 from shunter.engine.loaded import LoadedWorkflow
@@ -15,12 +15,15 @@ from shunter.load.backend_state import Outage, Pressure
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Assignment, Axis, Pick, loss_of
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.load import Allotment
 from shunter.spec.formats.plans import NORMAL, Level, Tier, tier_name
 
 SPREAD = 0.5  # a run's remaining time is taken to be log-normal, with this deviation
 TOLERATED_RISK = 0.01  # of missing the deadline by queueing, before other plans are weighed
+CLOSED_PRICE = 1e3
 RETHINK_SECONDS = 0.25
 START_RETRY_SECONDS = 15.0
+ALLOTTED = "the fleet's plan gives this run other models than its best"
 CALM = "no backend is under pressure"
 
 
@@ -40,7 +43,13 @@ class PlanSelector:
         self.step_tiers: dict[str, str] = {}
         self.plan_set = plan_set
         self._ticket = traffic.rng.random()
-        self._plan = plan_set.normal
+        self._arriving = traffic.arriving[loaded.bundle.name]
+        self._is_flexible = loaded.bundle.workflow.objective.max_quality_loss is not None
+        self._allotment = traffic.allotment(loaded.bundle.name, now)
+        self._plan = self._home = plan_set.normal  # what it runs on unless a queue or an outage moves it
+        self._watched = self.flows
+        if self._allotment:
+            self._take(self._allotment)
         self._plan_tier: Tier = {}
         self._severity = 0
         self.chosen: dict[str, Pick] = {}
@@ -55,6 +64,19 @@ class PlanSelector:
             self._resume(resumed, now)
         elif not self._is_calm(now):
             self._admit(now)
+
+    def _take(self, allotment: Allotment) -> None:
+        """Draws this run's plan from the workflow's mix."""
+        left = self._ticket
+        for part in allotment.mix:
+            if (left := left - part.share) < 0 or part is allotment.mix[-1]:
+                self._plan = self._home = self.plan_set.plan_of(part.tier) or self._home
+                break
+        if self._home is not self.plan_set.normal:
+            self.reason = ALLOTTED
+        if self._is_flexible and allotment.closed:
+            used = {use.backend for pick in self._home.values() for use in pick.uses}
+            self._watched = {n: f for n, f in self.flows.items() if n in used or n not in allotment.closed}
 
     def progress(self, began: float) -> PlanProgress:
         plan = None if self._plan is self.plan_set.normal else {step: p.key for step, p in self._plan.items()}
@@ -78,19 +100,21 @@ class PlanSelector:
         """The option for a step that is about to be sent. Raises RunError if it has nowhere to go."""
         if step not in self.chosen and not self._imposed and self._is_calm(now):
             self.chosen[step] = pick = self._plan[step]
+            self._count(step, pick, now, self.plan_set.times[step])
             self._ends[step], self.step_tiers[step], self._plan_tier = now + pick.latency, NORMAL, {}
             return pick
         self._steer(now)
         pick, tier = self._imposed.get(step) or self._plan[step], self._plan_tier
         earlier = self.chosen.get(step)  # a loop chooses for each item, and plans were checked with this one
+        times = 0.0 if earlier else self.plan_set.times[step]
         if earlier and earlier.key != pick.key and not self._may_change(step, pick):
             pick = earlier
         if down := self._down(pick):
             pick, tier = self._detour(step, ()) or pick, {**tier, **dict.fromkeys(down, Level.DOWN)}
         if closed := self._closed(pick):
-            self._divert(self.plan_set.normal[step], None, now)
+            self._count(step, None, now, times)
             raise self._unavailable(closed)
-        self._divert(self.plan_set.normal[step], pick, now)
+        self._count(step, pick, now, times)
         self._commit(step, pick, tier, now)
         if earlier and earlier is not pick:  # the items already answered still count
             self.chosen[step] = replace(
@@ -149,18 +173,18 @@ class PlanSelector:
 
     def _is_calm(self, now: float) -> bool:
         """The usual case, in which there is nothing to weigh."""
-        for flow in self.flows.values():
+        for flow in self._watched.values():
             if not flow.state.is_calm(flow, now):
                 return False
-        return self._plan is self.plan_set.normal
+        return self._plan is self._home
 
     def _admit(self, now: float) -> None:
         lateness = self._steer(now)
         stuck = [s for s in self.plan_set.sure if self._closed(self._plan[s]) and not self._detour(s, ())]
         if not stuck and lateness <= 0:
             return
-        for pick in self.plan_set.normal.values():
-            self._divert(pick, None, now, pick.chance)
+        for step, pick in self.plan_set.normal.items():
+            self._count(step, None, now, pick.chance, pick.chance)
         if stuck:
             raise self._unavailable(self._closed(self._plan[stuck[0]]))
         message = f"no plan within the objective can meet the deadline now: {self._describe()}"
@@ -170,20 +194,27 @@ class PlanSelector:
         self._pressures = {
             name: flow.state.pressure(flow, now, self._ticket) for name, flow in self.flows.items()
         }
-        return {name: pressure.level for name, pressure in self._pressures.items() if pressure.level}
+        return {
+            name: pressure.level
+            for name, pressure in self._pressures.items()
+            if pressure.level and name in self._watched
+        }
 
     def _steer(self, now: float) -> float:
         """Picks the plan for the steps not yet sent, and returns how late even the fastest would be."""
         tier = self._read(now)
         waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
-        if not tier and not waits and self._plan is self.plan_set.normal:
+        if not tier and not waits and self._plan is self._home:
             self._plan_tier = {}
             return 0.0
         if tier == self._thought[1] and now - self._thought[0] < RETHINK_SECONDS:
             return 0.0
         self._thought = now, tier
         fitting, late = [], []
-        for label, plan in self.plan_set.plans_for(tier):
+        priced = self._is_priced(tier)
+        asleep = dict.fromkeys(self.flows.keys() - self._watched.keys(), Level.DOWN)
+        for label, plan in self._priced(tier) if priced else self.plan_set.plans_for({**tier, **asleep}):
+            label = {name: level for name, level in label.items() if name not in asleep}
             if not self._usable(plan):
                 continue
             if (lateness := self._lateness(plan, waits, now)) > 0:
@@ -194,10 +225,12 @@ class PlanSelector:
                 break
         if fitting:
             # Quality beyond the tier's own plan earns nothing here, since its price has ruled that out.
-            own = self._loss_ahead(self.plan_set.plan_of(tier) or fitting[0][2])
+            own = self._score(
+                (None if priced else self.plan_set.plan_of({**tier, **asleep})) or fitting[0][2]
+            )
             _, self._plan_tier, self._plan = min(
                 fitting,
-                key=lambda entry: max(entry[0], TOLERATED_RISK) + max(self._loss_ahead(entry[2]), own),
+                key=lambda entry: max(entry[0], TOLERATED_RISK) + max(self._score(entry[2]), own),
             )
             return 0.0
         if not late:  # every plan needs a backend that is down; each step looks for its own detour
@@ -205,6 +238,20 @@ class PlanSelector:
             return 0.0
         lateness, self._plan_tier, self._plan = min(late, key=lambda entry: entry[0])
         return lateness
+
+    def _is_priced(self, tier: Tier) -> bool:
+        """An allotment may misjudge a backend. If no deadline weighs its queue, the tiers take over."""
+        if not self._allotment:
+            return False
+        limit = Level.HEAVY if self.deadline is None else Level.OVERLOADED
+        limit = Level.BUSY if self.plan_set.problem.optimize is Axis.LATENCY else limit
+        return all(tier.get(use.backend, 0) <= limit for pick in self._home.values() for use in pick.uses)
+
+    def _priced(self, tier: Tier) -> Iterator[tuple[Tier, Assignment]]:
+        """The allotted plan, then the others from best to worst at the fleet's prices."""
+        yield {}, self._home
+        others = (plan for _, plan in self.plan_set.plans_for(tier) if plan is not self._home)
+        yield from (({}, plan) for plan in sorted(others, key=self._score))
 
     def _risk(self, plan: Assignment, lateness: float, now: float) -> float:
         """What the queues take from the chance of ending in time, on the same scale as a Pick's loss."""
@@ -214,8 +261,16 @@ class PlanSelector:
         queued, unqueued = left + lateness, left + self._lateness(plan, {}, now)
         return loss_of(_chance_within(left, queued)) - loss_of(_chance_within(left, unqueued))
 
-    def _loss_ahead(self, plan: Assignment) -> float:
-        return sum(pick.loss for step, pick in plan.items() if step not in self._ends)
+    def _score(self, plan: Assignment) -> float:
+        """The loss of the steps ahead, and the price of the time that they would take from others."""
+        ahead = [pick for step, pick in plan.items() if step not in self._ends]
+        loss = sum(pick.loss for pick in ahead)
+        if not (allotment := self._allotment):
+            return loss
+        prices = allotment.prices | dict.fromkeys(allotment.closed, CLOSED_PRICE)
+        return loss + sum(
+            p.chance * use.seconds * prices.get(use.backend, 0) for p in ahead for use in p.uses
+        )
 
     def _usable(self, plan: Assignment) -> bool:
         ahead = (pick for step, pick in plan.items() if step not in self._ends)
@@ -294,9 +349,17 @@ class PlanSelector:
             self._severity, self.tier, self.reason = severity, name, cause or self._describe()
         return pick
 
-    def _divert(self, preferred: Pick, actual: Pick | None, now: float, chance: float = 1.0) -> None:
-        """Counts the work that a backend was spared, so that it is scaled for what was wanted of it."""
-        for use in preferred.uses if preferred is not actual else ():
+    def _count(self, step: str, actual: Pick | None, now: float, times: float, chance: float = 1.0) -> None:
+        """Counts the work that arrived, where it went, and what a backend was spared and is to be scaled for.
+
+        A loop's first item counts for all `times` of them, and each item counts what it spares.
+        """
+        preferred = self.plan_set.normal[step]
+        for use in preferred.uses:
+            self._arriving.add(times * use.seconds, now)
+        for use in actual.uses if actual else ():
+            self.flows[use.backend].state.expected.add(times * use.seconds, now)
+        for use in preferred.uses if preferred is not actual and not self._is_flexible else ():
             spared = use.seconds - (actual.seconds_on(use.backend) if actual else 0.0)
             if spared > 0:
                 self.flows[use.backend].state.diverted.add(chance * spared, now)
@@ -313,13 +376,18 @@ class PlanSelector:
     def _describe(self) -> str:
         clauses = []
         for name, pressure in self._pressures.items():
+            if name not in self._watched:
+                continue
             if pressure.outage:
                 clauses.append(f"{name} {pressure.outage.value}")
             elif pressure.wait:
                 wait = float(f"{pressure.wait:.2g}")  # shown as 110, not 1.1e+02
                 clauses.append(f"a call to {name} would wait about {wait:g}s")
             elif pressure.level:
-                clauses.append(f"{name} had a queue moments ago")
+                short = self._allotment and name in self._allotment.prices
+                clauses.append(
+                    f"{name} has more demand than room" if short else f"{name} had a queue moments ago"
+                )
         return "; ".join(clauses) or "the run is short of time"
 
 

@@ -21,6 +21,7 @@ class PlanSet:
         """`outputs` are the goal's, or some of them, for which its plans are cut down and re-planned."""
         self.language = goal.language
         places = shape(graph, outputs)
+        self.times = {place.name: place.times for place in places}
         self.menus = bundle.menus_in(goal.language)
         self.problem = problem_for(graph, places, self.menus, count_assumed=False)
         self.tasks = {task.name: task for task in self.problem.tasks if task.picks}

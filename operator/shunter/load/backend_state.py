@@ -60,6 +60,8 @@ class FlowSpec:
     concurrency: int | None
     pace: Pace
     team: str = ""  # in a gateway, the namespace whose calls these are
+    planned: bool = False  # they are a workflow's steps
+    flexible: bool = False  # and it has a `maxQualityLoss`, so the fleet's planner finds their replicas
 
 
 @dataclass(eq=False, slots=True)
@@ -97,12 +99,13 @@ class BackendState:
         self.flows: dict[str, FlowQueue] = {}
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
+        self.expected = Rate()
         self.leases = Leases()  # of the whole router
         self.refusal: str | None = None  # why it turns down our key or model, until a call succeeds
         self._lacks: dict[str, float] = {}  # until when
         self._rng = rng
         self._hold_seconds = hold_seconds
-        self._served = Rate()
+        self._served, self._planned, self._flexible = Rate(), Rate(), Rate()
         self._in_flight = self._awaiting = 0
         self._unstarted: deque[Call] = deque()  # in order of sending, less those that were overtaken
         self._probe: Call | None = None
@@ -133,6 +136,9 @@ class BackendState:
             held=sum(len(flow.held) for flow in flows),
             served=self._served.read(now),
             diverted=self.diverted.read(now),
+            planned=self._planned.read(now),
+            flexible=self._flexible.read(now),
+            expected=self.expected.read(now),
             refusal=self.refusal,
             ejected=self.breaker.lately_ejected(now),
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
@@ -239,6 +245,10 @@ class BackendState:
         if call.started_at is not None:  # leave out the time in the backend's queue
             seconds = min(seconds, now - call.started_at + call.flow.spec.pace.first_token_seconds)
         self._served.add(seconds, now)
+        if call.flow.spec.planned:
+            self._planned.add(seconds, now)
+        if call.flow.spec.flexible:
+            self._flexible.add(seconds, now)
         self._service = seconds if self._service is None else self._service + 0.05 * (seconds - self._service)
 
     def _send(self, call: Call, now: float) -> None:

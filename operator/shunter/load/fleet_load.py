@@ -15,6 +15,7 @@ SAMPLE_SECONDS = 15.0  # a sample that has not been renewed for longer is unknow
 METRICS_LAG_SECONDS = 45.0  # how long Shunter's own calls may linger in the metrics
 DRAIN_SECONDS = 60.0  # a queue counts as the capacity that would clear it in this time
 RECOUNT_SECONDS = 0.2
+UNSEEN_MARGIN = 1.1
 TRICKLE_SLOTS = 0.01  # stands for requests that came and went between two scrapes
 
 
@@ -25,6 +26,17 @@ class _Report:
     usage: Usage
 
 
+@dataclass(frozen=True)
+class Use:
+    """Who fills a fleet's slots."""
+
+    planned: float  # workflows' steps
+    inflexible: float  # those of them with no `maxQualityLoss`, and what such workflows sent elsewhere
+    unplanned: float  # passed calls, and callers that bypass Shunter
+    expected: float  # what `planned` would be, by the Profiles
+    in_flight: float
+
+
 @dataclass
 class _Totals:
     at: float = float("-inf")
@@ -33,6 +45,9 @@ class _Totals:
     held: float = 0
     served: float = 0
     diverted: float = 0
+    planned: float = 0
+    flexible: float = 0
+    expected: float = 0
     priority: float = 0
     most_in_flight: float = 0  # of late, since that may be what the metrics still show
     most_awaiting: float = 0
@@ -94,11 +109,34 @@ class FleetLoad:
         """Slots that the preferred plans would keep busy: served plus diverted. A floor, if not `known`."""
         totals, sample = self._count(now), self._fresh(now)
         running, waiting = (sample.running, sample.waiting) if sample else (0.0, 0.0)
-        service = (sample.service_seconds if sample else None) or DRAIN_SECONDS
-        queue = (waiting + totals.held) * min(1.0, service / DRAIN_SECONDS)
+        queue = self._as_slots(waiting + totals.held, sample)
         trickle = TRICKLE_SLOTS if totals.in_flight or (sample and sample.active) else 0.0
         served = max(running, totals.served, totals.in_flight - totals.awaiting, trickle)
         return served + queue + totals.diverted
+
+    def use(self, now: float) -> Use:
+        totals, sample = self._count(now), self._fresh(now)
+        outside = 0.0
+        if sample and (ours := totals.most_in_flight or totals.served):
+            # Metrics and reports are of different moments, so a small difference shows no other caller.
+            outside = max(0.0, sample.running + sample.waiting - UNSEEN_MARGIN * ours - 1)
+            outside = min(outside, sample.running) + self._as_slots(
+                max(0.0, outside - sample.running), sample
+            )
+        elif sample:
+            trickle = TRICKLE_SLOTS if sample.active else 0.0
+            outside = max(sample.running, trickle) + self._as_slots(sample.waiting, sample)
+        passed = totals.served - totals.planned
+        return Use(
+            totals.planned,
+            totals.planned - totals.flexible + totals.diverted,
+            outside + (passed if passed > 1e-6 else 0.0),
+            totals.expected,
+            totals.in_flight,
+        )
+
+    def slots(self, now: float) -> float | None:
+        return self._slots(self._fresh(now))
 
     def diverted(self, now: float) -> float:
         return self._count(now).diverted
@@ -107,6 +145,11 @@ class FleetLoad:
         """Whether `demand` counts every caller, and not only Shunter's routers."""
         sample = self._fresh(now)
         return sample is not None and not sample.partial
+
+    @staticmethod
+    def _as_slots(queued: float, sample: Sample | None) -> float:
+        service = (sample.service_seconds if sample else None) or DRAIN_SECONDS
+        return queued * min(1.0, service / DRAIN_SECONDS)
 
     def _fresh(self, now: float) -> Sample | None:
         return self.sample if self.sample and now - self.sample.at <= SAMPLE_SECONDS else None
@@ -135,6 +178,10 @@ class FleetLoad:
                 totals.in_flight += usage.in_flight
                 totals.awaiting += usage.awaiting
                 totals.served += usage.served
+            planned = min(usage.planned, usage.served)
+            totals.planned += planned
+            totals.flexible += min(usage.flexible, planned)
+            totals.expected += usage.expected
             totals.held += usage.held
             totals.diverted += usage.diverted
             totals.routers.update((report.namespace, name) for name in usage.priorities)

@@ -25,6 +25,10 @@ class LevelTracker:
                 current = QUEUEING[at]
         return current
 
+    def raise_to_busy(self, now: float) -> None:
+        """For a backend that is known to be short before it has a queue."""
+        self._until[0] = self._raised_until = now + self.hold
+
     def is_raised(self, now: float) -> bool:
         """By the waits already seen, so asking changes nothing."""
         return now < self._raised_until

@@ -6,7 +6,9 @@ loading are not asked for twice. A fleet shrinks only on a whole window of known
 
 import math
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from statistics import median
 
 from shunter.load.fleet_load import FleetLoad
 from shunter.spec.kinds.backend import Scaling
@@ -18,6 +20,7 @@ IDLE_SLOTS = 1e-4  # routers report decaying averages, which never quite reach z
 BLIP_SECONDS = 10.0  # load that is unknown for longer starts the scale-down window again
 GAP_SECONDS = 60.0  # and so does a pause between two calls
 UNPLACEABLE_SECONDS = 900.0  # how long it is remembered that the cluster had no room for a replica
+STARTS_KEPT = 5
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,10 @@ class Policy:
     target_utilization: float = 0.8
     up_window: float = 180.0
     down_window: float = 300.0
+
+    def is_set(self, setting: str) -> bool:
+        """The API server writes defaults into every object, so only another value shows a user's wish."""
+        return bool(getattr(self, setting) != getattr(Policy, setting))
 
     @classmethod
     def of(cls, scaling: Scaling) -> "Policy":
@@ -49,11 +56,43 @@ class Replicas:
     ready: int
     unschedulable: int = 0
     leaving: int = 0  # pods beyond `desired` that still hold their GPUs: terminating, or about to
+    start_seconds: float | None = None  # from asking for a replica to its being ready, as measured
+
+    @property
+    def loading(self) -> int:
+        return max(0, self.desired - self.ready - self.unschedulable)
 
     @property
     def dormant(self) -> bool:
         """No pod can be serving anyone, so the lack of metrics hides nothing."""
         return self.ready == 0 and self.desired <= self.unschedulable
+
+
+class StartTimes:
+    """How long a fleet's latest replicas took to be ready. It is remembered while the fleet has none."""
+
+    def __init__(self) -> None:
+        self._latest: deque[float] = deque(maxlen=STARTS_KEPT)
+        self._counted: dict[str, None] = {}
+
+    def note(self, starts: Mapping[str, float]) -> None:
+        """A replica counts once, so one that turns ready a second time changes nothing."""
+        self._latest.extend(seconds for replica, seconds in starts.items() if replica not in self._counted)
+        gone = [replica for replica in self._counted if replica not in starts]
+        self._counted = dict.fromkeys([*gone[-100:], *starts])
+
+    @property
+    def seconds(self) -> float | None:
+        return median(self._latest) if self._latest else None
+
+
+@dataclass(frozen=True)
+class Planned:
+    """The word of the fleet's planner, which answers for the workflows that have a `maxQualityLoss`."""
+
+    replicas: int
+    reason: str
+    hold: float  # the scale-down window
 
 
 @dataclass(frozen=True)
@@ -66,6 +105,7 @@ class Recommendation:
     peak: float  # the highest need of the scale-down window
     may_shrink: bool  # load is known, and has been for a whole window
     placeable: int | None = None  # how many replicas the cluster had room for, if it lately refused one
+    reserved: int = 0  # replicas for the demand that the fleet's planner does not answer for
 
 
 class Scaler:
@@ -82,17 +122,28 @@ class Scaler:
         self._refusal: tuple[float, int] | None = None  # when, and how many replicas had been placed
 
     def recommend(
-        self, policy: Policy, fleet_load: FleetLoad, replicas: Replicas, now: float
+        self,
+        policy: Policy,
+        fleet_load: FleetLoad,
+        replicas: Replicas,
+        now: float,
+        planned: Planned | None = None,
     ) -> Recommendation:
         demand = fleet_load.demand(now)
+        if planned:
+            use, policy = fleet_load.use(now), replace(policy, down_window=planned.hold)
+            demand = use.unplanned + use.inflexible
         demand = demand if demand > IDLE_SLOTS else 0.0
         known = fleet_load.known(now) or replicas.dormant
         mean = self._average(demand, policy.up_window, now)
+        concurrency = fleet_load.concurrency or fleet_load.learned_concurrency or DEFAULT_CONCURRENCY
+        each = concurrency * policy.target_utilization
+        if self._span < policy.up_window:  # the unseen part counts as what the replicas are meant to take
+            meant = max(replicas.desired, 1) * each
+            mean = min(mean, meant + (mean - meant) * max(self._span, 0.0) / policy.up_window)
         highest = self._highest(mean, known, policy.down_window, now)
         self._at = now
 
-        concurrency = fleet_load.concurrency or fleet_load.learned_concurrency or DEFAULT_CONCURRENCY
-        each = concurrency * policy.target_utilization
         need, peak, current = mean / each, highest / each, replicas.desired
         may_shrink = known and self._known_for >= policy.down_window
         sizing = f"a replica takes {each:.3g} at {policy.target_utilization:.0%} of {concurrency:.3g}"
@@ -108,6 +159,11 @@ class Scaler:
             if highest:
                 reason = f"demand peaked at {highest:.1f} slots in {policy.down_window:g} s, and {sizing}"
 
+        reserved = min(_whole(peak), count)
+        if planned:
+            if planned.replicas >= count or (may_shrink and planned.replicas >= reserved):
+                count, reason = planned.replicas, planned.reason
+            need, peak = max(need, planned.replicas), max(peak, planned.replicas)
         if count > policy.max_replicas:
             count, reason = policy.max_replicas, f"{reason}; maxReplicas is {policy.max_replicas}"
         elif count < policy.min_replicas:
@@ -121,6 +177,7 @@ class Scaler:
             min(peak, policy.max_replicas),
             may_shrink,
             self._placeable(replicas, now),
+            reserved,
         )
 
     def _average(self, demand: float, window: float, now: float) -> float:

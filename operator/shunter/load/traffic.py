@@ -1,14 +1,18 @@
 """All of one router's traffic: a BackendState for each backend that its workflows may use."""
 
 import random
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
 
 from shunter.load.backend_state import SNAPSHOT_SECONDS, BackendState, FlowQueue, FlowSpec
 from shunter.load.leases import Leases
+from shunter.load.levels import Rate
 from shunter.load.live import Tallies
-from shunter.spec.formats.load import LoadSnapshot, Summary, Usage
+from shunter.spec.formats.load import Allotment, LoadSnapshot, Summary, Usage
 
+# An allotment outlasts a change of leader. After that, tiers steer runs among the replicas that there are.
+ALLOTMENT_SECONDS = 60.0
 HOLD_SECONDS = 3.0  # a level lasts for one to one and a half times this after the wait has fallen
 
 
@@ -20,6 +24,8 @@ class Traffic:
         self.leases = Leases()
         self.usable: Collection[str] | None = None  # by the controller's last word; None if there is none
         self.withdrawn: Collection[str] = ()  # by the bundles' word
+        self.arriving = defaultdict[str, Rate](Rate)  # by workflow, in seconds of its normal plan's calls
+        self._allotments: tuple[float, Mapping[str, Allotment]] = (0.0, {})
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})
 
@@ -44,6 +50,8 @@ class Traffic:
     def keep_only(self, flow_specs: Iterable[FlowSpec]) -> None:
         """Forgets idle flows of workflows that are no longer served, and opens those of new ones."""
         wanted = {self.flow(spec) for spec in flow_specs}
+        for name in self.arriving.keys() - {flow.spec.workflow for flow in wanted}:
+            del self.arriving[name]
         for name, state in list(self.states.items()):
             state.flows = {k: v for k, v in state.flows.items() if v in wanted or v.in_flight or v.held}
             if not state.flows:
@@ -52,12 +60,26 @@ class Traffic:
     def usage(self, now: float) -> dict[str, Usage]:
         return {name: state.usage(now) for name, state in self.states.items()}
 
+    def work(self, now: float) -> dict[str, float]:
+        return {name: min(slots, 1e9) for name, rate in self.arriving.items() if (slots := rate.read(now))}
+
+    def allotment(self, workflow: str, now: float) -> Allotment | None:
+        at, allotments = self._allotments
+        return allotments.get(workflow) if now - at <= ALLOTMENT_SECONDS else None
+
     def summaries(self, now: float) -> Mapping[str, Summary]:
         at, summaries = self._summaries
         return summaries if now - at <= SNAPSHOT_SECONDS else {}
 
     def absorb(self, snapshot: LoadSnapshot, now: float) -> None:
         self._summaries = now, snapshot.summaries
+        self._allotments = now, snapshot.allotments
         for name, news in snapshot.backends.items():
             if state := self.states.get(name):
                 state.absorb(news, now)
+        for workflow, allotment in snapshot.allotments.items():
+            # It has no leave to lose quality, so a move from its best plan must show in its tier.
+            for backend in allotment.prices if any(part.tier for part in allotment.mix) else ():
+                flow = self.states[backend].flows.get(workflow) if backend in self.states else None
+                if flow and not flow.spec.flexible:
+                    flow.levels.raise_to_busy(now)

@@ -13,6 +13,7 @@ from operator import itemgetter, le
 from typing import Any, NamedTuple
 
 from shunter.planner.grid import Cell, Grid
+from shunter.planner.outlook import Outlook
 from shunter.planner.prices import Prices
 
 # Multiples of the price of cost and loss, and of the price of time.
@@ -40,6 +41,7 @@ class _Partial(NamedTuple):
 class Beam:
     def __init__(self, grid: Grid, prices: Prices) -> None:
         self.grid, self.prices = grid, prices
+        self.outlook: Outlook | None = None  # a second bound, dearer and tighter
         floors = [_floors(grid, prices, *scales) for scales in _SCALES]
         self._planes = [
             [(a, b, floor) for (a, b), floor in zip(_SCALES, own, strict=True)]
@@ -91,9 +93,11 @@ class Beam:
                 start = max(start, finishes[parent])
             time += per_second * start + unused
             base = value + per_cost * cost + per_loss * loss + time + planes[0][2]
-            for priced, index, (own_value, own_cost, own_loss, latency, _) in options:
+            judge = None
+            for priced, index, cell in options:
                 if base + priced >= cutoff:
                     break
+                own_value, own_cost, own_loss, latency, _ = cell
                 if start + latency > latest or cost + own_cost > max_cost or loss + own_loss > max_loss:
                     continue
                 spent = per_cost * (cost + own_cost) + per_loss * (loss + own_loss)
@@ -101,6 +105,12 @@ class Beam:
                 bound = value + own_value + max([a * spent + b * taken + floor for a, b, floor in planes])
                 if bound >= cutoff:
                     continue
+                if self.outlook:
+                    judge = judge or self.outlook.judge(at, value, cost, loss, finishes)
+                    if (tighter := judge(cell, start + latency)) >= cutoff:
+                        continue
+                    # In a proof the order settles which of equal plans is found, so the outlook only prunes.
+                    bound = max(bound, tighter) if varied else bound
                 if varied:
                     if (likeness := _coarse(bound)) in seen:
                         continue

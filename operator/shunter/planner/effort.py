@@ -56,7 +56,7 @@ class Effort:
         small = sum(len(task.picks) > 1 for task in problem.tasks) <= SMALL
         partials = max(MIN_PROOF, min(MAX_PROOF if small else MAX_PROOF // 5, self._proof_left // 12))
         width = partials // len(problem.tasks) if problem.tasks else 1
-        found = estimate(problem, 0 if late or width < 16 else width)
+        found = estimate(problem, 0 if late or width < 16 else width, thorough=small)
         self._proof_left -= found.partials
         if found.proven:
             return None if found.assignment is None else Solution(found.assignment)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from shunter.planner.beam import Beam
 from shunter.planner.grid import Cell, Grid
+from shunter.planner.outlook import Outlook
 from shunter.planner.prices import prices_for
 from shunter.planner.problem import TOLERANCE, Assignment, Axis, Problem
 
@@ -18,6 +19,7 @@ MAX_PARTIALS = 8000  # steps times width, in the first search
 HALVINGS = 7
 MAX_DESCENTS = 8
 _BETTER = 1 - 1e-13
+_EQUAL = 1 + 1e-11
 _SOONER = 1 - 1e-7
 
 
@@ -37,9 +39,12 @@ def replan(problem: Problem) -> Assignment | None:
     return estimate(problem).assignment
 
 
-def estimate(problem: Problem, proof_width: int = 0) -> Estimate:
-    """The same, with a bound on the best. A second search, `proof_width` wide, tries to close the gap."""
-    found = (_fastest if problem.optimize is Axis.LATENCY else _least)(problem, proof_width)
+def estimate(problem: Problem, proof_width: int = 0, *, thorough: bool = False) -> Estimate:
+    """The same, with a bound on the best. A second search, `proof_width` wide, tries to close the gap.
+
+    A `thorough` one looks ahead, which pays where the graph is small enough for the search to finish.
+    """
+    found = (_fastest if problem.optimize is Axis.LATENCY else _least)(problem, proof_width, thorough)
     if found.assignment is not None and problem.broken(found.assignment):  # a limit on the objective itself
         found = replace(found, assignment=None)
     if found.bound > dict(problem.limits).get(problem.optimize, math.inf) * (1 + 2 * TOLERANCE):
@@ -47,7 +52,7 @@ def estimate(problem: Problem, proof_width: int = 0) -> Estimate:
     return found
 
 
-def _least(problem: Problem, proof_width: int) -> Estimate:
+def _least(problem: Problem, proof_width: int, thorough: bool) -> Estimate:
     grid = Grid(problem)
     if not grid.possible:
         return _IMPOSSIBLE
@@ -68,7 +73,13 @@ def _least(problem: Problem, proof_width: int) -> Estimate:
             break
     proven, partials = False, 0
     if proof_width:
-        better, dropped, partials = beam.search(proof_width, _value(cells) * _BETTER)
+        ceiling = _value(cells) * _BETTER
+        if thorough and grid.deadline < math.inf:
+            beam.outlook = Outlook(grid, prices, ceiling)
+            if good := beam.search(WIDTH, ceiling, varied=True).cells:
+                # The ceiling stays just above it, so that the proof chooses among it and its equals.
+                cells, ceiling = good, min(ceiling, _value(good) * _EQUAL)
+        better, dropped, partials = beam.search(proof_width, ceiling)
         cells = _topped_up(grid, better) if better else cells
         proven, bound = dropped >= _value(cells) * _BETTER, max(bound, min(dropped, _value(cells)))
     return Estimate(grid.assignment(cells) if cells else None, bound - grid.tie_trace, proven, partials)
@@ -96,7 +107,7 @@ def _topped_up(grid: Grid, cells: list[Cell]) -> list[Cell]:
     return cells
 
 
-def _fastest(problem: Problem, proof_width: int) -> Estimate:
+def _fastest(problem: Problem, proof_width: int, thorough: bool) -> Estimate:
     """Halves its way to the shortest deadline that the other limits allow, with the cheapest plan for it."""
     others = tuple(limit for limit in problem.limits if limit[0] is not Axis.LATENCY)
     max_cost = dict(others).get(Axis.COST, math.inf)
@@ -104,7 +115,9 @@ def _fastest(problem: Problem, proof_width: int) -> Estimate:
 
     def within(deadline: float, width: int) -> Estimate:
         nonlocal partials
-        found = _least(Problem(problem.tasks, Axis.COST, (*others, (Axis.LATENCY, deadline))), width)
+        found = _least(
+            Problem(problem.tasks, Axis.COST, (*others, (Axis.LATENCY, deadline))), width, thorough
+        )
         partials += found.partials
         if found.bound > max_cost * (1 + 2 * TOLERANCE):
             return _IMPOSSIBLE

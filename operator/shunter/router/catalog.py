@@ -55,6 +55,9 @@ class Catalog:
         for backend, state in self.traffic.states.items():
             for workflow, flow in state.flows.items():
                 if workflow != PASSING and (level := state.pressure(flow, now).level):
+                    allotment = self.traffic.allotment(workflow, now)
+                    if flow.spec.flexible and allotment and backend in allotment.closed:
+                        continue  # it is asleep by design
                     tiers.setdefault(workflow, {})[backend] = level
         return tiers
 

@@ -168,6 +168,7 @@ class Delivery:
                     seen=self._seen,
                     router=self._id,
                     usage=catalog.traffic.usage(clock()),
+                    work=catalog.traffic.work(clock()),
                     tiers=catalog.tiers(clock()),
                     failing=catalog.outcomes.failing(time.monotonic()),
                     tallies=again.tallies if again else catalog.traffic.tallies.collect(),

@@ -19,13 +19,25 @@ BURST = ((180, 0.5), (420, 2.5), (900, 0.5))
 def dealt(rows: Sequence[Row], workflows: Sequence[str], path: str) -> list[Arrival]:
     """Rows that name no workflow are dealt out evenly, at random."""
     rng = random.Random("deal")
+    known: dict[str, str] = {}
     for row in rows:
-        if row.workflow is not None and row.workflow not in workflows:
-            hint = suggestion(row.workflow, workflows) or f"; they hold {', '.join(workflows)}"
-            raise FatalError(
-                f"{path}:{row.line}: the files hold no AgentWorkflow {json.dumps(row.workflow[:253])}{hint}"
+        if row.workflow is not None and row.workflow not in known:
+            known[row.workflow] = meant(
+                row.workflow, workflows, f"{path}:{row.line}: the files hold no AgentWorkflow", "they hold"
             )
-    return [Arrival(row.at, row.workflow or rng.choice(workflows)) for row in rows]
+    return [Arrival(row.at, known[row.workflow] if row.workflow else rng.choice(workflows)) for row in rows]
+
+
+def meant(given: str, names: Sequence[str], lack: str, offer: str) -> str:
+    """The one of `names` that is `given`, or that is `NAMESPACE/given`."""
+    found = [given] if given in names else [name for name in names if name.rpartition("/")[2] == given]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        hint = f" by that name alone; write {' or '.join(found)}"
+    else:
+        hint = suggestion(given, names) or f"; {offer} {', '.join(names) or 'none'}"
+    raise FatalError(f"{lack} {json.dumps(given[:253])}{hint}")
 
 
 def scaled(arrivals: Sequence[Arrival], factor: float) -> list[Arrival]:

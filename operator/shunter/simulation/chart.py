@@ -1,4 +1,4 @@
-"""Draws panels over one time axis, as an SVG that needs no script, font or other file."""
+"""Draws panels over one time axis, or dots, as an SVG that needs no script, font or other file."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -28,15 +28,18 @@ class Panel:
     stacked: bool = False
 
 
-def draw(title: str, seconds: float, panels: Sequence[Panel]) -> str:
-    height = TOP + len(panels) * (PANEL + GAP) - 8
-    parts = [
+def _opening(title: str, height: int) -> list[str]:
+    return [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}" '
         f'viewBox="0 0 {WIDTH} {height}" '
         'font-family="Helvetica, Arial, DejaVu Sans, sans-serif" font-size="11" fill="#333">',
         f'<title>{escape(title)}</title><rect width="100%" height="100%" fill="#fff"/>',
         _text(LEFT, 24, title, 'font-size="15" font-weight="bold"'),
     ]
+
+
+def draw(title: str, seconds: float, panels: Sequence[Panel]) -> str:
+    parts = _opening(title, TOP + len(panels) * (PANEL + GAP) - 8)
     for at, panel in enumerate(panels):
         parts += [
             f'<g transform="translate({LEFT} {TOP + at * (PANEL + GAP)})">',
@@ -108,3 +111,36 @@ def _round_up(value: float) -> float:
 
 def _text(x: float, y: float, text: str, attributes: str = "") -> str:
     return f'<text x="{x:.1f}" y="{y:.1f}" {attributes}>{escape(text)}</text>'
+
+
+@dataclass(frozen=True)
+class Dot:
+    x: int
+    share: float
+    filled: bool
+    label: str
+    chosen: bool = False  # its label is printed, and the others' show on hovering
+
+
+def scatter(title: str, unit: str, dots: Sequence[Dot]) -> str:
+    """Shares against a count. Both axes cover only the dots' range."""
+    height, left, right = 3 * PANEL, min(dot.x for dot in dots) - 1, max(dot.x for dot in dots) + 1
+    low, high = min(dot.share for dot in dots), max(dot.share for dot in dots)
+    low, high = max(0.0, math.floor(low * 50 - 0.2) / 50), min(1.0, math.ceil(high * 50 + 0.2) / 50)
+    parts = [f'<g transform="translate({LEFT} {TOP})">']
+    for share in (0, 0.25, 0.5, 0.75, 1):
+        y = height * (1 - share)
+        parts.append(f'<path d="M0 {y:g}H{_SPAN}" stroke="#ddd"/>')
+        parts.append(_text(-6, y + 4, f"{low + share * (high - low):.1%}", 'text-anchor="end"'))
+    for count in range(max(0, left), right + 1, math.ceil((right - left) / 10)):
+        x = (count - left) / (right - left) * _SPAN
+        parts.append(_text(x, height + 16, f"{count} {unit}", 'text-anchor="middle" fill="#777"'))
+    for dot in sorted(dots, key=lambda dot: dot.chosen):
+        x, y = (dot.x - left) / (right - left) * _SPAN, height * (high - dot.share) / (high - low)
+        colour = "#d55e00" if dot.chosen else "#0072b2"
+        parts.append(
+            f'<circle cx="{x:.1f}" cy="{y:.1f}" r="5" stroke="{colour}" stroke-width="1.5" '
+            f'fill="{colour if dot.filled else "#fff"}"><title>{escape(dot.label)}</title></circle>'
+        )
+        parts += [_text(x + 9, y + 16, dot.label, f'fill="{colour}"')] * dot.chosen
+    return "\n".join([*_opening(title, TOP + height + GAP), *parts, "</g></svg>\n"])

@@ -4,11 +4,13 @@ from dataclasses import dataclass, replace
 
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.sample import Sample
-from shunter.load.scaling import DEFAULT_CONCURRENCY
+from shunter.load.scaling import DEFAULT_CONCURRENCY, Policy
 from shunter.simulation.clock import Clock
 from shunter.simulation.servers import Servers
 from shunter.simulation.setting import Assumptions, Policies
 from shunter.spec.kinds.backend import ModelBackend
+
+HOSTED_SLOTS = 10**7
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,19 +27,23 @@ class Moment:
 class Fleet:
     def __init__(self, owner: ModelBackend, clock: Clock, assumed: Assumptions, policies: Policies) -> None:
         spec, scaling = owner.spec, owner.spec.scaling
-        self.name = owner.name
+        self.name, self.namespace = owner.name, owner.namespace
         self.gpus = 1 if scaling is None or scaling.gpus_per_replica is None else scaling.gpus_per_replica
+        self.is_hosted = owner.name in assumed.hosted
+        self.gpus *= not self.is_hosted
         self.servers = Servers(
             clock,
-            spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
+            HOSTED_SLOTS if self.is_hosted else spec.concurrency_per_replica or DEFAULT_CONCURRENCY,
             assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
             assumed.replica_start_seconds,
+            assumed.batch_slowdown,
         )
         self.fleet_load = FleetLoad(spec.concurrency_per_replica)
         self.moments: list[Moment] = []
         self._clock = clock
-        self._sizer = policies.sizing(scaling) if scaling else None
-        self._has_metrics = spec.metrics.source != "None"
+        self._sizer = policies.sizing(scaling) if scaling and policies.sizing else None
+        self.policy = Policy.of(scaling) if scaling and not policies.sizing else None  # if Shunter scales it
+        self._has_metrics = spec.metrics.source != "None" and not self.is_hosted
         self._is_read = policies.routers_poll or scaling is not None
         self._scraped: Sample | None = None
 
@@ -56,6 +62,7 @@ class Fleet:
         if self._sizer:
             servers.scale(self._sizer(fleet_load, servers.replicas, now))
         replicas, slots = servers.replicas, servers.ready * servers.concurrency
+        slots *= not self.is_hosted
         self.moments.append(
             Moment(
                 servers.running, servers.waiting, slots, servers.ready, replicas.desired + replicas.leaving

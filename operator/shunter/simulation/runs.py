@@ -33,14 +33,16 @@ class RunResult:
     tier: str | None  # None if it was refused at once
     quality: float  # the chance that its answer is right; zero if it has none
     best_quality: float  # the same, had its steps followed the normal plan
+    hosted_cost: float = 0.0
 
 
 class Script:
     """What all runs of one workflow share. Each asks for every output, in no particular language."""
 
-    def __init__(self, loaded: LoadedWorkflow) -> None:
+    def __init__(self, loaded: LoadedWorkflow, name: str | None = None) -> None:
         self.loaded = loaded
-        self.name = loaded.bundle.name
+        self.name = name or loaded.bundle.name
+        self.hosted: set[str] = set()  # its backends that count by price
         self.outputs = list(loaded.graph.outputs)
         request_graph = loaded.request_graphs.get(self.outputs, None)
         self.graph, self.plan_set = request_graph.graph, request_graph.plan_set
@@ -96,6 +98,7 @@ class SimulatedRun:
         self._demand = Demand(script.graph, script.outputs)
         self._open: dict[Job, tuple[Servers, Call | None]] = {}
         self._quality = self._best_quality = 1.0
+        self._spent = 0.0
         self._tier: str | None = None
         self._over = False
 
@@ -123,7 +126,16 @@ class SimulatedRun:
         quality = self._quality if fate is Fate.ANSWERED else 0.0
         name = self._script.name
         self._report(
-            RunResult(name, self._began, now - self._began, fate, self._tier, quality, self._best_quality)
+            RunResult(
+                name,
+                self._began,
+                now - self._began,
+                fate,
+                self._tier,
+                quality,
+                self._best_quality,
+                self._spent,
+            )
         )
 
     def _advance(self) -> None:
@@ -157,6 +169,8 @@ class SimulatedRun:
         node, luck = self._script.graph.nodes[step], self._luck
         self._quality *= chance_right(pick, node.times)
         self._best_quality *= chance_right(self._script.plan_set.normal[step], node.times)
+        if pick.chance and any(use.backend in self._script.hosted for use in pick.uses):
+            self._spent += pick.cost * node.times / pick.chance
         # An option that works for longer than it takes has calls side by side.
         work = sum(use.seconds for use in pick.uses) * node.rounds
         width = max(1, round(work / pick.latency)) if pick.latency else 1

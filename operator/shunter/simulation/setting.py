@@ -9,8 +9,9 @@ from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.plan_set import PlanSet
 from shunter.load.backend_state import FlowQueue
 from shunter.load.fleet_load import FleetLoad
-from shunter.load.scaling import Policy, Replicas, Scaler
+from shunter.load.scaling import Replicas
 from shunter.load.traffic import Traffic
+from shunter.planner.fleet.problem import Limits
 from shunter.planner.problem import Pick
 from shunter.spec.kinds.backend import Scaling
 
@@ -28,6 +29,22 @@ class Assumptions:
     scrape_seconds: float = 15.0
     variation: float = 0.5  # of a call's length, which is log-normal: its deviation over its mean
     seed: int = 0
+    limits: Limits = field(default_factory=Limits)
+    hosted: frozenset[str] = frozenset()  # backends that have no limit and no GPUs, and count by price
+    batch_slowdown: float = 0.25  # how much longer a call takes in a full batch than alone
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a workflow is, and the names that tell it and its backends from other namespaces'."""
+
+    name: str
+    namespace: str
+    backends: Mapping[str, str]  # by the workflow's own name for each
+
+    @classmethod
+    def alone(cls, loaded: LoadedWorkflow) -> "Place":
+        return cls(loaded.bundle.name, "", {name: name for name in loaded.bundle.backends})
 
 
 class Steering(Protocol):
@@ -47,15 +64,11 @@ class Steering(Protocol):
 Sizer = Callable[[FleetLoad, Replicas, float], int]  # asked each second for one fleet's replica count
 
 
-def by_demand(scaling: Scaling) -> Sizer:
-    scaler, policy = Scaler(), Policy.of(scaling)
-    return lambda fleet_load, replicas, now: scaler.recommend(policy, fleet_load, replicas, now).replicas
-
-
 @dataclass(frozen=True)
 class Policies:
     """Shunter's own, unless a benchmark puts a rival's in their place."""
 
     steering: Callable[[LoadedWorkflow, PlanSet, Traffic, float], Steering] = PlanSelector
-    sizing: Callable[[Scaling], Sizer] = by_demand
+    sizing: Callable[[Scaling], Sizer] | None = None
     routers_poll: bool = True
+    plans_fleet: bool = True

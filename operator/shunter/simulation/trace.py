@@ -43,6 +43,7 @@ class Row:
     at: float  # seconds from the start
     workflow: str | None
     line: int
+    namespace: str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class _Layout:
     time: tuple[int, ...]  # one column, or a date's and a time's
     unit: float | None = None
     workflow: int | None = None
+    namespace: int | None = None
 
 
 def read_trace(path: str, note: Callable[[str], None] = lambda text: None) -> list[Row]:
@@ -86,7 +88,12 @@ def read_trace(path: str, note: Callable[[str], None] = lambda text: None) -> li
     first = min(timestamps.seconds)
     origin = first if timestamps.absolute or first > 3600 else 0.0
     rows = [
-        Row(round(seconds - origin, 6), None if layout.workflow is None else cells[layout.workflow], number)
+        Row(
+            round(seconds - origin, 6),
+            None if layout.workflow is None else cells[layout.workflow],
+            number,
+            _namespace(cells, layout),
+        )
         for seconds, (number, cells) in zip(timestamps.seconds, lines, strict=True)
     ]
     rows.sort(key=lambda row: row.at)
@@ -96,6 +103,11 @@ def read_trace(path: str, note: Callable[[str], None] = lambda text: None) -> li
     for text in tables.row_notes(path, comments, totals, "an arrival"):
         note(text)
     return rows
+
+
+def _namespace(cells: Sequence[str], layout: _Layout) -> str | None:
+    at = layout.namespace
+    return None if at is None else "".join(cells[at : at + 1]) or None
 
 
 def _decoded(path: str, data: bytes) -> str:
@@ -170,7 +182,14 @@ def _headed(path: str, delimiter: str, lines: Sequence[_Line]) -> _Layout | None
                 raise FatalError(f'{path}:{number}: it has a column "{count}"; give a row for each request')
             time = (names.index("date"), column) if names[column] == "time" and "date" in names else (column,)
             workflow = next((at for at, name in enumerate(names) if name in _WORKFLOWS), None)
-            layout = _Layout(delimiter, (number, cells), time, unit, workflow)
+            layout = _Layout(
+                delimiter,
+                (number, cells),
+                time,
+                unit,
+                workflow,
+                names.index("namespace") if "namespace" in names else None,
+            )
         elif layout and any(map(looks_like_time, cells)):
             break
     return layout

@@ -116,6 +116,12 @@ def test_the_controller_accepts_the_arguments_that_the_chart_gives_it(render, bu
     )
 
 
+def test_the_price_of_a_gpu_reaches_the_controller(render):
+    rendered = render(values={"scaling": {"gpuHourPrice": 0.35}})
+    command, *args = pod_of(rendered, "shunter-controller")["containers"][0]["args"]
+    assert get_command(app).commands[command].make_context(command, args).params["gpu_hour_price"] == 0.35
+
+
 def test_the_collector_accepts_the_proxy_that_the_chart_gives_it(render):
     values = {"collector": {"accessReviews": True, "proxy": {"secretName": "proxy", "prefix": "sso: "}}}
     pod = pod_of(render(values=values), "shunter-collector")

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.cli import EXAMPLES, save, shunter
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm
+from tests.support.teams import placed
 
 
 @pytest.fixture
@@ -57,3 +58,22 @@ async def test_simulate_says_what_it_leaves_out(tmp_path):
     assert report["answered"] == 10
     for note in ("grower/a grows", "research/answer has tools", "research/hits has a cache"):
         assert note in "\n".join(report["notes"])
+
+
+async def test_same_names_in_two_namespaces_stay_apart_and_share_the_budget(tmp_path):
+    def team(name):
+        scaling = {"targetRef": {"name": "large"}, "maxReplicas": 20, "scaleUpWindow": "10s"}
+        large = a_backend("large", url="http://large/v1", concurrencyPerReplica=1, scaling=scaling)
+        return placed(name, a_workflow(llm("a"), backends=["large"]), large, a_fleet()[2])
+
+    files = save(tmp_path / "all.yaml", *team("a"), *team("b"))
+    flags = "simulate", "-f", files, "--plot", tmp_path / "p.svg", "--trace", "-", "-o", "json"
+    trace = "seconds,workflow\n0,b/support\n" + "".join(f"{second},a/support\n" for second in range(90))
+    report = (await shunter(*flags, "--gpus", 4, stdin=trace)).json
+    assert {one["name"]: one["runs"] for one in report["workflows"]} == {"a/support": 90, "b/support": 1}
+    assert sum(one["peakReplicas"] for one in report["backends"]) == 4
+    free = (await shunter(*flags, stdin=trace)).json
+    assert sum(one["peakReplicas"] for one in free["backends"]) > 4
+    column = (await shunter(*flags, stdin="seconds,namespace,workflow\n0,b,support")).json
+    assert [one["name"] for one in column["workflows"]] == ["b/support"]
+    assert "write a/support or b/support" in (await shunter(*flags, stdin="seconds,workflow\n0,support")).err

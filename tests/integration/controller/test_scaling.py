@@ -13,7 +13,7 @@ from shunter.spec.formats.sync import SYNC_PATH
 from shunter.spec.kinds.registry import BACKENDS, GRANTS
 from testbed.kube import CHART, RELEASE, SYSTEM_NAMESPACE
 from tests.support import groups
-from tests.support.factories import NOWHERE, a_backend
+from tests.support.factories import NOWHERE, a_backend, a_fleet, a_workflow
 from tests.support.processes import CONTROLLER_ACCOUNT, ControllerProcess
 from tests.support.prometheus import capture, exporter, labelled, prometheus
 from tests.support.teams import a_grant
@@ -136,6 +136,26 @@ async def test_a_router_s_demand_wakes_a_model_at_zero_and_idleness_puts_it_back
     ]
     touched = {(target["resource"], target.get("subresource")) for _, target in tenant.controller_writes()}
     assert touched == {("statefulsets", "scale"), ("modelbackends", "status"), ("events", None)}
+
+
+async def test_the_fleet_s_plan_wakes_a_model_and_reaches_only_its_own_workflows(tenant, yard, exporter):
+    exporter.text = IDLE
+    _, *others = a_fleet()
+    tenant.apply(a_workload(replicas=0, gpus=4), scaled(url=exporter.url, minReplicas=0), *others)
+    tenant.apply(a_workflow(objective={"maxQualityLoss": 0.5}))
+    yard, token = yard(), tenant.token()
+    report = {"router": "a", "usage": {"large": {}}, "work": {"support": 8, "absent": 1e6}}
+    yard.sync = lambda: yard.controller.ask(SYNC_PATH, report, token).json.get("load", {})
+
+    async def is_closed():
+        return yard.sync().get("allotments", {}).get("support", {}).get("closed") == ["large"]
+
+    await yard.until(is_closed)
+    assert list(yard.sync()["allotments"]) == ["support"]
+    tenant.apply(a_workflow(objective={"maxQualityLoss": 0}))
+    assert "the fleet's plan" in (await yard.events("ScaledUp"))[0]
+    labels = {"namespace": tenant.namespace, "workflow": "support"}
+    assert yard.controller.metric("shunter_predicted_quality_loss", **labels) == pytest.approx(0, abs=1e-6)
 
 
 async def test_prometheus_drives_scaling_and_losing_the_series_shrinks_nothing(tenant, yard, prometheus):

@@ -1,15 +1,17 @@
 """With no cluster, the router learns of other callers' load from the same monitor."""
 
+import asyncio
 from urllib.parse import unquote
 
 import pytest
 
 from shunter.cli.inspection.router import read_router
 from shunter.cli.local.server import LocalServer
+from shunter.planner.fleet import control
 from shunter.runtime.prometheus import PrometheusSettings
 from testbed.processes import closed_address
 from tests.support.cli import save, shunter
-from tests.support.factories import NOWHERE, a_backend, a_workflow, llm
+from tests.support.factories import NOWHERE, a_backend, a_fleet, a_workflow, llm
 from tests.support.prometheus import capture
 from tests.support.waiting import eventually
 
@@ -63,3 +65,22 @@ async def test_a_queue_in_a_backend_s_metrics_switches_the_tier_and_status_shows
     rows = [line.split() for line in shown.out.splitlines()]
     assert ["large", "large", "Direct", "8", "4000"] in [row[:5] for row in rows]
     assert ["support", server.catalog.workflows["support"].release.revision, "large=overloaded"] in rows
+
+
+async def test_overload_is_divided_by_prices_and_a_failed_solve_keeps_them(tmp_path, monkeypatch):
+    _, *others = a_fleet()
+    path = save(tmp_path / "w.yaml", a_workflow(), a_backend("large", 10, concurrencyPerReplica=4), *others)
+    server, clock, failures = LocalServer([str(path)]), asyncio.get_running_loop().time, []
+    traffic = server.catalog.traffic
+    monkeypatch.setattr(traffic, "work", lambda _: {"support": 40})
+
+    def fail(question):
+        failures.append(question)
+        raise MemoryError
+
+    async with server.serving(0):
+        allotment = await eventually(lambda: traffic.allotment("support", clock()))
+        assert allotment.prices["large"] > 0
+        monkeypatch.setattr(control, "answer", fail)
+        await eventually(lambda: len(failures) >= 2)
+        assert traffic.allotment("support", clock()) == allotment

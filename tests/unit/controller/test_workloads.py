@@ -54,3 +54,24 @@ def test_a_kind_with_no_selector_is_taken_at_its_word():
     thing = found({"metadata": {"name": "a"}, "status": {"readyReplicas": 1}}, replicas=3)
     assert pod_selector(thing) is None
     assert workload_of(thing, None).replicas == Replicas(desired=2, ready=1, leaving=1)
+
+
+def a_dated_pod(condition, **status):
+    """It was created at second 100, and its condition dates from second 160."""
+    pod = a_group_pod(0, 0)
+    pod["metadata"] |= {"uid": "p", "creationTimestamp": "1970-01-01T00:01:40Z"}
+    return pod | {
+        "status": {"conditions": [condition | {"lastTransitionTime": "1970-01-01T00:02:40Z"}]} | status
+    }
+
+
+@pytest.mark.parametrize(("now", "refused"), [(759, 0), (760, 1)])
+def test_a_pod_that_waits_for_a_node_counts_as_loading_for_ten_minutes(now, refused):
+    pod = a_dated_pod({"type": "PodScheduled", "status": "False", "reason": "Unschedulable"})
+    assert workload_of(found(a_leader_worker_set()), [pod], now).replicas.unschedulable == refused
+
+
+@pytest.mark.parametrize(("restarts", "starts"), [(0, {"p": 60}), (1, {})])
+def test_a_start_lasts_from_creation_to_ready_unless_a_container_restarted(restarts, starts):
+    pod = a_dated_pod({"type": "Ready", "status": "True"}, containerStatuses=[{"restartCount": restarts}])
+    assert workload_of(found(a_leader_worker_set()), [pod]).starts == starts

@@ -8,7 +8,7 @@ import pytest
 from shunter.load.budget import GpuRequest, Limit, share
 from shunter.load.fleet_load import FleetLoad
 from shunter.load.sample import Sample
-from shunter.load.scaling import Policy, Replicas, Scaler
+from shunter.load.scaling import Policy, Replicas, Scaler, StartTimes
 from shunter.spec.formats.load import Usage
 
 WINDOW = 60
@@ -75,7 +75,7 @@ class Cluster:
 def test_demand_is_served_plus_diverted_and_loading_replicas_are_not_asked_for_twice():
     fleet = Fleet(busy=15, diverted=20)
     Cluster(fleet).run(200)
-    assert fleet.counts == [1, 4]
+    assert fleet.counts == [1, 2, 3, 4]
     assert fleet.grant.reason == "demand is 35.0 slots, and a replica takes 10 at 50% of 20"
 
 
@@ -85,6 +85,24 @@ def test_a_spike_is_averaged_over_the_scale_up_window():
     fleet.busy = 90
     assert cluster.run(1) == [1]
     assert cluster.run(9) == [9]
+
+
+def test_a_burst_just_after_the_controller_starts_does_not_count_in_full():
+    cluster = Cluster(fleet := Fleet(busy=90))
+    assert cluster.run(2) == [2]
+    fleet.busy = 0
+    assert cluster.run(20)[0] < 5
+
+
+def test_a_new_controller_wakes_a_fleet_at_once():
+    assert Cluster(Fleet(desired=0, least=0, diverted=50)).run(1) == [1]
+
+
+def test_start_times_are_the_median_of_first_readiness_and_outlast_their_pods():
+    starts = StartTimes()
+    for seen in ({"a": 40, "b": 50, "c": 400}, {"c": 400}, {"a": 900, "b": 900}, {}):
+        starts.note(seen)
+    assert starts.seconds == 50
 
 
 def test_demand_that_hovers_around_a_boundary_does_not_flap():
@@ -131,7 +149,7 @@ def test_a_lost_reading_now_and_then_delays_shrinking_and_does_not_prevent_it():
 
 
 def test_routers_reports_alone_grow_a_fleet():
-    assert Cluster(Fleet(busy=None, diverted=25)).run(5) == [3]
+    assert Cluster(Fleet(busy=None, diverted=25)).run(11) == [3]
 
 
 def test_an_idle_fleet_goes_to_zero_and_the_least_demand_wakes_it_at_once():
@@ -157,7 +175,7 @@ def test_requests_between_two_scrapes_keep_a_fleet_awake():
 def test_concurrency_is_declared_else_learnt_else_assumed(declared, learned, count):
     fleet_load = FleetLoad(declared)
     fleet_load.sample, fleet_load.learned_concurrency = Sample(0, 160, 0), learned
-    assert Scaler().recommend(Policy(100), fleet_load, Replicas(1, 1), 0).replicas == count
+    assert Scaler().recommend(Policy(100, up_window=0), fleet_load, Replicas(1, 1), 0).replicas == count
 
 
 def test_pending_pods_do_not_stop_a_fleet_from_shrinking():
@@ -167,7 +185,7 @@ def test_pending_pods_do_not_stop_a_fleet_from_shrinking():
 def test_pending_pods_give_their_share_of_the_budget_to_a_fleet_that_can_use_it():
     stuck, other = Fleet(desired=5, busy=100, room=2), Fleet(busy=40)
     assert Cluster(stuck, other, budget=6).run(5 * WINDOW) == [2, 4]
-    assert stuck.counts == [5, 2]
+    assert stuck.counts == [5, 4, 3, 2]
 
 
 def test_a_rebalance_shrinks_first_and_waits_for_terminating_pods():
@@ -195,7 +213,7 @@ def test_a_busy_fleet_gives_up_a_replica_to_wake_one_at_zero():
 
 
 def test_an_unreadable_gpu_count_blocks_growth_only_under_a_budget():
-    assert Cluster(Fleet(busy=50, gpus=None)).run(5) == [5]
+    assert Cluster(Fleet(busy=50, gpus=None)).run(11) == [5]
     fleets = Fleet(busy=50, gpus=None), Fleet(busy=50, gpus=0), Fleet(desired=3, gpus=None)
     assert Cluster(*fleets, budget=100).run(WINDOW + 1) == [1, 5, 1]
     assert fleets[0].grant.limit is Limit.UNREADABLE_GPUS

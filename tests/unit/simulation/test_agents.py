@@ -30,7 +30,10 @@ def each(items, concurrency):
 )
 def test_a_run_takes_as_long_as_its_calls_of_four_seconds(steps, seconds, quality):
     loaded = loaded_workflow(a_workflow(*steps, backends=["large"]), CALLEE, *FLEET)
-    backends, assumed = [parse_resource(ModelBackend, FLEET[0])], Assumptions(routers=1, variation=0)
+    backends, assumed = (
+        [parse_resource(ModelBackend, FLEET[0])],
+        Assumptions(routers=1, variation=0, batch_slowdown=0),
+    )
     [outcome] = World([loaded], backends, [Arrival(1, "support")], assumed).play().outcomes
     assert outcome.seconds == pytest.approx(seconds)
     assert outcome.quality == pytest.approx(quality or loaded.bundle.main_plan.quality)

@@ -19,7 +19,10 @@ def world_of(workflow, times, *, slots=4, scaling=None, **assumed):
     backends = [parse_resource(ModelBackend, backend) for backend in fleet[:2]]
     arrivals = [Arrival(at, "support") for at in times]
     return World(
-        [loaded_workflow(workflow, *fleet)], backends, arrivals, Assumptions(**{"variation": 0} | assumed)
+        [loaded_workflow(workflow, *fleet)],
+        backends,
+        arrivals,
+        Assumptions(**{"variation": 0, "batch_slowdown": 0} | assumed),
     )
 
 

@@ -120,6 +120,11 @@ spec:
                     type: number
                     minimum: 0
                     maximum: 1
+                  maxQualityLoss:
+                    description: "How far below its best plan's quality it may be served on average, to save GPUs: 0.02 is two points. Absent: its backends are scaled for its best plan."
+                    type: number
+                    minimum: 0
+                    maximum: 1
                   whenUnverified:
                     description: What becomes of runs while a step has no current figures to hold `minQuality` against.
                     type: string

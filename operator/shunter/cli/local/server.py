@@ -15,11 +15,14 @@ from shunter.cli.local.recording import recording_here
 from shunter.collector.pages import add_page
 from shunter.controller.monitoring.monitor import Monitor
 from shunter.controller.monitoring.readers import Readers
+from shunter.controller.planning import Planning, name_of
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.workspace import Workspace
 from shunter.models.http import new_session
 from shunter.models.secrets import local_secrets
+from shunter.planner.fleet import control
+from shunter.planner.fleet.problem import Limits
 from shunter.planner.granted import Json, granted_manifests
 from shunter.planner.view import View, is_lent
 from shunter.planner.withdrawal import held_to
@@ -148,12 +151,13 @@ class LocalServer:
         review = ProfileReview()
         async with new_session(reuse=False) as session:
             monitor = Monitor(Readers(session, self._prometheus, secrets=local_secrets(self._secrets)))
+            planning = Planning(monitor, lambda question: asyncio.to_thread(control.answer, question))
             try:
                 while True:
                     if followed is not (view := self._view):
                         monitor.follow(map(_at_home, (followed := view).backends.values()))
                     now = clock()
-                    traffic.absorb(monitor.exchange(view.namespace, "router", traffic.usage(now), now), now)
+                    self._exchange(monitor, planning, now)
                     tallies = traffic.tallies.collect()
                     own = (profile for profile in view.profiles if not is_lent(profile))
                     self.catalog.notices = review.notices(own, view.served(time.time()), tallies, now)
@@ -162,7 +166,18 @@ class LocalServer:
                     await asyncio.sleep(EXCHANGE_SECONDS)
             finally:
                 self.catalog.promises.save()
+                await planning.close()
                 await monitor.close()
+
+    def _exchange(self, monitor: Monitor, planning: Planning, now: float) -> None:
+        """No fleet is scaled here, so the planner only divides the replicas that there are."""
+        traffic, view, workflows = self.catalog.traffic, self._view, self.catalog.workflows
+        load = monitor.exchange(view.namespace, "router", traffic.usage(now), now)
+        allotments = planning.exchange(view.namespace, "router", traffic.work(now), workflows, now)
+        traffic.absorb(load.model_copy(update={"allotments": allotments}), now)
+        if planning.planner.is_due(now):
+            fleets = {name_of(fleet): control.Fleet(fleet.fleet_load) for fleet in monitor.fleets.values()}
+            planning.observe(((one.release, view) for one in workflows.values()), fleets, Limits(), now)
 
     async def _follow_files(self) -> None:
         while STDIN not in self._paths:  # it cannot be read twice

@@ -9,6 +9,7 @@ from time import monotonic
 import orjson
 from aiohttp import web
 
+from shunter.simulation.batching import stretch
 from shunter.simulation.mock.answers import ChatRequest
 from shunter.simulation.mock.apis import Frames
 from shunter.simulation.mock.metrics import Metrics
@@ -45,7 +46,7 @@ class Delivery:
         cut = _cut(fault, total)
         async with slots.taken(self._send_headers()):
             started = monotonic()
-            await self._generate(range(cut))
+            await self._generate(range(cut), slots)
             if kind == "reset":
                 return self._reset()
             if kind == "truncate":
@@ -54,7 +55,7 @@ class Delivery:
                 self._reply = replace(self._reply, tokens=self._reply.tokens[:cut], finish_reason="abort")
             if kind == "hang":
                 await thaw.wait()
-                await self._generate(range(cut, total))
+                await self._generate(range(cut, total), slots)
         first = max(self._first_token, started)
         decode = max(self._last_token - first, 0)
         self._metrics.finished(self._reply, started - self._arrived, first - started, decode)
@@ -65,12 +66,13 @@ class Delivery:
         if self._chat.stream:
             await self._stream.prepare(self._request)
 
-    async def _generate(self, indexes: range) -> None:
-        speed = self._settings.tokens_per_second
+    async def _generate(self, indexes: range, slots: Slots) -> None:
+        settings, speed = self._settings, self._settings.tokens_per_second
         due = monotonic()
         for index in indexes:
+            slower = stretch(slots.running, settings.concurrency, settings.batch_slowdown)
             # Against a running total, so that late wake-ups do not add up.
-            due += self._settings.first_token_seconds if index == 0 else 1 / speed if speed else 0
+            due += settings.first_token_seconds if index == 0 else slower / speed if speed else 0
             if (wait := due - monotonic()) > 0:
                 await asyncio.sleep(wait)
             now = monotonic()

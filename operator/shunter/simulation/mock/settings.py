@@ -14,6 +14,7 @@ class Settings(BaseModel):
     first_token_seconds: float = Field(0, ge=0)
     tokens_per_second: float | None = Field(None, gt=0, description="For each request. None: instant.")
     concurrency: int = Field(32, ge=1)
+    batch_slowdown: float = Field(0, ge=0, description="How much longer a token takes in a full batch.")
     max_queue: int | None = Field(None, ge=0, description="None: unbounded, as in vLLM.")
     context_tokens: int = Field(32768, ge=1)
     api_key: str | None = Field(None, repr=False)

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from shunter.spec.formats.base import Record
+from shunter.spec.formats.plans import Level
 
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 
@@ -17,6 +18,9 @@ class Usage(Record):
     held: Amount = 0  # calls queued in the router
     served: Amount = 0
     diverted: Amount = 0  # what the preferred plans would have sent here, but went elsewhere or was refused
+    planned: Amount = 0  # the part of `served` that was workflows' steps
+    flexible: Amount = 0  # and the part of that whose workflows have a `maxQualityLoss`
+    expected: Amount = 0  # what `planned` would be if calls took as long as their Profiles say
     priorities: dict[str, Amount] = Field({}, max_length=10_000)  # of the workflows that are using it
     # Why the server turns down Shunter's key or model, until a call succeeds. It quotes nothing of a reply.
     refusal: str | None = Field(None, max_length=512)
@@ -49,9 +53,23 @@ class Summary(Record):
     message: str = ""
 
 
+class Share(Record):
+    tier: dict[str, Level]  # whose plan is meant
+    share: float
+
+
+class Allotment(Record):
+    """What the fleet's planner gives one workflow."""
+
+    mix: list[Share] = Field([])  # of its runs; empty if there is room for none
+    prices: dict[str, Amount] = Field({})  # of a second of each backend, in negative log quality
+    closed: list[str] = Field([])  # backends that have no replica, or are about to lose their last
+
+
 class LoadSnapshot(Record):
     """A router ages a snapshot from its arrival, so clocks need not agree."""
 
     taken_at: float
     backends: dict[str, BackendLoad] = Field({})
     summaries: dict[str, Summary] = Field({})
+    allotments: dict[str, Allotment] = Field({})  # by workflow; one that is left out runs its normal plan

@@ -7,7 +7,7 @@ from pydantic import Field
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.bundle import Endpoint, Granted
 from shunter.spec.formats.live import MAX_TALLIES, Tally
-from shunter.spec.formats.load import LoadSnapshot, Usage
+from shunter.spec.formats.load import Amount, LoadSnapshot, Usage
 from shunter.spec.formats.promises import MAX_COUNTS, PromiseCounts
 from shunter.spec.formats.quotas import MAX_REPORTS, QuotaLease, QuotaReport
 
@@ -19,6 +19,8 @@ class SyncRequest(Record):
     seen: dict[str, str] = Field({}, max_length=10_000)  # revisions that need not be sent again
     router: str = Field("", max_length=64)  # random, and new at each start
     usage: dict[str, Usage] = Field({}, max_length=10_000)  # for every backend in the router's bundles
+    # For each workflow, the slots that its recent arrivals would keep busy on its normal plan.
+    work: dict[str, Amount] = Field({}, max_length=10_000)
     # For each workflow under pressure, the Level of each backend that is.
     tiers: dict[str, dict[str, int]] = Field({}, max_length=10_000)
     # For each workflow most of whose latest runs failed, the commonest error code.

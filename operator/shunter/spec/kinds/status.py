@@ -52,6 +52,8 @@ class Reason(StrEnum):
     LIVE_FIGURES_DIFFER = "LiveFiguresDiffer"
     DISAGREEMENT_OVER_LIMIT = "DisagreementOverLimit"
     OVER_QUOTA = "OverQuota"
+    QUALITY_LOSS_EXCEEDED = "QualityLossExceeded"
+    QUALITY_LOSS_UNUSED = "QualityLossUnused"
 
 
 # Every other reason calls for someone's attention.
@@ -106,6 +108,8 @@ MEANINGS: dict[Reason, str] = {
     Reason.LIVE_FIGURES_DIFFER: "`Drifted`: live speed or token counts are far from the Profile's.",
     Reason.DISAGREEMENT_OVER_LIMIT: "`PromiseBroken`: a step failed its audit, and is back on its reference.",
     Reason.OVER_QUOTA: "`QuotaReached`: a namespace's calls are refused or moved. Raise the limit, or wait.",
+    Reason.QUALITY_LOSS_EXCEEDED: "Not `QualityLossKept`: too few replicas are allowed for `maxQualityLoss`.",
+    Reason.QUALITY_LOSS_UNUSED: "Not `QualityLossKept`: no backend is scaled or hosted, so nothing is saved.",
 }
 
 

@@ -61,6 +61,12 @@ class Objective(ApiModel):
         json_schema_extra=ADDED,
     )
     min_quality: Fraction | None = Field(None, description="Floor under a plan's predicted quality.")
+    max_quality_loss: Fraction | None = Field(
+        None,
+        description="How far below its best plan's quality it may be served on average, to save GPUs: "
+        "0.02 is two points. Absent: its backends are scaled for its best plan.",
+        json_schema_extra=ADDED,
+    )
     when_unverified: Literal["Serve", "Refuse"] = Field(
         "Serve",
         description="What becomes of runs while a step has no current figures to hold `minQuality` against.",
@@ -295,6 +301,7 @@ class AgentWorkflow(Resource):
         Reason.DISAGREEMENT_OVER_LIMIT,
         *(Reason.GATEWAY_REQUIRED, Reason.URL_RESERVED, Reason.BACKEND_WITHDRAWN),
         *(Reason.PINNED, Reason.REVISION_NOT_FOUND, Reason.QUALITY_UNVERIFIED),
+        *(Reason.QUALITY_LOSS_EXCEEDED, Reason.QUALITY_LOSS_UNUSED),
     )
 
     spec: AgentWorkflowSpec

@@ -38,6 +38,8 @@ REMEDIES: dict[str, str] = {
     Reason.NOT_FLEET_OWNER: "add this namespace to the chart's fleetOwners",
     Reason.LIVE_FIGURES_DIFFER: "run `shunter profile` again, with examples like today's traffic",
     Reason.DISAGREEMENT_OVER_LIMIT: "find what has changed, and run `shunter optimize` again",
+    Reason.QUALITY_LOSS_EXCEEDED: "raise maxReplicas, the GPU budget, or spec.objective.maxQualityLoss",
+    Reason.QUALITY_LOSS_UNUSED: "give its backends spec.scaling, or remove spec.objective.maxQualityLoss",
 }
 
 

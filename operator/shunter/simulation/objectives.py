@@ -1,0 +1,29 @@
+"""Whether a workflow's simulated runs met its objective.
+
+Calls vary in length, so some runs are late on any fleet. A fleet answers only for what it adds to those.
+"""
+
+from shunter.simulation.summary import Service
+from shunter.spec.kinds.workflow import Objective
+
+MISSED_TOLERANCE = 0.02  # of runs, late or refused
+QUALITY_TOLERANCE = 0.005
+MOST_MISSED = 0.1  # with no queue at all; past this, the deadline is at fault
+
+
+def missed(service: Service) -> float:
+    return (service.late + service.refused) / service.runs
+
+
+def breaches(objective: Objective, service: Service, unqueued: Service) -> list[str]:
+    """`unqueued` is how the same runs fare on a fleet with no limit."""
+    found = []
+    if missed(service) > (most := missed(unqueued) + MISSED_TOLERANCE):
+        found.append(f"{missed(service):.1%} of runs are late or refused, and {most:.1%} may be")
+    lost, allowed = service.quality_given_up or 0.0, (objective.max_quality_loss or 0.0) + QUALITY_TOLERANCE
+    if lost > allowed:
+        found.append(f"it gives up {lost:.3f} of quality, and may give up {allowed:.3f}")
+    floor = min(objective.min_quality or 0.0, unqueued.quality or 0.0) - QUALITY_TOLERANCE
+    if service.quality is not None and service.quality < floor:
+        found.append(f"its quality of {service.quality:.3f} is under minQuality")
+    return found

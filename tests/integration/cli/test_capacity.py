@@ -1,0 +1,76 @@
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+
+from shunter.spec.formats.costs import NAMESPACE_HEADER
+from tests.support.cli import EXAMPLES, save, shunter
+from tests.support.factories import a_backend, a_fleet, a_workflow, llm
+
+TRACE = "seconds\n" + "\n".join(str(n / 2) for n in range(240))
+
+
+@pytest.fixture
+def command(tmp_path):
+    def run(name, *flags, most=20, objective=None, small=None):
+        scaling = {"targetRef": {"name": "large"}, "maxReplicas": most, "gpusPerReplica": 4}
+        large = a_backend("large", 10, concurrencyPerReplica=4, scaling=scaling)
+        workflow = a_workflow(llm("a"), objective=objective or {"deadline": "30s"})
+        files = save(
+            tmp_path / "all.yaml", workflow, large, a_backend("small", **small or {}), *a_fleet()[2:]
+        )
+        flags = "-f", files, "--trace", "-", "--plot", tmp_path / "p.svg", "-o", "json", *flags
+        return shunter(name, *flags, stdin=TRACE)
+
+    return run
+
+
+async def test_the_fleet_meets_the_objective_and_one_replica_fewer_does_not(command):
+    report = (await command("capacity")).json
+    large = report["replicas"]["large"]
+    assert report["gpus"] == 4 * large + report["replicas"]["small"]
+    assert report["workflows"][0]["qualityGivenUp"] <= 0.005
+    fewer = [one["met"] for one in report["tried"] if one["replicas"]["large"] == large - 1]
+    assert set(fewer) == {False}
+
+
+async def test_an_allowed_loss_moves_work_to_a_hosted_backend(command):
+    hosted = {"engine": "other"}
+    report = (await command("capacity", objective={"maxQualityLoss": 0.3}, small=hosted)).json
+    assert report["replicas"] == {"large": 1}
+    assert report["hostedCostPerHour"] > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "changes", "limit"),
+    [
+        (("--gpus", 5), {}, "gpus"),
+        ((), {"most": 1}, "maxReplicas"),
+        ((), {"objective": {"deadline": "4500ms"}}, "deadline"),
+    ],
+)
+async def test_the_limit_that_binds_is_named(command, flags, changes, limit):
+    result = await command("capacity", *flags, **changes)
+    assert result.code == 1
+    assert result.json["limits"][0]["limit"] == limit
+    assert limit in result.err.splitlines()[-1]
+
+
+async def test_recorded_runs_of_many_namespaces_stand_in_for_a_trace(tmp_path):
+    async def runs(request):
+        space = request.headers[NAMESPACE_HEADER]
+        row = {
+            "workflow": {"support": "tickets", "search": "intent"}[space],
+            "revision": "r",
+            "status": "failed",
+        }
+        return web.json_response(
+            {"runs": [row | {"id": f"{space}{n}", "started_at": 1e9 + n} for n in range(9)]}
+        )
+
+    app = web.Application()
+    app.router.add_get("/v1/runs", runs)
+    async with TestServer(app) as server:
+        flags = "--since", "1h", "--server", server.make_url(""), "--plot", tmp_path / "p.svg", "-o", "json"
+        report = (await shunter("capacity", "-f", EXAMPLES / "teams", *flags)).json
+    assert {one["name"]: one["runs"] for one in report["workflows"]} == {"tickets": 9, "intent": 9}
+    assert report["replicas"] == {"large": 1, "small": 1}
