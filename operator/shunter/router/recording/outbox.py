@@ -6,49 +6,21 @@ import random
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
-import aiohttp
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from pydantic import ValidationError
-from yarl import URL
 
+from shunter.router.recording.link import CollectorLink
 from shunter.router.recording.spool import Batch, Spool
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.batch import BATCHES_PATH, Receipt
 from shunter.spec.formats.costs import COSTS_PATH
 
-TIMEOUT = aiohttp.ClientTimeout(total=30, connect=2)
 RETRY_SECONDS = (0.25, 5.0)
 DROP_REASONS = ("spool_full", "disk_error", "backlog", "too_large", "rejected")
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class CollectorLink:
-    session: aiohttp.ClientSession
-    url: str
-    token: Callable[[], str]
-
-    async def call(self, method: str, target: str, body: bytes | None = None) -> tuple[int, bytes]:
-        """Raises RunError unless the collector took the request, or found fault with it."""
-        try:
-            async with self.session.request(
-                method,
-                URL(self.url.rstrip("/") + target, encoded=True),
-                data=body,
-                headers={"Authorization": f"Bearer {self.token()}"},
-                timeout=TIMEOUT,
-                allow_redirects=False,
-            ) as reply:
-                if reply.status in (200, 400, 404, 413):
-                    return reply.status, await reply.read()
-                cause = "refuses this router's token" if reply.status == 401 else f"answered {reply.status}"
-        except (aiohttp.ClientError, OSError, TimeoutError, ValueError) as error:
-            cause = f"cannot be reached ({str(error) or 'timed out'})"
-        raise RunError(Code.COLLECTOR_UNAVAILABLE, f"the collector {cause}", retry_after=2)
 
 
 class Sender:

@@ -12,7 +12,8 @@ from shunter.models.http import new_session
 from shunter.models.secrets import Secrets
 from shunter.router.catalog import Catalog
 from shunter.router.recording.content import with_content
-from shunter.router.recording.outbox import CollectorLink, Outbox, Sender
+from shunter.router.recording.link import CollectorLink
+from shunter.router.recording.outbox import Outbox, Sender
 from shunter.router.recording.outline import outline
 from shunter.router.recording.spool import Spool
 from shunter.router.recording.sums import CostSums
