@@ -207,6 +207,9 @@ spec:
                     type: string
                     maxLength: 20
                     pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+              durable:
+                description: Stores each run as it goes, with its content, so that it outlives its router, can run in the background and can wait for approval. It needs a collector.
+                type: boolean
               suspend:
                 description: Stops the controller from planning it. The last plan serves on, and edits wait.
                 type: boolean
@@ -280,6 +283,8 @@ spec:
                     - workflow
                   - required:
                     - oneOf
+                  - required:
+                    - approval
                   x-kubernetes-validations:
                   - rule: '!has(self.probability) || has(self.when)'
                     message: probability is the chance that when holds, so it needs when
@@ -827,6 +832,123 @@ spec:
                         type: string
                         maxLength: 63
                         pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    approval:
+                      description: Waits for a person's answer. It needs `spec.durable`.
+                      type: object
+                      required:
+                      - prompt
+                      properties:
+                        prompt:
+                          description: Template of the question.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        timeout:
+                          description: With no answer by then, it is not approved.
+                          type: string
+                          default: 24h
+                          maxLength: 20
+                          pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        notify:
+                          description: A call that is made once the question is open. Its templates have `approval`, with `run`, `step`, `prompt` and `value`.
+                          type: object
+                          required:
+                          - url
+                          x-kubernetes-validations:
+                          - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                            message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
+                          properties:
+                            url:
+                              description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
+                              type: string
+                              maxLength: 8192
+                              pattern: ^https?://[^/?#@{}\s]+([/?].*)?$
+                            method:
+                              description: HTTP method.
+                              type: string
+                              default: GET
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                            headers:
+                              description: Templates of request headers.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 8192
+                            secretHeaders:
+                              description: Headers whose values come from Secrets.
+                              type: array
+                              maxItems: 16
+                              x-kubernetes-list-type: map
+                              x-kubernetes-list-map-keys:
+                              - name
+                              items:
+                                description: A header whose value comes from a Secret.
+                                type: object
+                                required:
+                                - name
+                                - secretKeyRef
+                                properties:
+                                  name:
+                                    description: Name of the header.
+                                    type: string
+                                    maxLength: 256
+                                    pattern: ^[A-Za-z0-9_-]+$
+                                  prefix:
+                                    description: Text before the value, such as `"Bearer "`.
+                                    type: string
+                                    default: ''
+                                    maxLength: 64
+                                    pattern: ^[ -~]*$
+                                  secretKeyRef:
+                                    description: Where the value is.
+                                    type: object
+                                    required:
+                                    - name
+                                    - key
+                                    properties:
+                                      name:
+                                        description: Name of the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      key:
+                                        description: Key within the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            body:
+                              description: The body, sent as JSON. Every string in it is a template.
+                              x-kubernetes-preserve-unknown-fields: true
+                            idempotent:
+                              description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
+                              type: boolean
+                            readOnly:
+                              description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                              type: boolean
+                            rejectedWhen:
+                              description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
+                              type: string
+                              minLength: 1
+                              maxLength: 8192
+                            expectedLatency:
+                              description: Typical time of the call, for the planner.
+                              type: string
+                              maxLength: 20
+                              pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        value:
+                          description: What is proposed, written as a step's `value`. An answer may put another in its place.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueSchema:
+                          description: JSON Schema that such a value must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                     value:
                       description: 'Computes a value: an expression, a template, or a list or map of templates.'
                       x-kubernetes-preserve-unknown-fields: true
@@ -1152,6 +1274,121 @@ spec:
                           type: string
                           maxLength: 20
                           pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                    approval:
+                      description: Holds each call for a person. It needs `spec.durable`.
+                      type: object
+                      required:
+                      - prompt
+                      properties:
+                        prompt:
+                          description: Template of the question.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        timeout:
+                          description: With no answer by then, it is not approved.
+                          type: string
+                          default: 24h
+                          maxLength: 20
+                          pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        notify:
+                          description: A call that is made once the question is open. Its templates have `approval`, with `run`, `step`, `prompt` and `value`.
+                          type: object
+                          required:
+                          - url
+                          x-kubernetes-validations:
+                          - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                            message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
+                          properties:
+                            url:
+                              description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
+                              type: string
+                              maxLength: 8192
+                              pattern: ^https?://[^/?#@{}\s]+([/?].*)?$
+                            method:
+                              description: HTTP method.
+                              type: string
+                              default: GET
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                            headers:
+                              description: Templates of request headers.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 8192
+                            secretHeaders:
+                              description: Headers whose values come from Secrets.
+                              type: array
+                              maxItems: 16
+                              x-kubernetes-list-type: map
+                              x-kubernetes-list-map-keys:
+                              - name
+                              items:
+                                description: A header whose value comes from a Secret.
+                                type: object
+                                required:
+                                - name
+                                - secretKeyRef
+                                properties:
+                                  name:
+                                    description: Name of the header.
+                                    type: string
+                                    maxLength: 256
+                                    pattern: ^[A-Za-z0-9_-]+$
+                                  prefix:
+                                    description: Text before the value, such as `"Bearer "`.
+                                    type: string
+                                    default: ''
+                                    maxLength: 64
+                                    pattern: ^[ -~]*$
+                                  secretKeyRef:
+                                    description: Where the value is.
+                                    type: object
+                                    required:
+                                    - name
+                                    - key
+                                    properties:
+                                      name:
+                                        description: Name of the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      key:
+                                        description: Key within the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            body:
+                              description: The body, sent as JSON. Every string in it is a template.
+                              x-kubernetes-preserve-unknown-fields: true
+                            idempotent:
+                              description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
+                              type: boolean
+                            readOnly:
+                              description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                              type: boolean
+                            rejectedWhen:
+                              description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
+                              type: string
+                              minLength: 1
+                              maxLength: 8192
+                            expectedLatency:
+                              description: Typical time of the call, for the planner.
+                              type: string
+                              maxLength: 20
+                              pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        when:
+                          description: Expression over `arguments`. If it is false, nobody is asked.
+                          type: string
+                          minLength: 1
+                          maxLength: 8192
               templates:
                 description: The only kinds of step that a step with `grow` may add.
                 type: array
@@ -1177,6 +1414,8 @@ spec:
                     - workflow
                   - required:
                     - oneOf
+                  - required:
+                    - approval
                   x-kubernetes-validations:
                   - rule: '!has(self.probability) || has(self.when)'
                     message: probability is the chance that when holds, so it needs when
@@ -1724,6 +1963,123 @@ spec:
                         type: string
                         maxLength: 63
                         pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    approval:
+                      description: Waits for a person's answer. It needs `spec.durable`.
+                      type: object
+                      required:
+                      - prompt
+                      properties:
+                        prompt:
+                          description: Template of the question.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        timeout:
+                          description: With no answer by then, it is not approved.
+                          type: string
+                          default: 24h
+                          maxLength: 20
+                          pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        notify:
+                          description: A call that is made once the question is open. Its templates have `approval`, with `run`, `step`, `prompt` and `value`.
+                          type: object
+                          required:
+                          - url
+                          x-kubernetes-validations:
+                          - rule: "!has(self.readOnly) || !self.readOnly || (self.method in ['GET', 'HEAD', 'POST'] && (!has(self.idempotent) || self.idempotent))"
+                            message: 'readOnly does not go with PUT, PATCH, DELETE or idempotent: false'
+                          properties:
+                            url:
+                              description: Template of the URL. Scheme and host are literal; inserted values are percent-encoded.
+                              type: string
+                              maxLength: 8192
+                              pattern: ^https?://[^/?#@{}\s]+([/?].*)?$
+                            method:
+                              description: HTTP method.
+                              type: string
+                              default: GET
+                              enum:
+                              - GET
+                              - HEAD
+                              - POST
+                              - PUT
+                              - PATCH
+                              - DELETE
+                            headers:
+                              description: Templates of request headers.
+                              type: object
+                              maxProperties: 64
+                              additionalProperties:
+                                type: string
+                                maxLength: 8192
+                            secretHeaders:
+                              description: Headers whose values come from Secrets.
+                              type: array
+                              maxItems: 16
+                              x-kubernetes-list-type: map
+                              x-kubernetes-list-map-keys:
+                              - name
+                              items:
+                                description: A header whose value comes from a Secret.
+                                type: object
+                                required:
+                                - name
+                                - secretKeyRef
+                                properties:
+                                  name:
+                                    description: Name of the header.
+                                    type: string
+                                    maxLength: 256
+                                    pattern: ^[A-Za-z0-9_-]+$
+                                  prefix:
+                                    description: Text before the value, such as `"Bearer "`.
+                                    type: string
+                                    default: ''
+                                    maxLength: 64
+                                    pattern: ^[ -~]*$
+                                  secretKeyRef:
+                                    description: Where the value is.
+                                    type: object
+                                    required:
+                                    - name
+                                    - key
+                                    properties:
+                                      name:
+                                        description: Name of the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                                      key:
+                                        description: Key within the Secret.
+                                        type: string
+                                        maxLength: 253
+                                        pattern: ^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$
+                            body:
+                              description: The body, sent as JSON. Every string in it is a template.
+                              x-kubernetes-preserve-unknown-fields: true
+                            idempotent:
+                              description: 'Whether the call is safe to repeat or abandon. Absent: true for GET and HEAD only.'
+                              type: boolean
+                            readOnly:
+                              description: Whether a POST changes nothing, so that retries, replays and the profiler may send it.
+                              type: boolean
+                            rejectedWhen:
+                              description: Expression over `response`. If true, the tool rejected its arguments and did nothing, as with status 400 or 422.
+                              type: string
+                              minLength: 1
+                              maxLength: 8192
+                            expectedLatency:
+                              description: Typical time of the call, for the planner.
+                              type: string
+                              maxLength: 20
+                              pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                        value:
+                          description: What is proposed, written as a step's `value`. An answer may put another in its place.
+                          x-kubernetes-preserve-unknown-fields: true
+                        valueSchema:
+                          description: JSON Schema that such a value must meet.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
                     value:
                       description: 'Computes a value: an expression, a template, or a list or map of templates.'
                       x-kubernetes-preserve-unknown-fields: true

@@ -5,6 +5,7 @@ import os
 import time
 from typing import Any
 
+from shunter.engine.checkpoints import Checkpoints
 from shunter.engine.language import RequestLanguage
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_selector import PlanSelector
@@ -50,13 +51,15 @@ class RunContext:
         self.added: dict[str, PlanSelector] = {}  # of steps that were added
         self.listeners: dict[str, Output] = {}  # for the tokens of steps that someone reads
         self._selector: PlanSelector | None = None
+        self.checkpoints = Checkpoints(self, ports.journal) if ports.journal else None
 
     @property
     def selector(self) -> PlanSelector:
         """Its first use admits the run, and raises RunError if that is refused for overload."""
         if self._selector is None:
             state, plan_set = self.state, self.request_graph.plan_set
-            selector = PlanSelector(self.loaded, plan_set, self.ports.traffic, self.began, state.plan)
+            began = self.began + state.waited
+            selector = PlanSelector(self.loaded, plan_set, self.ports.traffic, began, state.plan)
             if state.plan:
                 selector.tier, selector.reason = state.record.tier, state.record.tier_reason
             self._selector = selector
@@ -76,6 +79,12 @@ class RunContext:
         """A step that was left to finish a call goes no further."""
         if self.stopped:
             raise asyncio.CancelledError
+
+    def before_sending(self) -> None:
+        """The last thing before any call. A router that may have lost a durable run sends nothing for it."""
+        self.stop_if_over()
+        if self.ports.journal:
+            self.ports.journal.check()
 
     def checkpoint(self) -> RunState:
         """The state, with all that is needed to take it up again."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from shunter.engine.journal import Waiting
 from shunter.engine.record import StepRecord
 from shunter.runtime import memory
 from shunter.runtime.fairness import off_loop, take_turn
@@ -26,12 +27,17 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
         )
     results: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]
+    parked: list[int] = []
 
     async def work() -> None:
         while waiting:
             index, item = waiting.pop()
             try:
                 results[index] = await once(scope.plus(item=item, index=index))
+            except Waiting:  # the other items need not wait for its approval
+                parked.append(index)
+                await take_turn()
+                continue
             except (RunError, TemplateError) as error:
                 waiting.clear()
                 error.args = (f"(item {index}) {error}",)
@@ -49,6 +55,8 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
     finally:
         for worker in workers:
             worker.cancel()
+    if parked:
+        raise Waiting
     return results
 
 

@@ -33,7 +33,7 @@ class StepAccount(Observer):
         self.context, self.node, self.record = context, node, record
 
     def admit(self) -> None:
-        self.context.stop_if_over()
+        self.context.before_sending()
         if (state := self.context.state).has_spent_its_limit and state.mode == "planned":
             message = f"the run has spent {state.spent:.6g}, and its spendLimit is {state.spend_limit:g}"
             raise RunError(Code.SPEND_LIMIT_REACHED, message, had_no_effect=True)
@@ -162,7 +162,12 @@ class PlannedStep:
 
     async def aside(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """A harmless call to a tool, under the step's timeout and retries but not among its tries."""
-        return await with_retries(self.caller.policy, attempt)
+
+        def admitted() -> Awaitable[T]:
+            self._context.before_sending()
+            return attempt()
+
+        return await with_retries(self.caller.policy, admitted)
 
     def _consult(self, backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
         """A verified answer may yet be replaced, so it is not shown until it stands."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from shunter.engine.journal import Journal
 from shunter.engine.samples import Audits
 from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
@@ -31,6 +32,7 @@ class McpCall:
     secret_headers: Sequence[SecretHeader]
     fields: Sequence[str] | None  # the only fields of the result that are wanted
     effect: Effect
+    idempotency_key: str | None = None
 
 
 @dataclass(frozen=True)
@@ -70,5 +72,6 @@ class Ports:
     spans: Spans = field(default_factory=Spans)
     meter: Meter = field(default_factory=Meter)
     audits: Audits | None = None  # only live runs have them
+    journal: Journal | None = None  # of one durable run
     # Calls that are not idempotent and have outlived their run. A process waits for them before it exits.
     stragglers: set[asyncio.Task[Any]] = field(default_factory=set)

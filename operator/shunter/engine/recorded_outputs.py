@@ -35,7 +35,7 @@ class RecordedOutputs:
         if "." in name:  # the step that added it has run again, so this may be another of the same name
             known = succeeded = False
         unchanged = self._reads_the_same(node, scope)
-        if call and call.effect is not Effect.READ and not node.step.grow:
+        if node.step.approval or (call and call.effect is not Effect.READ and not node.step.grow):
             (self.reused if known and unchanged else self.withheld).append(name)
             if not known:
                 scope.skipped.add(name)  # so that its fields read as none

@@ -9,8 +9,10 @@ from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from shunter.engine.checkpoints import resume
 from shunter.engine.context import RunContext, new_state
 from shunter.engine.growth import Grower
+from shunter.engine.journal import Waiting
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
@@ -72,13 +74,19 @@ class Executor:
         state = new_state(loaded, request_graph, self._progress.records, language)
         state.tenant, self.record = request.tenant, state.record
         state.lower_spend_limit(request.spend_limit)
+        if ports.journal:
+            resume(state, ports.journal, ports.traffic.rng.random())
         self._context = RunContext(loaded, request_graph, ports, state)
         self._selector = self._context.selector
         self._steps = StepExecutor(self._context)
         self._grower = Grower(self._context)
         self._rejected: dict[str, list[str]] = {}  # by step, the options whose answers a tool turned down
         self._running: dict[asyncio.Task[Any], str] = {}
-        self._finished: asyncio.Queue[asyncio.Task[Any]] = asyncio.Queue()
+        self._finished: asyncio.Queue[asyncio.Task[Any] | None] = asyncio.Queue()  # None: there is news
+        self._parked: dict[str, Node] = {}  # steps of a durable run that wait
+        self._woken: list[Node] = []
+        if (checkpoints := self._context.checkpoints) and (repairs := checkpoints.repairs()):
+            self._resume_repairs(repairs)
 
     def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
         """The outputs that are wanted, and what the run starts from."""
@@ -135,9 +143,18 @@ class Executor:
         self._context.listeners = {step: listener(step) for step in streamable(graph, self._outputs)}
 
     async def execute(self) -> RunRecord:
-        """A failure is in the record, not raised. If this is cancelled, the record is still completed."""
+        """A failure is in the record, not raised. If this is cancelled, the record is still completed.
+
+        A durable run raises Waiting once all that is left of it waits. A new Executor then takes it up.
+        """
         with self._ports.spans.run(self.record):
-            return await self._execute()
+            if (journal := self._ports.journal) is None:
+                return await self._execute()
+            journal.listeners.add(wake := lambda: self._finished.put_nowait(None))
+            try:
+                return await self._execute()
+            finally:
+                journal.listeners.discard(wake)
 
     async def _execute(self) -> RunRecord:
         record = self.record
@@ -166,9 +183,12 @@ class Executor:
                 ready = await off_loop(progress.advance) if is_heavy() else progress.advance()
             finally:
                 self._announce()
+            if self._woken:
+                ready, self._woken = [*self._woken, *ready], []
             if self.record.repairs:  # demand was worked out afresh: some of it is under way, and some is gone
                 self._abandon(lambda step: step not in progress.demand.phase)
-                ready = [node for node in ready if node.step.name not in self._running.values()]
+                busy = {*self._running.values(), *self._parked}
+                ready = [node for node in ready if node.step.name not in busy]
             for node in ready:
                 name = node.step.name
                 with progress.blaming(name):
@@ -180,14 +200,23 @@ class Executor:
                     self._watcher("step", {"name": name, "status": "running"})
             if progress.demand.met:
                 return
+            if self._parked and not self._running:
+                raise Waiting
             self._collect(await self._finished.get())
             while not self._finished.empty():  # a failure among them must stop what the others would start
                 self._collect(self._finished.get_nowait())
 
-    def _collect(self, task: asyncio.Task[Any]) -> None:
+    def _collect(self, task: asyncio.Task[Any] | None) -> None:
+        if task is None:
+            self._woken += self._parked.values()
+            self._parked.clear()
+            return
         if (name := self._running.pop(task, None)) is None:  # a repair has dropped it
             return
         error, progress = task.exception(), self._progress
+        if isinstance(error, Waiting):
+            self._parked[name] = progress.demand.nodes[name]
+            return
         if isinstance(error, RunError) and error.code is Code.TOOL_REJECTED and self._repair(name, error):
             return
         node = progress.demand.nodes[name]
@@ -206,6 +235,8 @@ class Executor:
             self._context.selector_of(name).settled(name, self._loop.time())
             if self._watcher:
                 self._watcher("step", record.to_json())
+            if self._context.checkpoints:
+                self._context.checkpoints.ended(record)
         self._unannounced.clear()
 
     def _repair(self, name: str, error: RunError) -> bool:
@@ -240,7 +271,22 @@ class Executor:
         progress.forget(stale)
         self._abandon(lambda step: step in stale)
         self.record.repairs.append({"rejectedBy": name, "redone": {step: picks[step].key for step in redo}})
+        self._parked, self._woken = {}, []  # the new demand offers them again
+        if checkpoints := self._context.checkpoints:
+            repairs = {
+                "made": list(self.record.repairs),
+                "rejected": dict(self._rejected),
+                "rejections": dict(self._context.rejections),
+                "picks": {step: pick.key for step, pick in picks.items()},
+            }
+            checkpoints.note_repair({step: records[step] for step in stale}, repairs)
         return True
+
+    def _resume_repairs(self, saved: Mapping[str, Any]) -> None:
+        options = self._selector.plan_set.picks
+        self.record.repairs, self._rejected = list(saved["made"]), dict(saved["rejected"])
+        self._context.rejections |= {step: (said, why) for step, (said, why) in saved["rejections"].items()}
+        self._selector.impose({step: options[step][key] for step, key in saved["picks"].items()})
 
     def _abandon(self, unwanted: Callable[[str], bool]) -> None:
         for task, step in list(self._running.items()):
@@ -260,7 +306,9 @@ class Executor:
         self._cancel_what_may_be()
         while self._running:
             task = await self._finished.get()
-            if (name := self._running.pop(task, None)) and not task.cancelled():
+            if task and (name := self._running.pop(task, None)) and not task.cancelled():
+                if isinstance(task.exception(), Waiting):
+                    continue
                 self.record.steps[name].status = Status.FAILED if task.exception() else Status.SUCCEEDED
 
     def _close(self) -> None:

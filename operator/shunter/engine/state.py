@@ -5,7 +5,7 @@ start. It can therefore be stored between calls, and taken up again with the bun
 """
 
 from dataclasses import MISSING, dataclass, field, fields
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -41,6 +41,7 @@ class RunState:
     # An application's run is recorded after every call, by each router that serves one.
     part: str | None = None
     sequence: int = 0
+    waited: float = 0.0  # seconds in which no router worked on a durable run; its deadline leaves them out
 
     @property
     def has_spent_its_limit(self) -> bool:
@@ -69,6 +70,16 @@ class RunState:
         return cls(**_typed(state))
 
 
+def step_fields(record: StepRecord) -> dict[str, Any]:
+    """What a step has used and found so far, as JSON. How it stands is worked out again."""
+    return cast("dict[str, Any]", orjson.loads(orjson.dumps(_changed(record, _OF_CHECKPOINT))))
+
+
+def restore_step(record: StepRecord, stored: dict[str, Any]) -> None:
+    for name, value in _typed(stored).items():
+        setattr(record, name, value)
+
+
 def _defaults(kind: type, *left_out: str) -> list[tuple[str, Any]]:
     return [
         (one.name, one.default if one.default_factory is MISSING else one.default_factory())
@@ -80,6 +91,7 @@ def _defaults(kind: type, *left_out: str) -> list[tuple[str, Any]]:
 _OF_STATE = _defaults(RunState, "record")
 _OF_RECORD = _defaults(RunRecord, "steps", "error", "outputs")
 _OF_STEP = _defaults(StepRecord, "messages", "call")
+_OF_CHECKPOINT = _defaults(StepRecord, "messages", "call", "name", "status", "error_code", "acting")
 _TYPES: dict[str, Any] = {
     "status": Status,
     "error_code": Code,

@@ -1,17 +1,22 @@
 """Carries out one step that cannot be settled at once: its loop, its cache, and its call."""
 
 import asyncio
-from collections.abc import Callable, Mapping
-from dataclasses import astuple, dataclass, field
+from collections import Counter
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import astuple, dataclass, field, replace
+from functools import partial
 from typing import Any, TypeVar
 
+from shunter.engine.approvals import decision
 from shunter.engine.audit import answering, draw, hold_to_reference
 from shunter.engine.cache import AnswerCache
+from shunter.engine.checkpoints import Checkpoints, place, turn_from_json, turn_to_json, within
 from shunter.engine.context import RunContext
+from shunter.engine.journal import Waiting
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
 from shunter.engine.planned_step import PlannedStep
-from shunter.engine.ports import McpCall
+from shunter.engine.ports import McpCall, ToolCall
 from shunter.engine.prompt import Answer, Turn, follow_up
 from shunter.engine.record import StepRecord
 from shunter.engine.tool_loop import converse
@@ -23,12 +28,16 @@ from shunter.runtime.fairness import off_loop
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node, ToolNode
+from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import Step
-from shunter.spec.kinds.tools import Effect, Http, Mcp
+from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp
 
 T = TypeVar("T")
+
+IDEMPOTENCY_HEADER = "Idempotency-Key"
+_ANY_ARGUMENTS = Schema({"type": "object"})
 
 
 @dataclass(slots=True)
@@ -60,18 +69,80 @@ class StepExecutor:
         started = clock()
         if record.began is None:
             record.began = started
+        if checkpoints := self.context.checkpoints:
+            checkpoints.begin(record)
+        work = self._cached if step.cache else self._once
 
         async def once(scope: Scope) -> Any:
             self.context.stop_if_over()
-            return await (self._cached if step.cache else self._once)(node, scope, record)
+            if checkpoints:
+                return await self._remembered(checkpoints, node, scope, record, work)
+            return await work(node, scope, record)
 
         try:
             with self.context.ports.spans.step(step, record):
                 if step.for_each:
                     return await for_each(node, step.for_each, scope, record, once)
                 return await (repeat(node, step.repeat, scope, record, once) if step.repeat else once(scope))
+        except Waiting:
+            if checkpoints:  # what it has spent so far
+                checkpoints.save(record, {})
+            raise
         finally:
             record.seconds += clock() - started
+
+    async def _remembered(
+        self,
+        checkpoints: Checkpoints,
+        node: Node,
+        scope: Scope,
+        record: StepRecord,
+        work: Callable[[Node, Scope, StepRecord], Awaitable[Any]],
+    ) -> Any:
+        """One item or iteration of a durable run's step. Its record is filled as if it had just been run."""
+        step, journal = node.step, checkpoints.journal
+        index = scope.local["index"] if step.for_each or step.repeat else None
+        with within(checkpoints.name_of(step.name)), within(index) as here:
+            if step.call:
+                if checkpoints.is_done():
+                    record.call = await off_loop(outgoing, node.parts, step.call, _told(node, scope))
+                return await checkpoints.once(record, partial(work, node, scope, record), step.call.effect)
+            if not step.llm:
+                return await work(node, scope, record)
+            if not checkpoints.is_done():
+                if first := journal.known.get(f"{here}:turn-0", {}).get("output"):  # one model throughout
+                    selector = self.context.selector_of(step.name)
+                    if first["backend"] in selector.plan_set.picks[step.name]:
+                        selector.fix(step.name, first["backend"])
+            elif step.llm.tools:
+                record.messages = journal.known.get(f"messages {here}")
+            else:
+                asked = await off_loop(model_request, node, step.llm, scope)
+                record.messages = [*asked["messages"], *self.history(node, scope)]
+            return await checkpoints.once(record, partial(work, node, scope, record))
+
+    async def _call_once(
+        self, step: Step, record: StepRecord, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope
+    ) -> Any:
+        """A call within a step, which a durable run remembers by the present place."""
+        call, checkpoints = (
+            partial(self.call_tool, step, parts, tool, scope, record),
+            self.context.checkpoints,
+        )
+        return await (checkpoints.once(record, call, tool.effect) if checkpoints else call())
+
+    async def _decision(
+        self,
+        step: Step,
+        record: StepRecord,
+        asking: Asking,
+        parts: Mapping[str, Any],
+        scope: Scope,
+        value: Any,
+        schema: Schema | None,
+    ) -> dict[str, Any]:
+        notify = partial(self._call_once, step, record)
+        return await decision(self.context.checkpoints, asking, parts, scope, value, schema, notify)
 
     async def call_tool(
         self, step: Step, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope, record: StepRecord
@@ -80,10 +151,12 @@ class StepExecutor:
             await off_loop(outgoing, parts, tool, scope, like=(step.name, outgoing)),
             self.context.ports.tools,
         )
+        if self.context.checkpoints and call.effect is not Effect.READ:
+            call = _with_key(call, self.context.checkpoints.idempotency_key())
         record.call, effect = call, int(call.effect is Effect.WRITE)
 
         async def attempt() -> Any:
-            self.context.stop_if_over()
+            self.context.before_sending()
             record.attempts += 1
             record.acting += effect
             record.effects += effect
@@ -134,15 +207,39 @@ class StepExecutor:
         if step.call:
             response = await self.call_tool(step, node.parts, step.call, _told(node, scope), record)
             return await off_loop(checked, node, response) if node.schema else response
+        if step.approval:
+            value, schema = await off_loop(evaluate, node.parts["proposed"], scope), node.parts["valueSchema"]
+            return await self._decision(step, record, step.approval, node.parts, scope, value, schema)
         return await off_loop(lambda: checked(node, evaluate(node.parts["value"], scope)), like=step.name)
 
     async def _converse(
         self, planned: PlannedStep, node: Node, scope: Scope, record: StepRecord, history: list[Turn]
     ) -> Answer:
-        ports, caller = self.context.ports, planned.caller
+        ports, caller, checkpoints = self.context.ports, planned.caller, self.context.checkpoints
+        counts = Counter[str]()
+
+        def next_of(kind: str) -> str:
+            counts[kind] += 1
+            return f"{kind}-{counts[kind] - 1}"
 
         async def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
-            record.messages, context = request.body["messages"], self.context
+            record.messages = request.body["messages"]
+            if checkpoints is None:
+                return await ask(backend, request, read)
+
+            async def turn() -> dict[str, Any]:
+                _, reply = await ask(backend, request, lambda reply: (read(reply), reply))
+                return turn_to_json(backend, reply)
+
+            # A turn that fails is not counted, since another backend may yet take it.
+            with within(f"turn-{counts['turn']}"):
+                said = await checkpoints.once(record, turn, keep_errors=False)
+            counts["turn"] += 1
+            caller.committed = True  # later turns are found after this one
+            return read(turn_from_json(said))
+
+        async def ask(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
+            context = self.context
             if not (context.loaded.promises and (sample := draw(context, node, scope, request))):
                 return await caller.call(backend, request, read)
             with answering(context, sample, record):
@@ -152,11 +249,18 @@ class StepExecutor:
 
         async def invoke(tool: ToolNode, scope: Scope) -> Any:
             caller.committed = True
-            record.tool_calls += 1
-            with ports.spans.tool(tool.tool.name):
-                return await self.call_tool(node.step, tool.parts, tool.tool.call, scope, record)
+            with within(next_of("call")) as here, ports.spans.tool(tool.tool.name):
+                record.tool_calls += not (checkpoints and checkpoints.journal.known.get(here))
+                return await self._call_once(node.step, record, tool.parts, tool.tool.call, scope)
 
-        return await caller.failing_over(
+        async def approve(tool: ToolNode, scope: Scope) -> dict[str, Any]:
+            asking, parts, arguments = tool.tool.approval, tool.parts["approval"], scope.local["arguments"]
+            assert asking is not None
+            schema = tool.parameters or _ANY_ARGUMENTS
+            with within(next_of("approval")):
+                return await self._decision(node.step, record, asking, parts, scope, arguments, schema)
+
+        answer = await caller.failing_over(
             lambda: converse(
                 node,
                 scope,
@@ -164,10 +268,14 @@ class StepExecutor:
                 planned.selector.pick.backend,
                 consult=consult,
                 invoke=invoke,
+                approve=approve,
                 describe=lambda call: planned.aside(lambda: ports.tools.describe(call)),
                 history=history,
             )
         )
+        if checkpoints and checkpoints.journal.captures:
+            checkpoints.journal.put({f"messages {place.get()}": record.messages})
+        return answer
 
     async def _cached(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
@@ -227,6 +335,15 @@ def checked(node: Node, output: Any) -> Any:
     if node.schema and (violation := node.schema.violation(output)):
         raise RunError(Code.INVALID_OUTPUT, f"its output breaks outputSchema: {violation}")
     return output
+
+
+def _with_key(call: ToolCall | McpCall, key: str) -> ToolCall | McpCall:
+    """The workflow's own key, if it sets one, is kept."""
+    if isinstance(call, McpCall):
+        return replace(call, idempotency_key=key)
+    if any(name.lower() == IDEMPOTENCY_HEADER.lower() for name in call.headers):
+        return call
+    return replace(call, headers={**call.headers, IDEMPOTENCY_HEADER: key})
 
 
 def _told(node: Node, scope: Scope) -> Scope:

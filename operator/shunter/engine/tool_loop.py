@@ -21,6 +21,7 @@ from shunter.spec.kinds.problems import suggestion
 MAX_CALLS_PER_TURN = 32
 
 Invoke = Callable[[ToolNode, Scope], Awaitable[Any]]
+Approve = Callable[[ToolNode, Scope], Awaitable[Mapping[str, Any]]]  # gives what an approval step does
 Describe = Callable[[McpCall], Awaitable[ToolDescription]]
 
 
@@ -32,6 +33,7 @@ async def converse(
     *,
     consult: Consult,
     invoke: Invoke,
+    approve: Approve,
     describe: Describe,
     history: Sequence[Turn],
 ) -> Answer:
@@ -66,13 +68,14 @@ async def converse(
         said = {"role": "assistant", "content": reply.text, **(reply.echo or {})}
         messages.append(said | {"tool_calls": [_echo(use) for use in reply.tool_uses]})
         for use in reply.tool_uses:
-            messages.append(
-                {"role": "tool", "tool_call_id": use.id, "content": await _result(use, tools, scope, invoke)}
-            )
+            result = await _result(use, tools, scope, invoke, approve)
+            messages.append({"role": "tool", "tool_call_id": use.id, "content": result})
     raise RunError(Code.LIMIT_EXCEEDED, f"the model still wants a tool after maxTurns, {llm.max_turns}")
 
 
-async def _result(use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke: Invoke) -> str:
+async def _result(
+    use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke: Invoke, approve: Approve
+) -> str:
     """A mistake of the model's own is told to it. Any other failure fails the step."""
     if (tool := tools.get(use.name)) is None:
         return f"Error: there is no such tool{suggestion(use.name[:100], tools)}"
@@ -80,18 +83,30 @@ async def _result(use: ToolUse, tools: dict[str, ToolNode], scope: Scope, invoke
         return "Error: the arguments must be a JSON object"
     if tool.parameters and (violation := tool.parameters.violation(arguments)):
         return f"Error: {violation}"
-    if tool.parameters:
-        arguments = _with_defaults(arguments, tool.parameters.document)
-        declared_names = tool.parameters.document.get("properties", {})
-        tool = replace(tool, parts=fitted(tool.parts, list(arguments), declared_names))
+    schema, note = tool.parameters.document if tool.parameters else None, ""
+    arguments = _with_defaults(arguments, schema)
     try:
-        return await off_loop(as_text, await invoke(tool, scope.plus(arguments=arguments)))
+        if _needs_approval(tool, proposed := scope.plus(arguments=arguments)):
+            if not (answer := await approve(tool, proposed))["approved"]:
+                cause = "nobody approved it in time" if answer["timedOut"] else "a person declined it"
+                return f"Error: the call was not made, since {cause}"
+            if answer["value"] != arguments:
+                arguments = _with_defaults(answer["value"], schema)
+                note = f"A person changed the arguments to {as_text(arguments)}. The result: "
+        if schema is not None:
+            tool = replace(tool, parts=fitted(tool.parts, list(arguments), schema.get("properties", {})))
+        return note + await off_loop(as_text, await invoke(tool, scope.plus(arguments=arguments)))
     except TemplateError as error:
         return f"Error: the call {error}"
     except RunError as error:
         if error.code is not Code.TOOL_REJECTED:
             raise error.within(f'tool "{use.name}"') from None
         return f"Error: {error}"
+
+
+def _needs_approval(tool: ToolNode, scope: Scope) -> bool:
+    asking = tool.parts.get("approval")
+    return asking is not None and (asking["when"] is None or bool(asking["when"].value(scope)))
 
 
 def _with_defaults(value: Any, schema: Any) -> Any:

@@ -26,6 +26,7 @@ from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
 from shunter.spec.kinds.tools import Effect
 
+IDEMPOTENCY_KEY = "shunter.dev/idempotency-key"
 FIELDS_KEY = "shunter.dev/fields"
 MAX_PAGES = 100
 LEAVE_SECONDS = 2
@@ -63,6 +64,8 @@ class Sessions:
     async def use(self, call: McpCall, listing: Listing, offer: Offer) -> Any:
         wire, sent = self._wire(call, self._fresh if call.effect is Effect.WRITE else self._pooled), False
         meta: Any = {FIELDS_KEY: list(call.fields)} if call.fields else None
+        if call.idempotency_key:  # not a header, since a session makes several requests
+            meta = {**(meta or {}), IDEMPOTENCY_KEY: call.idempotency_key}
 
         async def send(client: Client) -> types.CallToolResult:
             nonlocal sent

@@ -110,7 +110,7 @@ class _LenientProgress(Progress):
         step, name, trace = node.step, node.step.name, self._trace
         gated = self.demand.phase[name] is Phase.GATED
         readable = trace.unknown.isdisjoint((_owner(name), *(node.gate.steps if gated else node.data)))
-        acts = step.call is not None and step.call.effect is not Effect.READ
+        acts = step.approval is not None or (step.call is not None and step.call.effect is not Effect.READ)
         if not gated and name in self.request_graph.graph.nodes:
             if readable and (acts or name in self._given) and name not in self._faults:
                 tool = step.call if is_simple(step) else None

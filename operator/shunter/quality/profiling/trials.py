@@ -84,6 +84,10 @@ async def try_choice(
             raise
         return accepted(tool.parts, response, scope) if tool.parts.get("rejectedWhen") else response
 
+    async def approve(tool: ToolNode, scope: Scope) -> Any:
+        trial.unsent = {"tool": tool.tool.name, "arguments": scope.local["arguments"]}
+        raise Withheld
+
     async def once(scope: Scope) -> Any:
         trial.turns += 1
         before = trial.escalations
@@ -100,6 +104,7 @@ async def try_choice(
                 choice.backend,
                 consult=caller.call,
                 invoke=invoke,
+                approve=approve,
                 describe=ports.describe,
                 history=history,
             )

@@ -89,7 +89,7 @@ def _declared_by(loaded: LoadedWorkflow) -> dict[str, Json]:
 
 def _declared(name: str, node: Node) -> Json:
     step = node.step
-    kind = "llm" if step.llm else "http" if step.http else "mcp" if step.mcp else "value"
+    kind = next((kind for kind in ("llm", "http", "mcp", "approval") if getattr(step, kind)), "value")
     entry: Json = {"name": name, "agent": step.agent or name, "kind": kind}
     extras = {
         "reads": list(dict.fromkeys(node.gate.steps + node.needs.steps)) or None,

@@ -9,6 +9,7 @@ from opentelemetry import context
 from opentelemetry.trace import Span, SpanKind, StatusCode, Tracer
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from shunter.engine.journal import Waiting
 from shunter.engine.record import UNKNOWN_STEP, RunRecord, StepRecord
 from shunter.engine.spans import Block, Spans
 from shunter.router.tracing import names
@@ -50,6 +51,8 @@ class TracedSpans(Spans):
                 yield span
             except asyncio.CancelledError:
                 span.set_attribute(names.CANCELLED, True)
+                raise
+            except Waiting:  # the work goes on later, in a span of its own
                 raise
             except Exception as error:
                 fail(span, error)

@@ -7,9 +7,12 @@ from shunter.spec.graph.graph import Node, Reads, ToolNode
 from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.templates import Template
 from shunter.spec.kinds.base import TRANSPORT_HEADERS
+from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.problems import FieldPath, suggestion
 from shunter.spec.kinds.step import Llm, Step, StepTemplate
-from shunter.spec.kinds.tools import Effect, Http, Mcp, Tool
+from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp, Tool
+
+MAX_APPROVAL_HOURS = 8760
 
 _HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
 
@@ -34,6 +37,10 @@ def tool_node(reader: Reader, tool: Tool, path: FieldPath) -> ToolNode:
     owner = f'tool "{tool.name}"'
     with reader.naming("arguments"):
         parts = _call_parts(reader, tool.call, (*path, "http" if tool.http else "mcp"), owner)
+        if tool.approval:
+            at = (*path, "approval")
+            parts["approval"] = _approval_parts(reader, tool.approval, at, owner)
+            parts["approval"]["when"] = reader.expression(tool.approval.when, (*at, "when"), owner)
     return ToolNode(tool, parts, reader.schema(tool.parameters, (*path, "parameters"), owner))
 
 
@@ -55,6 +62,9 @@ def _check_combinations(reader: Reader, step: Step, path: FieldPath, owner: str)
         )
     if step.cache:
         reader.positive(step.cache.ttl, (*path, "cache", "ttl"), f"the ttl of {owner}")
+    if step.approval and (step.output_schema is not None or step.grow):
+        message = f"{owner} is an approval, so it cannot have outputSchema or grow; see approval.valueSchema"
+        reader.report((*path, "approval"), message)
     if step.workflow and step.output_schema is not None:
         reader.report(
             (*path, "outputSchema"), f"{owner} cannot have an outputSchema; put it in the other workflow"
@@ -69,6 +79,14 @@ def _parts(
     if step.call:
         with reader.naming("fields"):
             return _call_parts(reader, step.call, (*path, "http" if step.http else "mcp"), owner)
+    if approval := step.approval:
+        at = (*path, "approval")
+        if approval.value is None and approval.value_schema is not None:
+            reader.report((*at, "valueSchema"), f"{owner} has a valueSchema, and proposes no value")
+        return _approval_parts(reader, approval, at, owner) | {
+            "proposed": reader.value(approval.value, (*at, "value"), owner),
+            "valueSchema": reader.schema(approval.value_schema, (*at, "valueSchema"), owner),
+        }
     if step.workflow:
         return {"inputs": reader.tree(step.workflow.inputs, (*path, "workflow", "inputs"), owner)}
     if step.one_of:
@@ -123,6 +141,19 @@ def _model_parts(
     if llm.check and llm.check.http:
         with reader.naming("output"):
             parts["check"] = _call_parts(reader, llm.check.http, (*path, "check", "http"), owner)
+    return parts
+
+
+def _approval_parts(reader: Reader, asking: Asking, path: FieldPath, owner: str) -> dict[str, Any]:
+    if not reader.spec.durable:
+        reader.report(path, f"{owner} waits for an approval, which needs spec.durable: true")
+    reader.positive(asking.timeout, (*path, "timeout"), f"the approval's timeout of {owner}")
+    if seconds(asking.timeout) > MAX_APPROVAL_HOURS * 3600:
+        reader.report((*path, "timeout"), f"{owner} may wait at most {MAX_APPROVAL_HOURS}h for an approval")
+    parts = {"prompt": reader.tree(asking.prompt, (*path, "prompt"), owner)}
+    if asking.notify:
+        with reader.naming("approval"):
+            parts["notify"] = _call_parts(reader, asking.notify, (*path, "notify"), owner)
     return parts
 
 

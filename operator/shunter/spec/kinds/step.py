@@ -22,7 +22,7 @@ from shunter.spec.kinds.base import (
 )
 from shunter.spec.kinds.duration import Duration
 from shunter.spec.kinds.language import normalise
-from shunter.spec.kinds.tools import Effect, Http, Mcp
+from shunter.spec.kinds.tools import Approval, Effect, Http, Mcp
 
 Prompt = Annotated[str, Field(min_length=1, max_length=262_144)]
 
@@ -230,7 +230,15 @@ class Subworkflow(ApiModel):
 class Step(ApiModel):
     """One unit of work."""
 
-    exactly_one_of: ClassVar[tuple[str, ...]] = ("llm", "http", "mcp", "value", "workflow", "one_of")
+    exactly_one_of: ClassVar[tuple[str, ...]] = (
+        "llm",
+        "http",
+        "mcp",
+        "value",
+        "workflow",
+        "one_of",
+        "approval",
+    )
     rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
             "!has(self.probability) || has(self.when)",
@@ -268,6 +276,9 @@ class Step(ApiModel):
     one_of: Annotated[list[Identifier], Field(min_length=2, max_length=16), Unique()] | None = Field(
         None,
         description="Steps that each give this one's output. The planner picks one, and the rest do not run.",
+    )
+    approval: Approval | None = Field(
+        None, description="Waits for a person's answer. It needs `spec.durable`.", json_schema_extra=ADDED
     )
     value: JsonValue = Field(
         None, description="Computes a value: an expression, a template, or a list or map of templates."

@@ -116,6 +116,36 @@ class Mcp(ApiModel):
         return Effect.IDEMPOTENT_WRITE if self.idempotent else Effect.WRITE
 
 
+class Asking(ApiModel):
+    """A question for a person. The run waits for the answer, and no process is held."""
+
+    prompt: str = Field(min_length=1, max_length=16_384, description="Template of the question.")
+    timeout: Duration = Field("24h", description="With no answer by then, it is not approved.")
+    notify: Http | None = Field(
+        None,
+        description="A call that is made once the question is open. "
+        "Its templates have `approval`, with `run`, `step`, `prompt` and `value`.",
+    )
+
+
+class Approval(Asking):
+    """Asks a person. The output has `approved`, `value`, `by` and `timedOut`."""
+
+    value: JsonValue = Field(
+        None,
+        description="What is proposed, written as a step's `value`. An answer may put another in its place.",
+    )
+    value_schema: JsonSchema | None = Field(None, description="JSON Schema that such a value must meet.")
+
+
+class ToolApproval(Asking):
+    """Asks a person before each call. An answer may edit the arguments, and the model is told of a no."""
+
+    when: Expression | None = Field(
+        None, description="Expression over `arguments`. If it is false, nobody is asked."
+    )
+
+
 class Tool(ApiModel):
     """A tool that model steps may be given. Its templates call the model's arguments `arguments`."""
 
@@ -130,6 +160,9 @@ class Tool(ApiModel):
     )
     http: Http | None = Field(None, description="The call to make.")
     mcp: Mcp | None = Field(None, description="The call to make.")
+    approval: ToolApproval | None = Field(
+        None, description="Holds each call for a person. It needs `spec.durable`.", json_schema_extra=ADDED
+    )
 
     @property
     def call(self) -> Http | Mcp:

@@ -161,6 +161,12 @@ class AgentWorkflowSpec(ApiModel):
         Audit(), description="How steps' promises are checked on live calls.", json_schema_extra=ADDED
     )
     capture: Capture = Field(Capture(), description="What is kept of the content of its runs.")
+    durable: bool = Field(
+        False,
+        description="Stores each run as it goes, with its content, so that it outlives its router, "
+        "can run in the background and can wait for approval. It needs a collector.",
+        json_schema_extra=ADDED,
+    )
     suspend: bool = Field(
         False, description="Stops the controller from planning it. The last plan serves on, and edits wait."
     )
@@ -196,6 +202,8 @@ class AgentWorkflowSpec(ApiModel):
         """Every call to a tool that it can make, with its place in the spec."""
         for field in ("steps", "templates", "tools"):
             for at, item in enumerate(getattr(self, field)):
+                if item.approval and item.approval.notify:
+                    yield (field, at, "approval", "notify"), item.approval.notify
                 if call := item.call:
                     yield (field, at, "http" if item.http else "mcp"), call
                 elif item.llm and item.llm.check and item.llm.check.http:

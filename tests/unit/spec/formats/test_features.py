@@ -64,5 +64,5 @@ def test_the_api_server_is_given_only_the_defaults_of_the_first_release():
     }
     # What lies within an added field is stored only in an object that sets that one.
     added = (".secretHeaders[].", ".llm.promise.", "Profile.spec.options[].", ".audit.", ".promises[].")
-    added += ("ModelGrant.",)
+    added += ("ModelGrant.", ".approval.")
     assert {path for path in defaulted - set(released) if not any(part in path for part in added)} == set()

@@ -1,0 +1,185 @@
+"""What a durable run puts in its journal, and how it finds it again.
+
+A run resumes by being executed again from its start. Conditions and values are worked out afresh, and each
+call is looked up by its place: the step, the item or iteration, and the turn or call of a tool loop. No call
+begins before all that led to it is stored, so what the journal lacks has had no effect on what it holds.
+"""
+
+import hashlib
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from shunter.engine.journal import Event, Journal, Waiting
+from shunter.engine.record import StepRecord
+from shunter.engine.state import PlanProgress, RunState, restore_step, step_fields
+from shunter.models.completion import Completion, ToolUse
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.plans import NORMAL
+from shunter.spec.graph.templates import TemplateError
+from shunter.spec.kinds.tools import Effect
+
+if TYPE_CHECKING:
+    from shunter.engine.context import RunContext
+
+T = TypeVar("T")
+
+_RUN = "(run)"
+_INTENT, _UNSENT = {"intent": True}, dict[str, Any]()
+
+place: ContextVar[str] = ContextVar("place", default="")
+
+
+@contextmanager
+def within(part: str | int | None) -> Iterator[str]:
+    """Names a part of the present place, as in `reply`, `reply:3` or `reply:3:turn-0`."""
+    outer = place.get()
+    token = place.set(outer if part is None else f"{outer}:{part}" if outer else str(part))
+    try:
+        yield place.get()
+    finally:
+        place.reset(token)
+
+
+def resume(state: RunState, journal: Journal, draw: float) -> None:
+    """Brings a new run's state up to its last checkpoint. The time since then counts as waiting."""
+    waited = state.started_at - journal.started_at
+    state.record.id, state.started_at = journal.run, journal.started_at
+    if saved := journal.known.get(_RUN):
+        state.spent, state.audited = saved["spent"], list(saved["audited"])
+        state.record.tier, state.record.tier_reason = saved["tier"], saved["reason"]
+        state.plan = PlanProgress(draw, saved["severity"], None, {}, {}, {})  # it was admitted long ago
+        waited -= saved["worked"]
+    state.waited = waited
+    if state.deadline is not None and saved:
+        state.deadline -= saved["worked"]
+
+
+class Checkpoints:
+    def __init__(self, context: "RunContext", journal: Journal) -> None:
+        self._context, self.journal = context, journal
+        self._outer = place.get()
+        self._restored: set[str] = set()
+        # By step: how often a repair has taken its output back, and its iterations until then.
+        self._redone: dict[str, list[int]] = {}
+        for record in context.state.record.steps.values():
+            self._restore(record)
+
+    def name_of(self, step: str) -> str:
+        """What a repair has taken back is never found again, since the step then has another place."""
+        return f"{step}~{self._redone[step][0]}" if step in self._redone else step
+
+    def idempotency_key(self) -> str:
+        return hashlib.sha256(f"{self.journal.run} {place.get()}".encode()).hexdigest()[:32]
+
+    def begin(self, record: StepRecord) -> None:
+        """Before each execution of a step, which counts its loop's iterations again."""
+        self._restore(record)
+        name, known = record.name, self.journal.known
+        record.iterations = self._redone.get(name, (0, 0))[1]
+        chosen = (known.get(self._key("step", name)) or {}).get("chosen")
+        if chosen and chosen[0] == self.name_of(name):
+            selector = self._context.selector_of(name)
+            if pick := selector.plan_set.picks.get(name, {}).get(chosen[1]):
+                selector.chosen.setdefault(name, replace(pick, loss=chosen[2], cost=chosen[3]))
+        if (key := self._key("began", self.name_of(name))) not in known:
+            self.save(record, {key: True}, ("step", {"name": self._path(name), "status": "running"}))
+
+    def ended(self, record: StepRecord) -> None:
+        if (key := self._key("ended", self.name_of(record.name))) not in self.journal.known:
+            self.save(record, {key: True}, ("step", record.to_json() | {"name": self._path(record.name)}))
+
+    def save(self, record: StepRecord, values: Mapping[str, Any], event: Event | None = None) -> None:
+        """With the step's record and the run's totals, so that the three always agree."""
+        context, name = self._context, record.name
+        state, selector = context.state, context.selector
+        step: dict[str, Any] = {"record": step_fields(record)}
+        if pick := context.selector_of(name).chosen.get(name):
+            step["chosen"] = [self.name_of(name), pick.key, pick.loss, pick.cost]
+        run = {
+            "spent": state.spent,
+            "worked": time.time() - state.started_at - state.waited,
+            "audited": list(state.audited),
+            "tier": selector.tier,
+            "reason": selector.reason,
+            "severity": 0 if selector.tier == NORMAL else selector.progress(context.began).severity,
+        }
+        self.journal.put({**values, self._key("step", name): step, _RUN: run}, event)
+
+    async def once(
+        self,
+        record: StepRecord,
+        work: Callable[[], Awaitable[T]],
+        effect: Effect = Effect.READ,
+        *,
+        keep_errors: bool = True,
+    ) -> T:
+        """What the work at this place gave or raised, else does it. Its result must be JSON."""
+        key = place.get()
+        found = self.journal.known.get(key, _UNSENT)
+        if "output" in found:
+            return found["output"]  # type: ignore[no-any-return]
+        if "error" in found:
+            error = RunError(Code(found["error"][0]), found["error"][1])
+            error.backend = found["error"][2]
+            raise error
+        begun = False
+        try:
+            if found == _INTENT and effect is Effect.WRITE:
+                record.attempts, record.effects = record.attempts + 1, record.effects + 1
+                message = "its write may have been sent, and no reply was stored; it is not sent again"
+                raise RunError(Code.OUTCOME_UNKNOWN, message)
+            if effect is not Effect.READ:
+                self.journal.put({key: _INTENT})
+            await self.journal.stored()
+            begun = True
+            output = await work()
+        except RunError as error:
+            if keep_errors:
+                self.save(record, {key: {"error": [error.code, str(error), error.backend]}})
+            raise
+        except BaseException as error:
+            # Waiting and a template's fault come before a send, or after a try that is known to have failed.
+            if effect is not Effect.READ and (not begun or isinstance(error, Waiting | TemplateError)):
+                self.journal.put({key: _UNSENT})
+            raise
+        self.save(record, {key: {"output": output}})
+        return output
+
+    def is_done(self) -> bool:
+        return "output" in self.journal.known.get(place.get(), _UNSENT)
+
+    def note_repair(self, stale: Mapping[str, StepRecord], repairs: Mapping[str, Any]) -> None:
+        for name, record in stale.items():
+            self._redone[name] = [self._redone.get(name, (0, 0))[0] + 1, record.iterations]
+        self.journal.put({self._key("repairs", ""): {**repairs, "redone": dict(self._redone)}})
+
+    def repairs(self) -> Mapping[str, Any] | None:
+        """What `note_repair` was last given. A resumed run starts from there, and repeats no decision."""
+        if saved := self.journal.known.get(self._key("repairs", "")):
+            self._redone = dict(saved["redone"])
+        return saved
+
+    def _restore(self, record: StepRecord) -> None:
+        if record.name not in self._restored:
+            self._restored.add(record.name)
+            if saved := self.journal.known.get(self._key("step", record.name)):
+                restore_step(record, saved["record"])
+
+    def _path(self, step: str) -> str:
+        return f"{self._outer}:{step}" if self._outer else step
+
+    def _key(self, kind: str, step: str) -> str:
+        return f"{kind} {self._path(step)}"
+
+
+def turn_to_json(backend: str, reply: Completion) -> dict[str, Any]:
+    said = {"text": reply.text, "truncated": reply.truncated, "echo": reply.echo and dict(reply.echo)}
+    return {"backend": backend, "reply": said, "uses": [asdict(use) for use in reply.tool_uses]}
+
+
+def turn_from_json(turn: Mapping[str, Any]) -> Completion:
+    return Completion(**turn["reply"], tool_uses=[ToolUse(**use) for use in turn["uses"]])
