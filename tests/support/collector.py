@@ -102,15 +102,15 @@ async def a_collector(location, access=None):
     async def authenticate(token):
         return next((Principal(namespace) for namespace, known in TOKENS.items() if known == token), None)
 
-    database = Database(location)
+    database, access = Database(location), access or Access(authenticate)
     try:
         await database.migrate()
         async with (
-            listening(Collector(database, access or Access(authenticate)).app(), "127.0.0.1", 0) as port,
+            listening(Collector(database, access).app(), "127.0.0.1", 0) as port,
             aiohttp.ClientSession() as session,
         ):
             caller = Caller(session, f"http://127.0.0.1:{port}", TOKENS["red"])
-            caller.database = database
+            caller.database, caller.access = database, access
             yield caller
     finally:
         await database.close()

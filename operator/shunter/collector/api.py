@@ -3,14 +3,12 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import Awaitable
 from functools import partial
 from typing import Any, TypeVar
 
 import orjson
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -21,13 +19,14 @@ from prometheus_client import (
     generate_latest,
 )
 from pydantic import ValidationError
-from pydantic.alias_generators import to_camel
 
 from shunter.collector import access as may
-from shunter.collector.access import Access, Principal, Right
+from shunter.collector.access import Access, Right
 from shunter.collector.batches import UnknownFormatError, fault_of, read_batch
+from shunter.collector.durable_routes import DurableRoutes
 from shunter.collector.errors import RefusalError
 from shunter.collector.pages import add_page
+from shunter.collector.requests import Route, body_of, invalid, named, principal, query_of, read
 from shunter.collector.store.costs import CostStore
 from shunter.collector.store.database import Database, StoreError
 from shunter.collector.store.queries import Queries
@@ -49,19 +48,11 @@ from shunter.spec.formats.trajectory import (
     RunFilter,
     Trajectory,
 )
-from shunter.spec.kinds.problems import suggestion
 
-MAX_NOTE_BYTES = 1024 * 1024  # feedback, or an attribution
-BODY_SECONDS = 30
 SWEEP_SECONDS = 60
 BATCHES_AT_ONCE = 8  # the others wait unread, which bounds memory when every router returns at once
 
-Route = Callable[[str, web.Request], Awaitable[Record | bytes]]
 T = TypeVar("T")
-R = TypeVar("R", bound=Record)
-
-_principal: ContextVar[Principal] = ContextVar("principal")  # of the request being served
-
 log = logging.getLogger(__name__)
 
 
@@ -69,6 +60,7 @@ class Collector:
     def __init__(self, database: Database, access: Access) -> None:
         self._database, self._access = database, access
         self._runs, self._queries, self._costs = Runs(database), Queries(database), CostStore(database)
+        self._durable = DurableRoutes(database)
         self._working: set[asyncio.Future[Any]] = set()
         self._room = asyncio.Semaphore(BATCHES_AT_ONCE)
         self._registry = registry = CollectorRegistry()
@@ -84,6 +76,9 @@ class Collector:
         )
         self._stored = Gauge(
             "shunter_collector_stored_bytes", "What the runs take, at the last sweep.", registry=registry
+        )
+        self._held = Gauge(
+            "shunter_collector_durable_bytes", "What durable runs and conversations take.", registry=registry
         )
 
     def app(self) -> web.Application:
@@ -102,11 +97,10 @@ class Collector:
             ("GET", paths.REVISION_PATH, self._bundle, may.GET_RUNS),
             ("POST", COSTS_PATH, self._count, may.SEND),
             ("GET", COSTS_PATH, self._totals, may.LIST_COSTS),
+            *self._durable.table(),
         )
         for method, path, route, right in routes:
-            app.router.add_route(
-                method, path.replace("{id}", "{id:[^/]+}"), partial(self._serve, route, right)
-            )
+            app.router.add_route(method, path.replace("}", ":[^/]+}"), partial(self._serve, route, right))
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._exposition)
@@ -121,7 +115,10 @@ class Collector:
                 swept = await self._whole(sweep(self._database, retention, time.time()))
                 self._removed.labels("age").inc(swept.expired)
                 self._removed.labels("size").inc(swept.evicted)
+                self._removed.labels("abandoned").inc(swept.abandoned)
                 self._stored.set(swept.kept_bytes)
+                self._held.set(swept.durable_bytes)
+                self._durable.full = swept.full
             except StoreError as error:
                 self._errors.inc()
                 log.warning("cannot delete old runs: %s", error)
@@ -142,7 +139,7 @@ class Collector:
     async def _serve(self, route: Route, right: Right, request: web.Request) -> web.Response:
         try:
             who, namespace = await self._access.admit(request, right)
-            _principal.set(who)
+            principal.set(who)
             reply = await self._whole(route(namespace, request))
             if isinstance(reply, Trajectory) and not await self._access.allows(
                 who, may.GET_CONTENT, namespace
@@ -160,14 +157,14 @@ class Collector:
             reply.headers["Shunter-Access"] = "reviews"
 
     async def _count(self, namespace: str, request: web.Request) -> bytes:
-        who = _principal.get()
+        who = principal.get()
         async with self._room:
             try:
-                report = CostReport.model_validate_json(await _body(request, MAX_BATCH_BYTES))
+                report = CostReport.model_validate_json(await body_of(request, MAX_BATCH_BYTES))
             except ValidationError as error:
                 if error.errors()[0]["loc"] == ("format",):
                     raise _later_format() from None
-                raise _invalid(fault_of(error)) from None
+                raise invalid(fault_of(error)) from None
         allowed = await self._access.chargeable(who, {one.namespace for one in report.sums} - {""})
         sums = [_charged(one, namespace, who.account, allowed) for one in report.sums]
         await self._costs.add(namespace, report.model_copy(update={"sums": sums}), time.time())
@@ -175,18 +172,18 @@ class Collector:
 
     async def _totals(self, namespace: str, request: web.Request) -> Record:
         try:
-            return await self._costs.totals(namespace, _query(request, CostQuery))
+            return await self._costs.totals(namespace, query_of(request, CostQuery))
         except ValueError as error:
-            raise _invalid(str(error)) from None
+            raise invalid(str(error)) from None
 
     async def _take(self, namespace: str, request: web.Request) -> Receipt:
         async with self._room:
             try:
-                batch = await read_batch(await _body(request, MAX_BATCH_BYTES))
+                batch = await read_batch(await body_of(request, MAX_BATCH_BYTES))
             except UnknownFormatError:
                 raise _later_format() from None
             except ValueError as error:
-                raise _invalid(str(error)) from None
+                raise invalid(str(error)) from None
             missing = await self._runs.add(namespace, batch.runs, batch.bundles, time.time())
         self._received.labels("stored").inc(len(batch.runs))
         self._received.labels("rejected").inc(len(batch.faults))
@@ -196,33 +193,34 @@ class Collector:
 
     async def _list(self, namespace: str, request: web.Request) -> Record:
         try:
-            return await self._queries.page(namespace, _query(request, RunFilter))
+            return await self._queries.page(namespace, query_of(request, RunFilter))
         except ValueError as error:
-            raise _invalid(str(error)) from None
+            raise invalid(str(error)) from None
 
     async def _show(self, namespace: str, request: web.Request) -> Trajectory:
-        return _found(await self._runs.get(namespace, _id(request)), request)
+        return _found(await self._runs.get(namespace, named(request)), request)
 
     async def _delete(self, namespace: str, request: web.Request) -> bytes:
-        if not await self._runs.delete(namespace, _id(request)):
+        was_durable = await self._durable.runs.delete(namespace, named(request))
+        if not await self._runs.delete(namespace, named(request)) and not was_durable:
             _found(None, request)
-        return orjson.dumps({"id": _id(request), "deleted": True})
+        return orjson.dumps({"id": named(request), "deleted": True})
 
     async def _feedback(self, namespace: str, request: web.Request) -> Trajectory:
-        feedback = await _read(request, Feedback)
-        return _found(await self._runs.give_feedback(namespace, _id(request), feedback), request)
+        feedback = await read(request, Feedback)
+        return _found(await self._runs.give_feedback(namespace, named(request), feedback), request)
 
     async def _attribute(self, namespace: str, request: web.Request) -> Trajectory:
-        attribution = await _read(request, Attribution)
-        return _found(await self._runs.attribute(namespace, _id(request), attribution), request)
+        attribution = await read(request, Attribution)
+        return _found(await self._runs.attribute(namespace, named(request), attribution), request)
 
     async def _lease(self, namespace: str, request: web.Request) -> Leases:
         return Leases(
-            leases=await self._runs.lease(namespace, await _read(request, LeaseRequest), time.time())
+            leases=await self._runs.lease(namespace, await read(request, LeaseRequest), time.time())
         )
 
     async def _failures(self, namespace: str, request: web.Request) -> Failures:
-        return Failures(steps=await self._queries.failures(namespace, _query(request, Period)))
+        return Failures(steps=await self._queries.failures(namespace, query_of(request, Period)))
 
     async def _bundles(self, namespace: str, request: web.Request) -> Bundles:
         return Bundles(bundles=await self._queries.latest_bundles(namespace))
@@ -231,7 +229,7 @@ class Collector:
         return await self._revision(namespace, (await self._show(namespace, request)).revision)
 
     async def _bundle(self, namespace: str, request: web.Request) -> bytes:
-        return await self._revision(namespace, _id(request))
+        return await self._revision(namespace, named(request))
 
     async def _revision(self, namespace: str, revision: str) -> bytes:
         if revision == paths.NO_REVISION:
@@ -283,10 +281,6 @@ def _failure(status: int, code: str, message: str) -> web.Response:
     return _json(orjson.dumps({"error": error}), status)
 
 
-def _invalid(message: str) -> RefusalError:
-    return RefusalError(400, "invalid_request", message)
-
-
 def _later_format() -> RefusalError:
     return RefusalError(415, "unknown_format", "a later release wrote this batch; upgrade the collector")
 
@@ -299,49 +293,9 @@ def _charged(one: CostSum, sender: str, account: str, allowed: set[str]) -> Cost
     return one.model_copy(update={"namespace": sender, "caller": caller})
 
 
-def _id(request: web.Request) -> str:
-    """PostgreSQL cannot even be asked about text with a NUL."""
-    return well_formed(request.match_info["id"].replace("\0", "\ufffd"))
-
-
 def _found(run: Trajectory | None, request: web.Request) -> Trajectory:
     if run is None:
-        raise RefusalError(404, "run_not_found", f'there is no run "{_id(request)[:128]}" in this namespace')
+        raise RefusalError(
+            404, "run_not_found", f'there is no run "{named(request)[:128]}" in this namespace'
+        )
     return run
-
-
-async def _body(request: web.Request, limit: int) -> bytes:
-    too_large = RefusalError(413, "request_too_large", f"the request is larger than {limit >> 20} MiB")
-    if (request.content_length or 0) > limit:
-        raise too_large
-    try:
-        async with asyncio.timeout(BODY_SECONDS):
-            body = await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
-    except (TimeoutError, ConnectionError, HttpProcessingError, web.RequestPayloadError):
-        raise RefusalError(408, "request_timeout", "the body did not arrive whole") from None
-    if len(body) > limit:
-        raise too_large
-    return body
-
-
-async def _read(request: web.Request, model: type[R]) -> R:
-    try:
-        return model.model_validate_json(await _body(request, MAX_NOTE_BYTES) or b"{}")
-    except ValidationError as error:
-        raise _invalid(fault_of(error)) from None
-
-
-def _query(request: web.Request, model: type[R]) -> R:
-    names = [to_camel(name) for name in model.model_fields]
-    for name in request.query:
-        if to_camel(name) not in names and name not in names:
-            raise _invalid(f'there is no filter "{name[:100]}"{suggestion(name[:100], names)}')
-    given = dict(request.query)
-    if "by" in given:  # it may repeat
-        given["by"] = ",".join(request.query.getall("by"))
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        raise _invalid(fault_of(error)) from None

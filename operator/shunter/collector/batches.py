@@ -41,7 +41,7 @@ async def read_batch(data: bytes) -> Batch:
     for number, line in enumerate(lines, 2):
         try:
             if line.startswith(BUNDLE_PREFIX):
-                batch.bundles.append(_bundle(line))
+                batch.bundles.append(labelled(orjson.loads(line)["bundle"].encode()))
             elif line:
                 batch.runs.append(Arrival.of(line))
         except ValidationError as error:
@@ -54,9 +54,8 @@ async def read_batch(data: bytes) -> Batch:
     return batch
 
 
-def _bundle(line: bytes) -> tuple[BundleRow, bytes]:
-    """Only its label is read, so that a bundle from a later release is stored too."""
-    text = orjson.loads(line)["bundle"].encode()
+def labelled(text: bytes) -> tuple[BundleRow, bytes]:
+    """Only a bundle's label is read, so that one from a later release is stored too."""
     bundle = orjson.loads(text)
     return BundleRow(
         workflow=bundle["name"], revision=bundle["revision"], published_at=bundle["publishedAt"]

@@ -8,7 +8,7 @@ import logging
 import sqlite3
 import ssl
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,14 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
 
 from shunter.collector.store.postgresql_url import for_asyncpg
 
-HEAD = "3"
+HEAD = "4"
+POSTGRESQL_NOW = "date_part('epoch', clock_timestamp())"
 
 _MIGRATION_LOCK = 0x5368756E746572
 _BUSY_SECONDS = 20
@@ -31,12 +35,34 @@ class StoreError(Exception):
     """The database cannot be used now. The message holds no password and no content."""
 
 
+class _Now(FunctionElement[float]):
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(_Now)
+def _read_clock(element: _Now, compiler: SQLCompiler, **_: Any) -> str:
+    is_sqlite = compiler.dialect.name == "sqlite"
+    return "((julianday('now') - 2440587.5) * 86400)" if is_sqlite else POSTGRESQL_NOW
+
+
+NOW = _Now()  # seconds since 1970 by the database's clock, which all replicas share
+
+
 class Database:
     def __init__(self, location: str) -> None:
         """`location` is a postgresql:// URL, or the path of a SQLite file."""
         self.is_sqlite = "://" not in location
         self._file = Path(location) if self.is_sqlite else None
-        self._engine = _sqlite(location) if self.is_sqlite else _postgresql(location)
+        self._pool: Any = None
+        if self.is_sqlite:
+            self._engine = _sqlite(location)
+        else:
+            connect = _connector(location)
+            self._engine = create_async_engine(
+                "postgresql+asyncpg://", async_creator=connect, pool_pre_ping=True, hide_parameters=True
+            )
+            self._pool = _pool(connect)
         self._one_writer = asyncio.Lock() if self.is_sqlite else nullcontext()
 
     async def migrate(self) -> None:
@@ -57,6 +83,18 @@ class Database:
 
     async def close(self) -> None:
         await self._engine.dispose()
+        if self._pool:
+            (await self._pool).terminate()
+
+    async def at_once(self, statement: str, *arguments: Any) -> Any:
+        """PostgreSQL only: a transaction of one statement, in one round trip. Returns its first row."""
+        import asyncpg
+
+        with _classified():
+            try:
+                return await (await self._pool).fetchrow(statement, *arguments)
+            except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
+                raise StoreError(type(error).__name__) from None  # its message may quote a row
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[AsyncConnection]:
@@ -120,7 +158,7 @@ def _sqlite(path: str) -> AsyncEngine:
     return engine
 
 
-def _postgresql(url: str) -> AsyncEngine:
+def _connector(url: str) -> Callable[[], Awaitable[Any]]:
     if not url.startswith(("postgresql://", "postgres://")):
         raise StoreError("it must be a postgresql:// URL, or the path of a SQLite file")
     import asyncpg
@@ -143,9 +181,17 @@ def _postgresql(url: str) -> AsyncEngine:
         except ValueError:
             raise StoreError("its URL is malformed; percent-encode the password") from None
 
-    return create_async_engine(
-        "postgresql+asyncpg://", async_creator=connect, pool_pre_ping=True, hide_parameters=True
-    )
+    return connect
+
+
+def _pool(connect: Callable[[], Awaitable[Any]]) -> Any:
+    """It opens when it is awaited. Its connections hold no state, so nothing is sent to test or reset one."""
+    import asyncpg
+
+    async def leave(connection: Any) -> None:
+        pass
+
+    return asyncpg.create_pool(min_size=0, max_size=10, connect=lambda *_, **__: connect(), reset=leave)
 
 
 def _version(connection: sa.Connection) -> str | None:

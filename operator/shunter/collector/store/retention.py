@@ -7,11 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from shunter.collector.store.database import Database
-from shunter.collector.store.tables import bundles, cost_senders, costs, runs
+from shunter.collector.store.durable.retention import sweep_durable
+from shunter.collector.store.tables import bundles, cost_senders, costs, durable_runs, runs
 from shunter.spec.formats.costs import HOUR
 
 CHUNK = 500
 BUNDLE_GRACE_SECONDS = 86_400
+DURABLE_SHARE = 0.25  # of the limit on size, for the durable runs and conversations of each namespace
 
 _c = runs.c
 
@@ -28,6 +30,9 @@ class Swept:
     expired: int
     evicted: int
     kept_bytes: int
+    abandoned: int = 0
+    durable_bytes: int = 0
+    full: frozenset[str] = frozenset()  # namespaces past their DURABLE_SHARE
 
 
 async def sweep(database: Database, retention: Retention, now: float) -> Swept:
@@ -42,10 +47,14 @@ async def sweep(database: Database, retention: Retention, now: float) -> Swept:
         count, freed = await _delete_some(database, _c.namespace == namespace, most_bytes=excess)
         evicted += count
         sizes[namespace] = sizes[namespace] - freed if count else 0
+    abandoned, held = await sweep_durable(database, now, cutoff)
+    full = frozenset(name for name, size in held.items() if size > retention.max_bytes * DURABLE_SHARE)
+    b, d = bundles.c, durable_runs.c
+    needed = sa.exists().where(d.namespace == b.namespace, d.revision == b.revision)
     async with database.writing() as connection:
-        await connection.execute(bundles.delete().where(bundles.c.used_at < cutoff - BUNDLE_GRACE_SECONDS))
+        await connection.execute(bundles.delete().where(b.used_at < cutoff - BUNDLE_GRACE_SECONDS, ~needed))
     await _expire_costs(database, now - retention.cost_seconds)
-    return Swept(expired, evicted, sum(sizes.values()))
+    return Swept(expired, evicted, sum(sizes.values()), abandoned, held.total(), full)
 
 
 async def _expire_costs(database: Database, cutoff: float) -> None:

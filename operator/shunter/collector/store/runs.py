@@ -7,10 +7,10 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shunter.collector.store import parts
+from shunter.collector.store.bundles import keep_bundles
 from shunter.collector.store.database import Database
-from shunter.collector.store.tables import OPEN, bundles, runs
+from shunter.collector.store.tables import OPEN, runs
 from shunter.spec.formats.trajectory import (
-    NO_REVISION,
     Attribution,
     BundleRow,
     Content,
@@ -24,7 +24,6 @@ from shunter.spec.formats.trajectory import (
 DELETED = "deleted"
 ROW_BYTES = 512  # about what a run takes besides its document, indexes included
 
-_USE_SECONDS = 600  # how stale a bundle's `used_at` may be
 _EMPTIED = "document parts feedback attribution failure finding suspect_step suspect_agent"
 _TOMBSTONE = dict.fromkeys(_EMPTIED.split()) | {"status": DELETED, "size": ROW_BYTES}
 
@@ -80,8 +79,13 @@ class Runs:
         ]
         going_on = [(run, row["document"]) for row, _, run in arrivals if run]
         async with self._database.writing() as connection:
-            missing = await self._add_bundles(
-                connection, namespace, releases, {arrival.row["revision"] for arrival in arrivals}, now
+            missing = await keep_bundles(
+                self._database,
+                connection,
+                namespace,
+                releases,
+                {arrival.row["revision"] for arrival in arrivals},
+                now,
             )
             await _tie_replays(connection, namespace, [row for row in rows if row["replay_of"]])
             if rows:
@@ -199,40 +203,6 @@ class Runs:
             values["expires_at"] = min(filter(None, ends), default=None)
             values.update(parts=several, size=values["size"] + len(several or b""))
             await connection.execute(runs.update().where(_the(namespace, row.id)).values(values))
-
-    async def _add_bundles(
-        self,
-        connection: AsyncConnection,
-        namespace: str,
-        releases: Sequence[tuple[BundleRow, bytes]],
-        used: set[str],
-        now: float,
-    ) -> list[str]:
-        c = bundles.c
-        for release, text in sorted(releases, key=lambda each: each[0].revision):
-            row = release.model_dump(by_alias=False) | {
-                "namespace": namespace,
-                "used_at": now,
-                "document": text,
-            }
-            later = sa.case(
-                (c.published_at > release.published_at, c.published_at), else_=release.published_at
-            )
-            await connection.execute(
-                self._database.insert(bundles)
-                .values(row)
-                .on_conflict_do_update(
-                    index_elements=[c.namespace, c.revision], set_={"published_at": later, "used_at": now}
-                )
-            )
-        these = c.namespace == namespace, c.revision.in_(sorted(used)[:1000])
-        found = {
-            row.revision: row.used_at
-            for row in await connection.execute(sa.select(c.revision, c.used_at).where(*these))
-        }
-        if any(at < now - _USE_SECONDS for at in found.values()):
-            await connection.execute(bundles.update().where(*these).values(used_at=now))
-        return sorted(used - found.keys() - {NO_REVISION})
 
 
 async def _tie_replays(connection: AsyncConnection, namespace: str, rows: list[dict[str, Any]]) -> None:

@@ -100,3 +100,86 @@ cost_senders = sa.Table(
     sa.Column("received_at", sa.Double, nullable=False),
     sa.Index("cost_senders_by_age", "received_at"),
 )
+
+durable_runs = sa.Table(
+    "durable_runs",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("workflow", sa.Text, nullable=False),
+    sa.Column("revision", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("key", sa.Text),
+    sa.Column("digest", sa.Text),
+    sa.Column("holder", sa.Text),
+    sa.Column("created_at", sa.Double, nullable=False),
+    sa.Column("lease_seconds", sa.Double, nullable=False),
+    sa.Column("wake_at", sa.Double),  # its lease's end or its wait's, so that one index finds what to claim
+    sa.Column("ended_at", sa.Double),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("fence", sa.Integer, nullable=False),
+    sa.Column("lapses", sa.Integer, nullable=False),
+    sa.Column("last_entry", sa.Integer, nullable=False),
+    sa.Column("asked", sa.Integer, nullable=False),  # its approvals
+    sa.Column("settled", sa.Integer, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),  # with its entries and approvals
+    sa.Column("cancel_asked", sa.Boolean, nullable=False),
+    sa.Column("result", sa.LargeBinary),
+)
+
+# A run's request is its entry 0, since SQLite would write it anew with each change to the run's own row.
+entries = sa.Table(
+    "entries",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("event", sa.LargeBinary),
+    sa.Column("body", sa.LargeBinary),
+)
+
+approvals = sa.Table(
+    "approvals",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, primary_key=True),  # a step's name may be too long for an index
+    sa.Column("workflow", sa.Text, nullable=False),
+    sa.Column("step", sa.Text, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("asked_at", sa.Double, nullable=False),
+    sa.Column("expires_at", sa.Double),
+    sa.Column("answered_at", sa.Double),
+    sa.Column("approved", sa.Boolean),
+    sa.Column("answered_by", sa.Text),
+    sa.Column("prompt", sa.LargeBinary),
+    sa.Column("proposed", sa.LargeBinary),
+    sa.Column("edited", sa.LargeBinary),
+)
+
+PENDING = sa.text("status = 'pending'")
+
+_d, _a = durable_runs.c, approvals.c
+for _name, _columns, _where in (
+    ("durable_runs_by_key", (_d.namespace, _d.workflow, _d.key), sa.text("key IS NOT NULL")),
+    ("durable_runs_due", (_d.namespace, _d.wake_at), sa.text("wake_at IS NOT NULL")),
+    ("durable_runs_expiring", (_d.expires_at,), sa.text("expires_at IS NOT NULL")),
+    ("approvals_pending", (_a.namespace, _a.asked_at, _a.run, _a.number), PENDING),
+):
+    _unique = _name == "durable_runs_by_key"
+    sa.Index(_name, *_columns, unique=_unique, sqlite_where=_where, postgresql_where=_where)
+
+conversations = sa.Table(
+    "conversations",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("workflow", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("expires_at", sa.Double, nullable=False),
+    sa.Column("size", sa.Integer, nullable=False),
+    sa.Column("writers", sa.LargeBinary, nullable=False),  # its latest runs, so that none is counted twice
+    sa.Column("document", sa.LargeBinary, nullable=False),
+    sa.Index("conversations_expiring", "expires_at"),
+)

@@ -44,7 +44,7 @@ class CollectorLink:
 
     async def exchange(self, method: str, target: str, message: Record | None = None) -> bytes:
         """Raises the collector's refusal as a RunError."""
-        body = message and message.model_dump_json(exclude_defaults=True).encode()
+        body = message.model_dump_json(exclude_defaults=True).encode() if message else None
         if body and len(body) > MAX_MESSAGE_BYTES:
             cause = f"it is larger than the {MAX_MESSAGE_BYTES >> 20} MiB that can be stored at once"
             raise RunError(Code.LIMIT_EXCEEDED, cause)

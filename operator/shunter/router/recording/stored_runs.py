@@ -1,7 +1,7 @@
 """The RunStore of a router that has a collector."""
 
 from collections.abc import Sequence
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 from shunter.router.recording.link import CollectorLink
 from shunter.spec.errors import Code, RunError
@@ -82,7 +82,8 @@ class CollectorRunStore:
         return await self._link.ask("GET", f"{durable.APPROVALS_PATH}?{asked}", ApprovalPage)
 
     async def answer(self, run: str, answer: StepAnswer) -> Approval:
-        return await self._link.ask("POST", path_of(durable.ANSWERS_PATH, run), Approval, answer)
+        target = durable.ANSWERS_PATH.format(id=quote(run, safe=""), step=quote(answer.step, safe=""))
+        return await self._link.ask("POST", target, Approval, answer)
 
     async def bundle(self, revision: str) -> str:
         return (await self._link.exchange("GET", path_of(REVISION_PATH, revision))).decode()

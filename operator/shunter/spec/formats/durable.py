@@ -10,10 +10,10 @@ database's clock decides when a lease lapses, a run wakes or an approval times o
     GET  /v1/durable/runs/ID/entries         EntryQuery as the query -> Entries
     POST /v1/durable/runs/ID/release         Release -> RunHead
     POST /v1/durable/runs/ID/finish          Finish -> RunHead
-    POST /v1/durable/runs/ID/cancel          -> RunHead
-    POST /v1/durable/runs/ID/answers         StepAnswer -> Approval
     POST /v1/durable/renewals                Renewal -> Renewed
     POST /v1/durable/claims                  Claim -> Claimed
+    POST /v1/runs/ID/cancel                  -> RunHead
+    POST /v1/runs/ID/approvals/STEP          Answer -> Approval
     GET  /v1/approvals                       ApprovalQuery as the query -> ApprovalPage, oldest first
 
 Any of them may be sent again when its reply is lost. Text that is called opaque is never read by the
@@ -34,8 +34,8 @@ STORED_PATH = "/v1/durable/runs/{id}"
 ENTRIES_PATH = "/v1/durable/runs/{id}/entries"
 RELEASE_PATH = "/v1/durable/runs/{id}/release"
 FINISH_PATH = "/v1/durable/runs/{id}/finish"
-CANCELLATION_PATH = "/v1/durable/runs/{id}/cancel"
-ANSWERS_PATH = "/v1/durable/runs/{id}/answers"
+CANCELLATION_PATH = "/v1/runs/{id}/cancel"
+ANSWERS_PATH = "/v1/runs/{id}/approvals/{step}"
 RENEWALS_PATH = "/v1/durable/renewals"
 CLAIMS_PATH = "/v1/durable/claims"
 APPROVALS_PATH = "/v1/approvals"

@@ -1,0 +1,1 @@
+"""Durable runs. Whatever changes one, or its entries or approvals, first locks its row."""
