@@ -72,7 +72,7 @@ spec:
             required:
             - steps
             x-kubernetes-validations:
-            - rule: (has(self.outputs) && size(self.outputs) > 0) || self.steps.exists(s, has(s.llm) && !has(s.llm.prompt))
+            - rule: (has(self.outputs) && size(self.outputs) > 0) || self.steps.exists(s, has(s.llm) && !has(s.llm.prompt) && !has(s.llm.messages))
               message: outputs are required, unless the application makes some step's call itself
             properties:
               backends:
@@ -339,10 +339,52 @@ spec:
                           maxLength: 35
                           pattern: ^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8})*$
                         prompt:
-                          description: 'Template of the user message. Absent: the application makes this call itself.'
+                          description: Template of the last user message. With neither this nor `messages`, the application makes this call itself.
                           type: string
                           minLength: 1
                           maxLength: 262144
+                        messages:
+                          description: The conversation, sent after `system` and before `prompt`.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            description: One message, or all those of a history.
+                            type: object
+                            oneOf:
+                            - required:
+                              - user
+                            - required:
+                              - assistant
+                            - required:
+                              - history
+                            properties:
+                              user:
+                                description: Template of a user message.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              assistant:
+                                description: Template of an assistant message.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              history:
+                                description: Expression that gives a list of chat messages, each with `role` and `content`.
+                                type: string
+                                minLength: 1
+                                maxLength: 8192
+                              images:
+                                description: "With `user`: expression that gives an image's URL or `data:` URL, or a list."
+                                type: string
+                                minLength: 1
+                                maxLength: 8192
+                              otherRoles:
+                                description: 'With `history`: what becomes of system messages, tool calls and their results, which are never sent. Absent: `Refuse`, which fails the step.'
+                                type: string
+                                enum:
+                                - Refuse
+                                - Omit
                         match:
                           description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
                           type: object
@@ -483,6 +525,36 @@ spec:
                           type: number
                           minimum: 0
                           maximum: 2
+                        topP:
+                          description: 'Nucleus sampling. Absent: the server decides.'
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          maximum: 1
+                        stop:
+                          description: Texts at which the model stops writing.
+                          type: array
+                          minItems: 1
+                          maxItems: 16
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                        seed:
+                          description: Seed for sampling, on servers that take one.
+                          type: integer
+                          minimum: 0
+                          maximum: 2000000000
+                        reasoningEffort:
+                          description: 'How long a reasoning model thinks. Absent: the server decides.'
+                          type: string
+                          enum:
+                          - none
+                          - minimal
+                          - low
+                          - medium
+                          - high
+                          - xhigh
                         verifiers:
                           description: 'The verifiers that the planner may choose from. Leave out `none` to insist on one. Absent: any that a Profile has figures for, except `language`.'
                           type: array
@@ -1470,10 +1542,52 @@ spec:
                           maxLength: 35
                           pattern: ^[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8})*$
                         prompt:
-                          description: 'Template of the user message. Absent: the application makes this call itself.'
+                          description: Template of the last user message. With neither this nor `messages`, the application makes this call itself.
                           type: string
                           minLength: 1
                           maxLength: 262144
+                        messages:
+                          description: The conversation, sent after `system` and before `prompt`.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            description: One message, or all those of a history.
+                            type: object
+                            oneOf:
+                            - required:
+                              - user
+                            - required:
+                              - assistant
+                            - required:
+                              - history
+                            properties:
+                              user:
+                                description: Template of a user message.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              assistant:
+                                description: Template of an assistant message.
+                                type: string
+                                minLength: 1
+                                maxLength: 262144
+                              history:
+                                description: Expression that gives a list of chat messages, each with `role` and `content`.
+                                type: string
+                                minLength: 1
+                                maxLength: 8192
+                              images:
+                                description: "With `user`: expression that gives an image's URL or `data:` URL, or a list."
+                                type: string
+                                minLength: 1
+                                maxLength: 8192
+                              otherRoles:
+                                description: 'With `history`: what becomes of system messages, tool calls and their results, which are never sent. Absent: `Refuse`, which fails the step.'
+                                type: string
+                                enum:
+                                - Refuse
+                                - Omit
                         match:
                           description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
                           type: object
@@ -1614,6 +1728,36 @@ spec:
                           type: number
                           minimum: 0
                           maximum: 2
+                        topP:
+                          description: 'Nucleus sampling. Absent: the server decides.'
+                          type: number
+                          minimum: 0
+                          exclusiveMinimum: true
+                          maximum: 1
+                        stop:
+                          description: Texts at which the model stops writing.
+                          type: array
+                          minItems: 1
+                          maxItems: 16
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 256
+                        seed:
+                          description: Seed for sampling, on servers that take one.
+                          type: integer
+                          minimum: 0
+                          maximum: 2000000000
+                        reasoningEffort:
+                          description: 'How long a reasoning model thinks. Absent: the server decides.'
+                          type: string
+                          enum:
+                          - none
+                          - minimal
+                          - low
+                          - medium
+                          - high
+                          - xhigh
                         verifiers:
                           description: 'The verifiers that the planner may choose from. Leave out `none` to insist on one. Absent: any that a Profile has figures for, except `language`.'
                           type: array

@@ -30,7 +30,7 @@ def draw(context: RunContext, node: Node, scope: Scope, request: ModelRequest | 
         return None
     assert step.llm is not None
     state.audited.append(step.name)
-    scope = Scope(scope.inputs, dict(scope.steps), set(scope.skipped), scope.local)
+    scope = Scope(scope.inputs, dict(scope.steps), set(scope.skipped), scope.local, scope.started_at)
     return Sample(loaded, node, scope, step.llm.language_for(state.record.request_language.tag), request)
 
 

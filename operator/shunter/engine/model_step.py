@@ -2,28 +2,42 @@
 
 from typing import Any
 
+from shunter.engine.messages import conversation
 from shunter.models.answers import conforming, json_text, usable
 from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.schemas import Schema
-from shunter.spec.graph.templates import Scope
+from shunter.spec.graph.templates import Scope, TemplateError
 from shunter.spec.kinds.step import Llm
+
+_SAMPLING = (
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "stop",
+    "seed",
+    "reasoning_effort",
+)  # as the API names them
 
 
 def model_request(node: Node, llm: Llm, scope: Scope) -> dict[str, Any]:
     system = node.parts["system"] and node.parts["system"].text(scope)
     system = "\n\n".join(filter(None, (system, node.parts.get("instructions"))))
     messages = [{"role": "system", "content": system}] if system else []
-    return request_with(node, llm, [*messages, {"role": "user", "content": node.parts["prompt"].text(scope)}])
+    said = conversation(llm.messages, node.parts["messages"], scope) if llm.messages else []
+    if llm.prompt:
+        said.append({"role": "user", "content": node.parts["prompt"].text(scope)})
+    if not said:
+        raise TemplateError("has no message to send, since its history is empty")
+    return request_with(node, llm, [*messages, *said])
 
 
 def request_with(node: Node, llm: Llm, messages: list[dict[str, Any]]) -> dict[str, Any]:
     request: dict[str, Any] = {"messages": messages}
-    if llm.max_tokens is not None:
-        request["max_tokens"] = llm.max_tokens
-    if llm.temperature is not None:
-        request["temperature"] = llm.temperature
+    for name in _SAMPLING:
+        if (value := getattr(llm, name)) is not None:
+            request[name] = value
     if node.schema:
         described = {"name": node.step.name.rpartition(".")[2], "schema": node.schema.document}
         request["response_format"] = {"type": "json_schema", "json_schema": described}

@@ -137,7 +137,7 @@ class PlannedStep:
         """Through the option's verifier. `request` is an application's, in place of the step's templates."""
         context, node, record = self._context, self._node, self._record
         prompt = await off_loop(
-            Prompt, node, scope, self._consult, self._run_check, history, request, like=(record.name, Prompt)
+            Prompt, node, scope, self.consult, self._run_check, history, request, like=(record.name, Prompt)
         )
         record.messages, llm = None if request else prompt.messages, node.step.llm
         assert llm is not None
@@ -169,7 +169,7 @@ class PlannedStep:
 
         return await with_retries(self.caller.policy, admitted)
 
-    def _consult(self, backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
+    def consult(self, backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> Awaitable[T]:
         """A verified answer may yet be replaced, so it is not shown until it stands."""
         listener = self._context.listeners.get(self._record.name)
         if listener and self.selector.pick.verifier == "none":

@@ -1,5 +1,6 @@
 """A dry run: what a request would run, as far as can be told without any call."""
 
+import time
 from typing import Any
 
 from shunter.engine.loaded import LoadedWorkflow
@@ -20,7 +21,7 @@ def preview(loaded: LoadedWorkflow, request: RunRequest) -> dict[str, Any]:
     language = loaded.language_of(request.language, request.inputs)
     request_graph = loaded.request_graphs.get(outputs, language.tag, given)
     progress = Progress(request_graph, request.inputs, given, lambda _: None)
-    demand = progress.demand
+    demand, progress.scope.started_at = progress.demand, time.time()
     while node := demand.pop():
         reads = node.gate if demand.phase[node.step.name] is Phase.GATED else node.needs
         if all(name in progress.scope.inputs for name in reads.inputs):

@@ -79,7 +79,7 @@ class Prompt:
     async def attempt(self, backend: str, turns: Sequence[Turn] = (), sample: int = 0) -> Answer:
         """An answer that may have a `fault`. Each `sample` above 0 is a different random draw."""
         sampling = {"temperature": max(self._llm.temperature or 0, SAMPLING_TEMPERATURE)}
-        sampling |= {"seed": sample} if self._api.has_seed else {}
+        sampling |= {"seed": (self._llm.seed or 0) + sample} if self._api.has_seed else {}
         request = self._hinted(self._with(turns), sampling if sample else {})
 
         def read(reply: Completion) -> Answer:
@@ -93,6 +93,8 @@ class Prompt:
     async def remark(self, backend: str, turns: Sequence[Turn], most_tokens: int | None = None) -> str:
         """Free text about an answer, bound by no schema."""
         request = self._api.unconstrained(self._with(turns))
+        if self._llm.stop:  # those are for the answer
+            request = {name: value for name, value in request.items() if name != "stop"}
         terse: dict[str, Any] = {}
         if most_tokens:
             limit = "max_completion_tokens" if "max_completion_tokens" in request else self._api.limit_field

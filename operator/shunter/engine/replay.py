@@ -57,7 +57,12 @@ class Replay:
         named = {*request.again, *filter(None, [request.step])}
         self._recorded_outputs = RecordedOutputs(recorded, named or None)
         self._asked = RunRequest(
-            inputs, recorded.demanded, recorded.language, given, recall=self._recorded_outputs.recall
+            inputs,
+            recorded.demanded,
+            recorded.language,
+            given,
+            recall=self._recorded_outputs.recall,
+            started_at=recorded.started_at,
         )
 
     def begin(self, ports: Ports) -> Executor:

@@ -20,8 +20,7 @@ from shunter.engine.record import RunRecord, Status, StepRecord
 from shunter.engine.recovery import complaint_about, plan_repair, tainted, writers
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
-from shunter.engine.tokens import streamable
-from shunter.models.call import Output
+from shunter.engine.tokens import Tokens
 from shunter.runtime.fairness import is_heavy, off_loop
 from shunter.runtime.timeouts import Timeout
 from shunter.spec.errors import Code, RunError
@@ -40,6 +39,7 @@ class RunRequest:
     dry_run: bool = False
     stream: bool = False
     recall: Recall | None = None
+    started_at: float | None = None  # what templates take for the run's start, if not its own
     checked: bool = False  # against the workflow's schemas
 
     def checked_for(self, loaded: LoadedWorkflow) -> "RunRequest":
@@ -67,6 +67,7 @@ class Executor:
         self._language = request.language
         self._unannounced: list[str] = []
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
+        self._tokens: Tokens | None = None
         language = loaded.language_of(request.language, request.inputs)
         self._outputs, self._progress = self._begin(request, language.tag)
 
@@ -76,6 +77,7 @@ class Executor:
         state.lower_spend_limit(request.spend_limit)
         if ports.journal:
             resume(state, ports.journal, ports.traffic.rng.random())
+        self._progress.scope.started_at = request.started_at or state.started_at
         self._context = RunContext(loaded, request_graph, ports, state)
         self._selector = self._context.selector
         self._steps = StepExecutor(self._context)
@@ -134,13 +136,9 @@ class Executor:
 
         More tokens are read only once `room` returns.
         """
-        self._watcher = watcher
-
-        def listener(step: str) -> Output:
-            return Output(on_text=lambda text: watcher("token", {"step": step, "text": text}), room=room)
-
-        graph = self._progress.request_graph.graph
-        self._context.listeners = {step: listener(step) for step in streamable(graph, self._outputs)}
+        self._watcher, progress = watcher, self._progress
+        self._tokens = Tokens(progress.request_graph.graph, self._outputs, progress.scope, watcher, room)
+        self._context.listeners = self._tokens.listeners
 
     async def execute(self) -> RunRecord:
         """A failure is in the record, not raised. If this is cancelled, the record is still completed.
@@ -166,6 +164,8 @@ class Executor:
                         await self._wind_down()
                     record.outputs = await off_loop(self._progress.outputs, self._outputs)
                     record.failed_checks = await off_loop(self._progress.failed_checks, record.outputs)
+                    if self._tokens:
+                        self._tokens.finish(record.outputs)
                     record.status = Status.SUCCEEDED
                 except RunError as error:
                     record.status, record.error = Status.FAILED, error
@@ -269,6 +269,8 @@ class Executor:
         complaint = complaint_about(str(error))
         self._context.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
         progress.forget(stale)
+        if self._tokens:
+            self._tokens.retract(stale)
         self._abandon(lambda step: step in stale)
         self.record.repairs.append({"rejectedBy": name, "redone": {step: picks[step].key for step in redo}})
         self._parked, self._woken = {}, []  # the new demand offers them again

@@ -241,9 +241,9 @@ class StepExecutor:
         async def ask(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
             context = self.context
             if not (context.loaded.promises and (sample := draw(context, node, scope, request))):
-                return await caller.call(backend, request, read)
+                return await planned.consult(backend, request, read)
             with answering(context, sample, record):
-                value, reply = await caller.call(backend, request, lambda reply: (read(reply), reply))
+                value, reply = await planned.consult(backend, request, lambda reply: (read(reply), reply))
                 sample.backend, sample.reply = backend, reply
             return value
 
@@ -324,6 +324,7 @@ class StepExecutor:
                 [digest(scope.steps[name]) for name in test.steps],
                 [digest(scope.inputs.get(name)) for name in test.inputs],
                 [value for name, value in scope.local.items() if name in test.code],
+                test.reads_run and scope.run,
             )
             for test in templates_in(
                 [node.parts.get(part) for part in ("expression", "check", "rejectedWhen")]

@@ -51,6 +51,8 @@ class Output:
     sink: ResponseSink | None = None
     on_text: Callable[[str], None] | None = None  # gets each piece of the answer
     room: Callable[[], Awaitable[None]] | None = None  # returns once `on_text` can take more
+    held: int = 0  # characters that `on_text` waits for, and never gets if the reply then calls a tool
+    retract: Callable[[], None] | None = None  # is told that what `on_text` got was not the answer
     verbatim: bool = False  # the call has nowhere to move to, so a faulty reply is passed on as it is
     needs_text: bool = True  # if not, a relayed stream is only skimmed
 

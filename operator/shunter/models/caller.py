@@ -17,7 +17,7 @@ from shunter.models.permit import Permit
 from shunter.models.retry import RetryPolicy, with_retries
 from shunter.runtime.fairness import off_loop
 from shunter.spec.data import LARGE_BYTES
-from shunter.spec.errors import RunError
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import Endpoint
 
 T = TypeVar("T")
@@ -131,6 +131,8 @@ class ModelCaller:
         self, backend: str, request: ModelRequest, read: Callable[[Completion], T], output: Output
     ) -> T:
         endpoint, flow = self.selector.target(backend)
+        if not endpoint.capabilities.vision and request.raw is None and request.api.has_image(request.body):
+            raise _blind(backend)
         call, clock = CallRecord(backend, endpoint, request, output), asyncio.get_running_loop().time
         self.observer.admit()
         if endpoint.granted and flow:
@@ -148,6 +150,9 @@ class ModelCaller:
             call.error, answered = reply.fault, reply.fault is None
             value = await off_loop(read, reply) if len(reply.text) > LARGE_BYTES else read(reply)
             call.status = "succeeded" if answered else "failed"
+            if reply.tool_uses and output.held and output.retract:
+                output.retract()
+                call.spoken = False
             return value
         except RunError as error:
             call.error, call.status = error, "failed"
@@ -171,3 +176,11 @@ class ModelCaller:
                     await asyncio.sleep(ready_at - now)
                     return True
         return False
+
+
+def _blind(backend: str) -> RunError:
+    error = RunError(
+        Code.INVALID_REQUEST, f"the call has an image, and {backend} has no vision", had_no_effect=True
+    )
+    error.lacks = "vision"
+    return error

@@ -7,7 +7,7 @@ read no faster than its output takes it.
 
 import asyncio
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import aiohttp
 
@@ -42,15 +42,23 @@ class Exchange:
     borrowed: int = 0  # bytes that are charged to the request only until the reply has come
     _behind: bool = False
     _covered: int = 0
+    _unsaid: list[str] = field(default_factory=list)
 
     def borrow(self, size: int) -> None:
         memory.charge(size)
         self.borrowed += size
 
     def say(self, text: str) -> None:
-        assert self.call.output.on_text is not None
-        self.call.spoken = True
-        self.call.output.on_text(text)
+        self._unsaid.append(text)
+        if self.call.spoken or sum(map(len, self._unsaid)) > self.call.output.held:
+            self.say_the_rest()
+
+    def say_the_rest(self) -> None:
+        for text in self._unsaid:
+            assert self.call.output.on_text is not None
+            self.call.spoken = True
+            self.call.output.on_text(text)
+        self._unsaid.clear()
 
     def lapse(self) -> RunError:
         if self.writing:

@@ -156,6 +156,8 @@ class HttpTransport:
             if reader.kept > LARGE_BYTES and not output.on_text
             else reader.finish()
         )
+        if output.held and not (reply.tool_uses or reply.fault or reply.unanswered or reply.declined):
+            exchange.say_the_rest()
         reader.on_text = None  # or only the cycle collector could free the call
         if reader.kept > 4096:
             memory.charge(len(reply.text))

@@ -183,7 +183,8 @@ def _unverified(
     known = [other for other in (row, *rows.values()) if other]
     measured_in = next((other.input_tokens for other in known if other.input_tokens is not None), None)
     measured_out = next((other.output_tokens for other in known if other.output_tokens is not None), None)
-    text = (llm.prompt or "{{") + (llm.system or "")
+    turns = "".join(message.user or message.assistant or "{{" for message in llm.messages or ())
+    text = (turns + (llm.prompt or "") or "{{") + (llm.system or "")
     written = len(text) / CHARACTERS_PER_TOKEN
     tokens_in = written + ASSUMED_INSERTED_TOKENS * text.count("{{") if measured_in is None else measured_in
     tokens_out = ASSUMED_OUTPUT_TOKENS if measured_out is None else measured_out
@@ -196,6 +197,8 @@ def _unverified(
         unfit = "it is not among the step's backends"
     elif llm.tools and not backend.capabilities.tools:
         unfit = "it cannot call tools"
+    elif llm.shows_images and not backend.capabilities.vision:
+        unfit = "it cannot read images"
     elif (step.output_schema is not None or step.grow) and not backend.capabilities.structured_output:
         unfit = "it has no structured output, which outputSchema needs"
     elif backend.context_tokens and needed > backend.context_tokens:

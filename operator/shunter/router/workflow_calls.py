@@ -17,6 +17,7 @@ from shunter.router.requests import parse_run_request
 from shunter.router.runs import Runs
 from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import as_text, templates_in
 
 
@@ -32,6 +33,8 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     async def send(kind: str, data: dict[str, Any]) -> None:
         if kind == "token":
             await answer.token(data["text"])
+        elif kind == "retract":
+            await answer.begin_again()
 
     record = await runs.execute(run, send if call.request.streams else None)
     if record.error:
@@ -65,7 +68,7 @@ def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
 
 
 def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> None:
-    """A prompt is text, so only a tool or a value that reads `inputs.messages` can make use of an image."""
+    """A prompt is text, so an image must reach a step's `history` or `images`, a tool or a value."""
     holding = [
         (message, str(part.get("type"))[:40])
         for message in call.messages
@@ -75,7 +78,7 @@ def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> 
     if not holding:
         return
     graph = loaded.graph
-    trees = [graph.nodes[name].parts for name in graph.behind(outputs) if not graph.nodes[name].step.llm]
+    trees = [_not_as_text(graph.nodes[name]) for name in graph.behind(outputs)]
     if any(
         "messages" in one.inputs for one in templates_in([*trees, *(graph.outputs[o].value for o in outputs)])
     ):
@@ -83,11 +86,17 @@ def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> 
     if kind := next((kind for message, kind in holding if message is call.last_said), None):
         raise _invalid(
             f'the last message has a part of type "{kind}", and this workflow would see only its text; '
-            "call a step as workflow:NAME/STEP, or pass inputs.messages to a tool"
+            "give inputs.messages to a step as its history, or call a step as workflow:NAME/STEP"
         )
     call.sink.warn(
         "image_dropped", "another message has parts that are not text, which this workflow does not see"
     )
+
+
+def _not_as_text(node: Node) -> Any:
+    if node.step.llm is None:
+        return node.parts
+    return [[entry["history"], entry["images"]] for entry in node.parts.get("messages", ())]
 
 
 def _invalid(message: str) -> RunError:

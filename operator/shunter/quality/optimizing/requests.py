@@ -101,7 +101,7 @@ def _tools(graph: Graph, names: Sequence[str]) -> list[Json]:
 def _scope_of(recorded: Recorded, node: Node) -> Scope:
     """The inputs, and the outputs that the step reads, where they were recorded whole."""
     inputs = recorded.run.content.inputs if recorded.run.content else None
-    scope = Scope(inputs if isinstance(inputs, dict) else {})
+    scope = Scope(inputs if isinstance(inputs, dict) else {}, started_at=recorded.run.started_at)
     for name in node.parents:
         step = recorded.steps.get(f"{name}__all") or recorded.steps.get(name)  # the first is a workflow's
         if step and step.status == "skipped":

@@ -46,6 +46,8 @@ def backends_for(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[s
 def able(step: Step, backends: Mapping[str, ModelBackendSpec]) -> list[str]:
     needs_structure = step.output_schema is not None
     names = (step.llm and step.llm.backends) or list(backends)
+    if step.llm and step.llm.shows_images:
+        names = [name for name in names if backends[name].capabilities.vision]
     return [name for name in names if backends[name].capabilities.structured_output or not needs_structure]
 
 

@@ -178,7 +178,8 @@ class _TracedRun(Executor):
         self._tracer, self._baseline, self._faults = tracer, baseline, faults
         self._trace = Trace(example, Scope(example.inputs))
         unused = Journalled(tracer.calls, tracer.graph.spec.steps[0])  # each step gets ports of its own
-        super().__init__(tracer.loaded, RunRequest(example.inputs), Ports(unused, unused))
+        request = RunRequest(example.inputs, started_at=self._trace.scope.started_at)
+        super().__init__(tracer.loaded, request, Ports(unused, unused))
         self._steps = _JournalledSteps(self._context, tracer)
 
     async def traced(self) -> Trace:

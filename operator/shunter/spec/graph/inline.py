@@ -20,9 +20,19 @@ from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 MAX_DEPTH = 8
 
-_EXPRESSIONS = frozenset({"when", "check", "compare", "expression", "rejectedWhen", "items", "until"})
-_TEMPLATES = frozenset({"prompt", "system", "url", "headers", "body", "arguments", "value"})
-_SECTIONS = frozenset({"llm", "http", "mcp", "check", "forEach", "repeat"})
+_EXPRESSIONS = {
+    "when",
+    "check",
+    "compare",
+    "expression",
+    "rejectedWhen",
+    "items",
+    "until",
+    "history",
+    "images",
+}
+_TEMPLATES = {"prompt", "system", "user", "assistant", "url", "headers", "body", "arguments", "value"}
+_SECTIONS = frozenset({"llm", "http", "mcp", "check", "forEach", "repeat", "approval", "notify"})
 
 Json = dict[str, Any]
 Rename = Callable[[scan.Read], tuple[int, str] | None]  # how many parts of the path to replace, and by what
@@ -177,6 +187,9 @@ def _rewrite_fields(item: Json, rename: Rename) -> None:
     for key, value in item.items():
         if key in _SECTIONS and isinstance(value, dict):
             _rewrite_fields(value, rename)
+        elif key == "messages":
+            for message in value:
+                _rewrite_fields(message, rename)
         elif key in _EXPRESSIONS or (key == "value" and is_expression(value)):
             item[key] = _rewrite_tree(
                 value if value.lstrip().startswith("{{") else f"{{{{ {value} }}}}", rename

@@ -8,6 +8,7 @@ from shunter.spec.graph.reading import Reader
 from shunter.spec.graph.templates import Template
 from shunter.spec.kinds.base import TRANSPORT_HEADERS
 from shunter.spec.kinds.duration import seconds
+from shunter.spec.kinds.messages import Message
 from shunter.spec.kinds.problems import FieldPath, suggestion
 from shunter.spec.kinds.step import Llm, Step, StepTemplate
 from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp, Tool
@@ -119,8 +120,9 @@ def _model_parts(
         reader.report((*path, "verifiers"), f"{owner} must use check, but has no llm.check or outputSchema")
     if llm.tools and llm.verifiers and "none" not in llm.verifiers:
         reader.report((*path, "verifiers"), f"{owner} has tools, whose calls a verifier would repeat")
-    if llm.prompt is None and (
-        llm.system or llm.tools or step.for_each or step.repeat or step.grow or step.cache
+    sampling = any(field is not None for field in (llm.top_p, llm.stop, llm.seed, llm.reasoning_effort))
+    if step.is_applications and (
+        sampling or llm.system or llm.tools or step.for_each or step.repeat or step.grow or step.cache
     ):
         reader.report(
             path, f"{owner} needs a prompt; one without is called by the application, with its own messages"
@@ -130,6 +132,11 @@ def _model_parts(
     reader.known(llm.keep_fields, fields, (*path, "keepFields"), owner, "a property of its outputSchema")
 
     parts: dict[str, Any] = reader.tree({"system": llm.system, "prompt": llm.prompt}, path, owner)
+    if llm.messages:
+        parts["messages"] = [
+            _message_parts(reader, message, (*path, "messages", at), owner)
+            for at, message in enumerate(llm.messages)
+        ]
     parts["compare"] = reader.expression(llm.compare, (*path, "compare"), owner, "output")
     parts["tools"] = [
         tools[name].parts for name in reader.known(llm.tools, tools, (*path, "tools"), owner, "in spec.tools")
@@ -154,6 +161,17 @@ def _approval_parts(reader: Reader, asking: Asking, path: FieldPath, owner: str)
     if asking.notify:
         with reader.naming("approval"):
             parts["notify"] = _call_parts(reader, asking.notify, (*path, "notify"), owner)
+    return parts
+
+
+def _message_parts(reader: Reader, message: Message, path: FieldPath, owner: str) -> dict[str, Any]:
+    if message.images and not message.user:
+        reader.report((*path, "images"), f"{owner} has images in a message that is not a user's")
+    if message.other_roles and not message.history:
+        reader.report((*path, "otherRoles"), f"{owner} has otherRoles in a message that is not a history")
+    parts: dict[str, Any] = reader.tree({"user": message.user, "assistant": message.assistant}, path, owner)
+    for name in ("history", "images"):
+        parts[name] = reader.expression(getattr(message, name), (*path, name), owner)
     return parts
 
 

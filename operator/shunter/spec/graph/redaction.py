@@ -7,21 +7,25 @@ from typing import Any
 REDACTED = "[redacted]"
 
 
-@lru_cache(maxsize=1024)
-def pattern(source: str) -> Any:
+def compiled(source: str) -> Any:
     """Raises ValueError with the cause."""
     import re2
 
     options = re2.Options()
     options.log_errors = False
     try:
-        compiled = re2.compile(source, options)
+        return re2.compile(source, options)
     except re2.error as error:
         cause = error.args[0]
         raise ValueError(cause.decode(errors="replace") if isinstance(cause, bytes) else cause) from None
-    if compiled.search(""):
+
+
+@lru_cache(maxsize=1024)
+def pattern(source: str) -> Any:
+    """Raises ValueError with the cause."""
+    if (found := compiled(source)).search(""):
         raise ValueError("it matches empty text")
-    return compiled
+    return found
 
 
 def rewritten(value: Any, change: Callable[[str], str]) -> Any:

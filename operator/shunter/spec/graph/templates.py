@@ -2,14 +2,16 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import minijinja
 
 from shunter.spec.graph import scan
+from shunter.spec.graph.filters import FILTERS, regex
 from shunter.spec.graph.values import (
     TemplateError,
     Use,
@@ -36,7 +38,10 @@ __all__ = [
 
 FUEL = 1_000_000
 
-_BUILT_IN = {"range", "dict", "namespace", "loop"}
+_BUILT_IN = {"range", "dict", "namespace", "loop", "run"}
+_RUN_FIELDS = ("startedAt", "startedAtSeconds")
+_RUN_FIELD = re.compile(r"(?<![\w.])run\s*\.\s*(\w+)")
+_LITERAL_PATTERN = re.compile(r'\|\s*regex_\w+\s*\(\s*("+)\s*[,)]')  # in code, whose strings are blanked
 _FILTER_OR_TEST = re.compile(r"(\||\bis\s++(?:not\s++)?)\s*([A-Za-z_]\w*)")
 _MUTATOR = re.compile(
     r"\.\s*(append|extend|insert|remove|pop|popitem|clear|update|setdefault|sort|reverse)\s*\("
@@ -57,6 +62,12 @@ Escape = Callable[[Any], str]
 T = TypeVar("T")
 
 
+@cache
+def _today() -> float:
+    """The start of a run that is only measured. It must stand still, or no answer could be used twice."""
+    return time.time() // 86_400 * 86_400
+
+
 @dataclass
 class Scope:
     """What templates of one run can see. `steps` maps a name to `{"output": value}`."""
@@ -65,6 +76,7 @@ class Scope:
     steps: dict[str, dict[str, Any]] = field(default_factory=dict)
     skipped: set[str] = field(default_factory=set)
     local: Mapping[str, Any] = field(default_factory=dict)  # names that only some fields have
+    started_at: float = field(default_factory=_today)  # of the run
     # By name, each value as MiniJinja was given it, so that a loop's items do not prepare it again.
     _given: dict[str, dict[Any, tuple[Any, Any]]] = field(
         default_factory=lambda: {"inputs": {}, "steps": {}}, repr=False, compare=False
@@ -72,7 +84,13 @@ class Scope:
 
     def plus(self, **names: Any) -> "Scope":
         given = {**self._given, **{name: dict[Any, tuple[Any, Any]]() for name in names}}
-        return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names}, given)
+        return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names}, self.started_at, given)
+
+    @property
+    def run(self) -> dict[str, Any]:
+        seconds = int(round(self.started_at, 6))  # as a trajectory has it
+        text = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+        return dict(zip(_RUN_FIELDS, (text, seconds), strict=True))
 
     def prepared(self, name: str, part: str, value: Any, use: Use) -> Any:
         if isinstance(value, str):
@@ -95,7 +113,7 @@ def _environment_of(thread: int, escape: Escape | None) -> minijinja.Environment
         fuel=FUEL,
         keep_trailing_newline=True,
         finalizer=escape or as_text,
-        filters={"tojson": to_json},
+        filters={"tojson": to_json, **FILTERS},
         tests={"number": is_number, "integer": is_integer, "int": is_integer},
     )
 
@@ -112,6 +130,11 @@ class Template:
             raise TemplateError(f"does not parse: {error.detail or error.kind}") from None
         code = scan.code_only(source)
         _check_names(names - set(local), code, local)
+        _check_patterns(source, code)
+        self.reads_run = "run" in names
+        for name in _RUN_FIELD.findall(code) if self.reads_run else ():
+            if name not in _RUN_FIELDS:
+                raise TemplateError(f"reads run.{name}; a run has only {' and '.join(_RUN_FIELDS)}")
         self.reads = tuple(scan.reads(source, code))
         for read in self.reads:
             _check_read(read.path)
@@ -173,6 +196,8 @@ class Template:
         """Only what the template mentions."""
         use, ready = self._use, scope.prepared
         names = {name: ready(name, "", scope.local[name], use) for name in self._local if name in scope.local}
+        if self.reads_run:
+            names["run"] = scope.run
         if self._all_inputs:
             names["inputs"] = ready("inputs", "", scope.inputs, use)
         elif self.inputs:
@@ -242,6 +267,14 @@ def _check_names(names: set[str], code: str, local: Collection[str]) -> None:
         raise TemplateError(f"calls .{mutator[1]}(), which would change a value that other steps share")
     if keyword := re.search(r";[-+]?\s*(include|import|extends|from)\b", code):
         raise TemplateError(f"uses {keyword[1]}, but there are no other templates to load")
+
+
+def _check_patterns(source: str, code: str) -> None:
+    for found in _LITERAL_PATTERN.finditer(code):
+        try:
+            regex(_environment().eval_expr(source[found.start(1) : found.end(1)]))
+        except ValueError as error:
+            raise TemplateError(f"cannot be used: {error}") from None
 
 
 def _check_read(path: tuple[str, ...]) -> None:

@@ -1,6 +1,6 @@
 """The steps of an AgentWorkflow."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, JsonValue
 
@@ -22,9 +22,8 @@ from shunter.spec.kinds.base import (
 )
 from shunter.spec.kinds.duration import Duration
 from shunter.spec.kinds.language import normalise
+from shunter.spec.kinds.messages import Message, Prompt
 from shunter.spec.kinds.tools import Approval, Effect, Http, Mcp
-
-Prompt = Annotated[str, Field(min_length=1, max_length=262_144)]
 
 
 class Check(ApiModel):
@@ -118,7 +117,14 @@ class Llm(ApiModel):
         description="The language that the step works in, whatever the request's. Absent: the request's.",
     )
     prompt: Prompt | None = Field(
-        None, description="Template of the user message. Absent: the application makes this call itself."
+        None,
+        description="Template of the last user message. With neither this nor `messages`, "
+        "the application makes this call itself.",
+    )
+    messages: Annotated[list[Message], Field(min_length=1, max_length=256)] | None = Field(
+        None,
+        description="The conversation, sent after `system` and before `prompt`.",
+        json_schema_extra=ADDED,
     )
     match: Match | None = Field(
         None,
@@ -148,6 +154,23 @@ class Llm(ApiModel):
     temperature: float | None = Field(
         None, ge=0, le=2, description="Sampling temperature. Absent: the server decides."
     )
+    top_p: float | None = Field(
+        None, gt=0, le=1, description="Nucleus sampling. Absent: the server decides.", json_schema_extra=ADDED
+    )
+    stop: (
+        Annotated[
+            list[Annotated[str, Field(min_length=1, max_length=256)]], Field(min_length=1, max_length=16)
+        ]
+        | None
+    ) = Field(None, description="Texts at which the model stops writing.", json_schema_extra=ADDED)
+    seed: Annotated[int, Field(ge=0, le=2_000_000_000), WHOLE] | None = Field(
+        None, description="Seed for sampling, on servers that take one.", json_schema_extra=ADDED
+    )
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh"] | None = Field(
+        None,
+        description="How long a reasoning model thinks. Absent: the server decides.",
+        json_schema_extra=ADDED,
+    )
     verifiers: Annotated[list[Verifier], Field(max_length=16), Unique()] = Field(
         [],
         description="The verifiers that the planner may choose from. Leave out `none` to insist on one. "
@@ -163,6 +186,11 @@ class Llm(ApiModel):
         description="Limits the step to its reference, and options that a Profile shows to keep the bound.",
         json_schema_extra=ADDED,
     )
+
+    @property
+    def shows_images(self) -> bool:
+        """Whether it is written to. A history may hold some too."""
+        return any(message.images for message in self.messages or ())
 
     def language_for(self, requested: str | None) -> str | None:
         return normalise(self.language) if self.language else requested
@@ -300,7 +328,7 @@ class Step(ApiModel):
     @property
     def is_applications(self) -> bool:
         """Whether the application makes this call itself."""
-        return self.llm is not None and self.llm.prompt is None
+        return self.llm is not None and self.llm.prompt is None and self.llm.messages is None
 
     @property
     def call(self) -> Http | Mcp | None:

@@ -138,7 +138,7 @@ class AgentWorkflowSpec(ApiModel):
     rules: ClassVar[tuple[Rule, ...]] = (
         Rule(
             "(has(self.outputs) && size(self.outputs) > 0)"
-            " || self.steps.exists(s, has(s.llm) && !has(s.llm.prompt))",
+            " || self.steps.exists(s, has(s.llm) && !has(s.llm.prompt) && !has(s.llm.messages))",
             lambda self: bool(self.outputs) or any(step.is_applications for step in self.steps),
             "outputs are required, unless the application makes some step's call itself",
         ),
