@@ -6,6 +6,8 @@ import sys
 import typer
 
 from shunter import __version__
+from shunter.cli import background
+from shunter.cli.approvals import approvals
 from shunter.cli.blame import blame
 from shunter.cli.capacity import capacity
 from shunter.cli.collector import collector
@@ -66,7 +68,10 @@ for command in (
     app.command()(command)
 app.command("eval")(evaluate)
 app.command("import")(import_)
+for action in (background.start, background.status, background.follow, background.cancel):
+    runs.command()(action)
 app.add_typer(runs, name="runs")
+app.add_typer(approvals, name="approvals")
 app.add_typer(learn, name="learn")
 
 

@@ -9,24 +9,28 @@ from shunter.cli.common import Files, Format, FormatOption, Namespace, errors_as
 from shunter.runtime.errors import FatalError
 
 if TYPE_CHECKING:
+    from shunter.spec.graph.graph import Graph
     from shunter.spec.graph.schemas import Schema
+
+Inputs = Annotated[
+    list[str] | None, Option("--input", metavar="K=V", help="An input as text; K:=V takes JSON. Repeats.")
+]
+Outputs = Annotated[
+    list[str] | None, Option("--output", metavar="NAME", help="An output to produce. Repeats. Default: all.")
+]
+Language = Annotated[str | None, Option(help="The request's language, which picks the plan.")]
+Given = Annotated[
+    list[str] | None, Option(metavar="STEP=V", help="A step's output, so that it need not run. As --input.")
+]
 
 
 def run(
     name: Annotated[str, Argument(help="The workflow.")],
     files: Files,
-    inputs: Annotated[
-        list[str] | None, Option("--input", metavar="K=V", help="An input as text; K:=V takes JSON. Repeats.")
-    ] = None,
-    outputs: Annotated[
-        list[str] | None,
-        Option("--output", metavar="NAME", help="An output to produce. Repeats. Default: all."),
-    ] = None,
-    language: Annotated[str | None, Option(help="The request's language, which picks the plan.")] = None,
-    given: Annotated[
-        list[str] | None,
-        Option(metavar="STEP=V", help="A step's output, so that it need not run. As --input."),
-    ] = None,
+    inputs: Inputs = None,
+    outputs: Outputs = None,
+    language: Language = None,
+    given: Given = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Say what would run and its cost, and call nothing.")
     ] = False,
@@ -46,11 +50,10 @@ def run(
         workflows = workspace.workflows(name)
         secrets = workspace.secrets(workspace.sole_namespace(workflows))
         loaded = workspace.load(workflows)[0]
-        graph = loaded.graph
-        step_schemas = {name: node.schema for name, node in graph.nodes.items() if node.schema}
+        values, supplied = typed_values(loaded.graph, inputs, given)
         body = {
-            "inputs": _parse_pairs("--input", inputs or [], graph.input_schemas),
-            "given": _parse_pairs("--given", given or [], step_schemas),
+            "inputs": values,
+            "given": supplied,
             "outputs": outputs,
             "language": language,
             "dryRun": dry_run,
@@ -62,6 +65,16 @@ def run(
         (show_preview if dry_run else show_run)(new_console(), reply)
     if "error" in reply:
         raise Exit(1) if output is Format.JSON else FatalError(printable(reply["error"]["message"]))
+
+
+def typed_values(
+    graph: "Graph", inputs: list[str] | None, given: list[str] | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    step_schemas = {name: node.schema for name, node in graph.nodes.items() if node.schema}
+    return (
+        _parse_pairs("--input", inputs or [], graph.input_schemas),
+        _parse_pairs("--given", given or [], step_schemas),
+    )
 
 
 def _parse_pairs(flag: str, pairs: list[str], schemas: Mapping[str, "Schema"]) -> dict[str, Any]:

@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from shunter.quality.attribution.server import Server
     from shunter.spec.formats.trajectory import RunFilter
 
-runs = Typer(help="List, show, export, replay and delete recorded runs.", rich_markup_mode=None)
+runs = Typer(
+    help="Start, follow and cancel durable runs; list, show, export, replay and delete recorded ones.",
+    rich_markup_mode=None,
+)
 
 
 class Status(StrEnum):
@@ -53,12 +56,7 @@ def list_runs(
     server: judging.ServerUrl = judging.SERVER,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    if context.invoked_subcommand:
-        if any(
-            getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE"
-            for name in context.params
-        ):
-            raise BadParameter(f"give options after `{context.invoked_subcommand}`")
+    if has_subcommand(context):
         return
     wanted = _filter(workflow, failed, status, blamed, since, until)
 
@@ -71,7 +69,7 @@ def list_runs(
         else:
             show_rows(rows)
 
-    _with_router(server, output, work, namespace)
+    with_router(server, output, work, namespace)
 
 
 @runs.command()
@@ -87,13 +85,13 @@ def show(
     async def work(router: "Server") -> None:
         from shunter.cli.inspection.runs import show_run
 
-        found = await router.run(_id(run))
+        found = await router.run(run_id(run))
         if output is Format.JSON:
             print_json(found.model_dump())
         else:
             show_run(found, content=content)
 
-    _with_router(server, output, work, namespace)
+    with_router(server, output, work, namespace)
 
 
 @runs.command()
@@ -118,14 +116,14 @@ def export(
     async def work(router: "Server") -> None:
         from shunter.cli.inspection.runs import trajectories
 
-        found = trajectories(router, [_id(run) for run in ids or ()], wanted, limit or sys.maxsize)
+        found = trajectories(router, [run_id(run) for run in ids or ()], wanted, limit or sys.maxsize)
         if output is Format.JSON:
             print_json({"runs": [run.model_dump(exclude_none=True) async for run in found]})
             return
         async for run in found:
             say_json(run.model_dump_json(exclude_none=True))
 
-    _with_router(server, output, work, namespace)
+    with_router(server, output, work, namespace)
 
 
 @runs.command()
@@ -151,13 +149,13 @@ def replay(
     async def work(router: "Server") -> None:
         from shunter.cli.inspection.runs import replayed, show_replay
 
-        result = await replayed(router, _id(run), request)
+        result = await replayed(router, run_id(run), request)
         if output is Format.JSON:
             print_json(result.model_dump())
         else:
             show_replay(result)
 
-    _with_router(server, output, work)
+    with_router(server, output, work)
 
 
 @runs.command()
@@ -170,16 +168,25 @@ def delete(
     """Delete a run for good, with its content, feedback, attribution and replays."""
 
     async def work(router: "Server") -> None:
-        await router.delete(_id(run))
+        await router.delete(run_id(run))
         if output is Format.JSON:
-            print_json({"id": _id(run), "deleted": True})
+            print_json({"id": run_id(run), "deleted": True})
         else:
-            say(f"Deleted run {_id(run)}")
+            say(f"Deleted run {run_id(run)}")
 
-    _with_router(server, output, work, namespace)
+    with_router(server, output, work, namespace)
 
 
-def _with_router(
+def has_subcommand(context: Context) -> bool:
+    """The options of a group that lists by default would not reach its subcommand."""
+    if context.invoked_subcommand and any(
+        getattr(context.get_parameter_source(name), "name", "") == "COMMANDLINE" for name in context.params
+    ):
+        raise BadParameter(f"give options after `{context.invoked_subcommand}`")
+    return bool(context.invoked_subcommand)
+
+
+def with_router(
     url: str, output: Format, work: Callable[["Server"], Awaitable[None]], namespace: str | None = None
 ) -> None:
     from shunter.models.http import new_session
@@ -205,9 +212,11 @@ def naming(namespace: str | None) -> dict[str, str]:
     return {NAMESPACE_HEADER: namespace} if namespace else {}
 
 
-def _id(run: str) -> str:
+def run_id(run: str) -> str:
     if not run.strip():
         raise BadParameter("it is empty", param_hint="RUN_ID")
+    if not run.strip().strip("."):
+        raise BadParameter("it is not the id of a run", param_hint="RUN_ID")
     return run.strip()
 
 

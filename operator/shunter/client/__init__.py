@@ -1,6 +1,6 @@
-"""A small client for runs and feedback. The names in `__all__` are public."""
+"""A small client for runs, approvals and feedback. The names in `__all__` are public."""
 
 from shunter.client.clients import AsyncClient, Client
-from shunter.client.results import Run, ShunterError, Step
+from shunter.client.results import Approval, Event, Run, RunStatus, ShunterError, Step
 
-__all__ = ["AsyncClient", "Client", "Run", "ShunterError", "Step"]
+__all__ = ["Approval", "AsyncClient", "Client", "Event", "Run", "RunStatus", "ShunterError", "Step"]

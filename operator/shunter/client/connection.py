@@ -3,12 +3,16 @@
 import asyncio
 import errno
 import re
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from shunter.client.results import ShunterError, body_of
+from shunter.client.calls import Call
+from shunter.client.following import Follower, is_stream, no_stream
+from shunter.client.results import Event, ShunterError, body_of
 
 
 def in_full(given: str) -> str:
@@ -20,7 +24,7 @@ def in_full(given: str) -> str:
 
 
 class Connection:
-    """It never repeats a request, and follows no redirect, which would take the key elsewhere."""
+    """It repeats only a request for events, and follows no redirect, which would take the key elsewhere."""
 
     def __init__(self, url: str, key: str | None) -> None:
         self.url, self.key = url.rstrip("/").removesuffix("/v1"), (key or "").strip() or None
@@ -28,24 +32,44 @@ class Connection:
         if self.key:
             self.headers["Authorization"] = f"Bearer {self.key}"
 
-    async def send(
-        self,
-        session: aiohttp.ClientSession,
-        method: str,
-        path: str,
-        body: bytes | None,
-        seconds: float | None,
-    ) -> dict[str, Any]:
-        """`path` is percent-encoded. Anything but a success raises ShunterError."""
+    async def send(self, session: aiohttp.ClientSession, call: Call, seconds: float | None) -> dict[str, Any]:
+        """Anything but a success raises ShunterError."""
         try:
-            url = URL(str(URL(self.url)) + path, encoded=True)
-            async with (
-                asyncio.timeout(seconds or None),
-                session.request(method, url, data=body, headers=self.headers, allow_redirects=False) as reply,
-            ):
-                return body_of(self.url + path, reply.status, reply.headers, await reply.read())
+            async with asyncio.timeout(seconds or None), self._request(session, call) as reply:
+                return body_of(self.url + call.path, reply.status, reply.headers, await reply.read())
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             raise self.unreachable(error, seconds) from error
+
+    async def follow(
+        self, session: aiohttp.ClientSession, follower: Follower, seconds: float | None
+    ) -> AsyncIterator[Event]:
+        """A stream that breaks, or is silent for `seconds`, is joined again where it left off."""
+        quiet = aiohttp.ClientTimeout(sock_connect=seconds, sock_read=seconds)
+        while True:
+            call, failure = follower.call(), None
+            try:
+                async with self._request(session, call, timeout=quiet) as reply:
+                    if not is_stream(reply.status, reply.headers):
+                        raise no_stream(self.url + call.path, reply.status, reply.headers, await reply.read())
+                    follower.joined()
+                    async for chunk in reply.content.iter_any():
+                        for event in follower.feed(chunk):
+                            yield event
+            except (aiohttp.ClientError, TimeoutError) as error:
+                failure = self.unreachable(error, seconds)
+            except ShunterError as error:
+                failure = error
+            if follower.ended:
+                return
+            await asyncio.sleep(follower.pause_after(failure))
+
+    def _request(
+        self, session: aiohttp.ClientSession, call: Call, **options: Any
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        url, headers = URL(str(URL(self.url)) + call.path, encoded=True), {**self.headers, **call.headers}
+        return session.request(
+            call.method, url, data=call.body, headers=headers, allow_redirects=False, **options
+        )
 
     def unreachable(self, error: Exception, seconds: float | None) -> ShunterError:
         if isinstance(error, aiohttp.ClientConnectorError):

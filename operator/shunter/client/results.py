@@ -26,6 +26,41 @@ class Run:
     raw: dict[str, Any] = field(repr=False)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Approval:
+    run: str
+    workflow: str
+    step: str
+    status: str
+    prompt: str
+    value: Any  # what is proposed
+    expires_at: float | None  # seconds since 1970
+    raw: dict[str, Any] = field(repr=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStatus:
+    """How a durable run stands."""
+
+    id: str
+    status: str
+    outputs: dict[str, Any]  # once it has succeeded
+    error: dict[str, Any] | None  # with `code` and `message`
+    approvals: list[Approval]  # those that it waits for
+    raw: dict[str, Any] = field(repr=False)
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status not in ("running", "waiting")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    id: str | None
+    name: str
+    data: dict[str, Any]
+
+
 class ShunterError(Exception):
     """`code` is the router's; or `unreachable` if no reply came, or `bad_reply` if it was not a router's."""
 
@@ -54,6 +89,35 @@ def run_of(body: dict[str, Any]) -> Run:
     except (LookupError, TypeError) as error:
         raise ShunterError(f"the reply is not a run: {error!r}") from None
     return Run(**fields, steps=steps, raw=body)
+
+
+def approval_of(body: dict[str, Any]) -> Approval:
+    try:
+        fields = {name: body[name] for name in ("run", "workflow", "step", "status")}
+    except (LookupError, TypeError) as error:
+        raise ShunterError(f"the reply is not an approval: {error!r}") from None
+    proposed = {"prompt": body.get("prompt", ""), "value": body.get("value")}
+    return Approval(**fields, **proposed, expires_at=body.get("expiresAt"), raw=body)
+
+
+def approvals_in(body: dict[str, Any]) -> list[Approval]:
+    """Those that are pending."""
+    return [one for one in map(approval_of, body.get("approvals") or ()) if one.status == "pending"]
+
+
+def status_of(body: dict[str, Any]) -> RunStatus:
+    if not {"id", "status"} <= body.keys():
+        raise ShunterError("the reply is not a run")
+    ending: dict[str, Any] = {"outputs": body.get("outputs") or {}, "error": body.get("error")}
+    return RunStatus(id=body["id"], status=body["status"], **ending, approvals=approvals_in(body), raw=body)
+
+
+def result_of(last: Event) -> Run:
+    """From the event that ended it."""
+    match last.data:
+        case {"error": {"message": str(message), "code": code}}:
+            raise ShunterError(message, str(code), run=run_of(last.data) if "steps" in last.data else None)
+    return run_of(last.data)
 
 
 def body_of(url: str, status: int, headers: Mapping[str, str], content: bytes) -> dict[str, Any]:

@@ -7,8 +7,10 @@ from urllib.parse import urlencode
 import aiohttp
 from pydantic import BaseModel
 
-from shunter.client import ShunterError
+from shunter.client import Event, ShunterError, calls
+from shunter.client.calls import Call
 from shunter.client.connection import Connection, in_full
+from shunter.client.following import Follower
 from shunter.runtime.errors import FatalError
 from shunter.runtime.printing import printable
 from shunter.spec import data
@@ -23,6 +25,8 @@ from shunter.spec.formats.trajectory import (
     Trajectory,
     path_of,
 )
+
+QUIET_SECONDS = 60  # after which a stream of events is opened again
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -45,16 +49,28 @@ class Router:
         self, method: str, path: str, body: Any = None, seconds: float | None = 30
     ) -> dict[str, Any]:
         body = body.model_dump(mode="json", exclude_none=True) if isinstance(body, BaseModel) else body
-        sent = None if body is None else data.dumps(body)
+        return await self.make(Call(method, path, None if body is None else data.dumps(body)), seconds)
+
+    async def make(self, call: Call, seconds: float | None = 30) -> dict[str, Any]:
         try:
-            return await self._to.send(self.session, method, path, sent, seconds)
+            return await self._to.send(self.session, call, seconds)
         except ShunterError as error:
-            if error.code == "bad_reply":
-                raise self.no_router(path, error.status) from None
-            # With these, the mistake may be in which server was asked.
-            who = f"{self.url} answered {error.status}: " if error.status in (401, 403, 404) else ""
-            message = who + printable(str(error)) + (f"; {self.key_advice}" if error.status == 401 else "")
-            raise RouterError(message, error.code, error.status, error.run, error.retry_after) from None
+            raise self._in_words(error, call.path) from None
+
+    async def events(self, run: str, after: str | None = None) -> AsyncIterator[Event]:
+        try:
+            async for event in self._to.follow(self.session, Follower(run, after), QUIET_SECONDS):
+                yield event
+        except ShunterError as error:
+            raise self._in_words(error, calls.events(run, after).path) from None
+
+    def _in_words(self, error: ShunterError, path: str) -> RouterError:
+        if error.code == "bad_reply":
+            return self.no_router(path, error.status)
+        # With these, the mistake may be in which server was asked.
+        who = f"{self.url} answered {error.status}: " if error.status in (401, 403, 404) else ""
+        message = who + printable(str(error)) + (f"; {self.key_advice}" if error.status == 401 else "")
+        return RouterError(message, error.code, error.status, error.run, error.retry_after)
 
     async def read(self, kind: type[M], method: str, path: str, *more: Any) -> M:
         try:
