@@ -77,6 +77,10 @@ def router(
     ] = None,
     spool_megabytes: Annotated[int, Option(min=1, help="Past this, the oldest are dropped.")] = SPOOL_BYTES
     >> 20,
+    lease_seconds: Annotated[
+        float,
+        Option(min=0.1, max=3600, help="How long its durable runs wait for another router if it vanishes."),
+    ] = 15,
     record_mode: record.Mode = None,
     record_sample: record.Sample = None,
     record_redact: record.Redact = None,
@@ -126,6 +130,7 @@ def router(
         recording=recording,
         spool=spool,
         peers=peers,
+        lease_seconds=lease_seconds,
         spool_bytes=spool_megabytes << 20,
     )
 

@@ -14,6 +14,7 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from shunter.engine.journal import Event, Journal, Waiting
+from shunter.engine.plan_selector import CALM
 from shunter.engine.record import StepRecord
 from shunter.engine.state import PlanProgress, RunState, restore_step, step_fields
 from shunter.models.completion import Completion, ToolUse
@@ -48,14 +49,15 @@ def resume(state: RunState, journal: Journal, draw: float) -> None:
     """Brings a new run's state up to its last checkpoint. The time since then counts as waiting."""
     waited = state.started_at - journal.started_at
     state.record.id, state.started_at = journal.run, journal.started_at
+    state.record.tier_reason = CALM
+    state.plan = PlanProgress(draw, 0, None, {}, {}, {})  # it was admitted before it was stored
     if saved := journal.known.get(_RUN):
         state.spent, state.audited = saved["spent"], list(saved["audited"])
         state.record.tier, state.record.tier_reason = saved["tier"], saved["reason"]
-        state.plan = PlanProgress(draw, saved["severity"], None, {}, {}, {})  # it was admitted long ago
+        state.plan.severity = saved["severity"]
         waited -= saved["worked"]
+        state.deadline = state.deadline and state.deadline - saved["worked"]
     state.waited = waited
-    if state.deadline is not None and saved:
-        state.deadline -= saved["worked"]
 
 
 class Checkpoints:

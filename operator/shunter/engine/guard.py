@@ -33,10 +33,13 @@ class ReplayAllowlist:
         current = self._endpoints.get(name)
         return current if current and current.model == recorded.model else recorded
 
+    def allows(self, url: str, secrets: Iterable[SecretKeyRef]) -> bool:
+        known = self._secrets.get(_origin(url))
+        return known is not None and all(secret in known for secret in secrets)
+
     def check(self, url: str, secrets: Iterable[SecretKeyRef]) -> None:
-        known = self._secrets.get(origin := _origin(url))
-        if known is None or any(secret not in known for secret in secrets):
-            how = "" if known is None else " with that Secret"
+        if not self.allows(url, secrets):
+            how = " with that Secret" if (origin := _origin(url)) in self._secrets else ""
             message = f"no current plan calls {origin}{how}, so a replay may not"
             raise RunError(Code.REPLAY_STOPPED, message, had_no_effect=True)
 

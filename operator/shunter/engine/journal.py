@@ -16,8 +16,8 @@ class Journal(Protocol):
     run: str
     started_at: float
     captures: bool  # the run's content will be kept in its trajectory
-    known: Mapping[str, Any]  # the latest value that was put under each key
-    approvals: Mapping[str, Approval]  # as last heard of
+    known: dict[str, Any]  # the latest value that was put under each key
+    approvals: dict[str, Approval]  # as last heard of
     listeners: set[Callable[[], None]]  # each is called when work that waits may be able to go on
 
     def put(self, values: Mapping[str, Any], event: Event | None = None) -> None:

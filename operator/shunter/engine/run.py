@@ -13,6 +13,7 @@ from shunter.engine.checkpoints import resume
 from shunter.engine.context import RunContext, new_state
 from shunter.engine.growth import Grower
 from shunter.engine.journal import Waiting
+from shunter.engine.language import RequestLanguage
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
@@ -38,6 +39,8 @@ class RunRequest:
     spend_limit: float | None = None  # it can only lower the workflow's
     dry_run: bool = False
     stream: bool = False
+    background: bool = False
+    settled_language: RequestLanguage | None = None  # of a stored run, which another release may take up
     recall: Recall | None = None
     started_at: float | None = None  # what templates take for the run's start, if not its own
     checked: bool = False  # against the workflow's schemas
@@ -68,7 +71,7 @@ class Executor:
         self._unannounced: list[str] = []
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
         self._tokens: Tokens | None = None
-        language = loaded.language_of(request.language, request.inputs)
+        language = request.settled_language or loaded.language_of(request.language, request.inputs)
         self._outputs, self._progress = self._begin(request, language.tag)
 
         request_graph = self._progress.request_graph

@@ -15,13 +15,19 @@ from shunter.engine.ports import Ports
 from shunter.router.admission import Admission, interruption
 from shunter.router.audits import Auditor
 from shunter.router.catalog import Catalog
+from shunter.router.durable.held import Means
+from shunter.router.durable.holder import Holder
+from shunter.router.durable.plans import Plans
+from shunter.router.durable.routes import DurableRoutes
 from shunter.router.metrics import Metrics
 from shunter.router.model_routes import APIS, ModelRoutes
+from shunter.router.outcomes import RunOutcomes
 from shunter.router.peers import Peers
 from shunter.router.recording.archive import Archive, add_routes
 from shunter.router.recording.collected import Collected
 from shunter.router.recording.history import History
 from shunter.router.recording.recorder import Recorder
+from shunter.router.recording.stored_runs import CollectorRunStore
 from shunter.router.replays import Replays
 from shunter.router.replies import (
     cross_site_reply,
@@ -39,6 +45,7 @@ from shunter.router.sink import send_whole
 from shunter.router.status import overview
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
+from shunter.spec.formats.durable import LEASE_SECONDS
 from shunter.spec.formats.recording import Recording
 from shunter.spec.formats.replay import REPLAYS_PATH
 from shunter.spec.formats.status import GRANTED_PATH, STATUS_PATH
@@ -59,6 +66,7 @@ class Router:
         granted: Callable[[], Awaitable[list[dict[str, Any]]]] | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         drain_seconds: float = DRAIN_SECONDS,
+        lease_seconds: float = LEASE_SECONDS,
     ) -> None:
         self.catalog, self._shared = catalog, not pass_keys
         self.peers, self._granted = peers, granted
@@ -73,7 +81,14 @@ class Router:
         self.auditor = Auditor(catalog, ports, self.metrics, self.admission.budget)
         ports = replace(ports, audits=self.auditor)
         self.ports = ports
-        self.runs = Runs(catalog, ports, self.metrics, self.archive)
+        outcomes, self.holder = RunOutcomes(catalog, self.metrics, self.archive), None
+        if recorder:
+            store = CollectorRunStore(recorder.outbox.link)
+            means = Means(
+                store, Plans(catalog, store), ports, outcomes, self.admission.budget, recorder.flush
+            )
+            self.holder = Holder(catalog, means, lease_seconds, drain_seconds)
+        self.runs = Runs(ports, outcomes, self.holder)
         self._models = ModelRoutes(
             catalog, ports, self.metrics, self.runs, pass_keys=pass_keys, recording=recording, peers=peers
         )
@@ -100,6 +115,7 @@ class Router:
         app.on_cleanup.append(self.auditor.close)
         app.router.add_post("/v1/workflows/{name}/runs", self.runs.start)
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
+        DurableRoutes(self.holder, self.archive, shared=self._shared).add_to(app)
         add_routes(app, self.archive)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
         app.router.add_get(STATUS_PATH, self._status)

@@ -163,12 +163,12 @@ class Metrics(Observer):
         for backend, spent in step.spending.items():
             self.spend(workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost)
 
-    def observe(self, run: RunRecord) -> None:
+    def observe(self, run: RunRecord, waited: float = 0.0) -> None:
         self._series(
             self._runs, run.workflow, run.status, run.error.code if run.error else "", run.tier
         ).inc()
         self._note(run.workflow, run.status, run.error.code if run.error else None)
-        self._run_seconds.labels(run.workflow).observe(run.seconds)
+        self._run_seconds.labels(run.workflow).observe(max(0.0, run.seconds - waited))
         total = StepRecord("")
         for step in run.steps.values():
             name = step_label(step.name)

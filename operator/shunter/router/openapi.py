@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 from shunter import __version__
 from shunter.models.protocols.chat import CHAT
 from shunter.router.model_routes import APIS, CONVERSATIONS
-from shunter.spec.formats import costs, replay, runs, status, trajectory
+from shunter.spec.formats import costs, durable, replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
 Model = type[BaseModel]
@@ -36,12 +36,23 @@ class _Route:
 
 
 def _routes() -> list[_Route]:
-    t, whole = trajectory, (trajectory.Trajectory,)
+    t, d, whole = trajectory, durable, (trajectory.Trajectory,)
     return [
         _Route("post", runs.START_PATH, "run", "Run a workflow", (runs.Run, runs.DryRun), runs.RunRequest),
         _Route("get", "/v1/workflows/{name}/bundle", "getWorkflowBundle", "The plan bundle being served"),
         _Route("get", t.RUNS_PATH, "listRuns", "List runs, newest first", (t.RunPage,), query=t.RunFilter),
-        _Route("get", t.RUN_PATH, "getRun", "A run's trajectory", whole),
+        _Route("get", t.RUN_PATH, "getRun", "A run's trajectory, or how it stands", (*whole, runs.LiveRun)),
+        _Route("get", runs.EVENTS_PATH, "followRun", "A durable run's events, after Last-Event-ID"),
+        _Route("post", d.CANCELLATION_PATH, "cancelRun", "Cancel a durable run", (runs.LiveRun,)),
+        _Route("post", d.ANSWERS_PATH, "answerApproval", "Answer an approval", (d.Approval,), d.Answer),
+        _Route(
+            "get",
+            d.APPROVALS_PATH,
+            "listApprovals",
+            "Open approvals",
+            (d.ApprovalPage,),
+            query=d.ApprovalQuery,
+        ),
         _Route("delete", t.RUN_PATH, "deleteRun", "Delete a run"),
         _Route("get", t.BUNDLE_PATH, "getRunBundle", "The plan bundle that a run used"),
         _Route("post", t.FEEDBACK_PATH, "giveFeedback", "Say whether a run was right", whole, t.Feedback),
@@ -109,7 +120,7 @@ def document() -> dict[str, Any]:
 
 
 def _operation(route: _Route) -> dict[str, Any]:
-    text, calls_a_model = {"schema": {"type": "string"}}, route.method == "post" and route.body is None
+    text, calls_a_model = {"schema": {"type": "string"}}, route.path in [f"/v1{api.path}" for api in APIS]
     parameters = [
         {"name": name, "in": "path", "required": True, **text}
         for name in re.findall(r"\{(\w+)\}", route.path)
@@ -122,6 +133,9 @@ def _operation(route: _Route) -> dict[str, Any]:
         if route.path in [f"/v1{api.path}" for api in CONVERSATIONS]
     ]
     content = {"text/plain": text} if route.path == "/metrics" else _json(*route.replies)
+    if route.path == runs.EVENTS_PATH:
+        content = {"text/event-stream": text}
+        parameters.append({"name": "Last-Event-ID", "in": "header", **text})
     if calls_a_model or route.body is runs.RunRequest:
         content["text/event-stream"] = text
     operation: dict[str, Any] = {
@@ -133,6 +147,11 @@ def _operation(route: _Route) -> dict[str, Any]:
             "default": {"description": "Any failure.", "content": _json(runs.Failure)},
         },
     }
+    if route.path == runs.START_PATH:
+        parameters.append({"name": runs.IDEMPOTENCY_HEADER, "in": "header", **text})
+    if route.path in (runs.START_PATH, durable.CANCELLATION_PATH):
+        going_on = {"description": "A durable run has not ended yet.", "content": _json(runs.LiveRun)}
+        operation["responses"]["202"] = going_on
     if route.body or calls_a_model:
         body = _json(route.body) if route.body else {"application/json": {"schema": _MODEL_CALL}}
         operation["requestBody"] = {"content": body}

@@ -20,7 +20,7 @@ from shunter.spec.kinds.problems import suggestion
 MAX_BODY_BYTES = 16 * 1024 * 1024
 BODY_SECONDS = 30
 
-_FIELDS = ("inputs", "outputs", "language", "given", "tenant", "spendLimit", "dryRun", "stream")
+_FIELDS = ("inputs", "outputs", "language", "given", "tenant", "spendLimit", "dryRun", "stream", "background")
 LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 
 
@@ -82,7 +82,7 @@ def parse_run_request(body: Any) -> RunRequest:
         if name not in _FIELDS:
             hint = suggestion(name[:100], _FIELDS) or '; a workflow\'s inputs go inside "inputs"'
             raise _invalid(f'the body has an unknown field "{name[:100]}"{hint}')
-    inputs, outputs, language, given, tenant, limit, dry_run, stream = (body.get(name) for name in _FIELDS)
+    inputs, outputs, language, given, tenant, limit, dry_run, stream, background = map(body.get, _FIELDS)
     if not isinstance(inputs, dict | None):
         raise _invalid('"inputs" must be an object')
     if not isinstance(outputs, list | None) or not all(isinstance(name, str) for name in outputs or ()):
@@ -95,6 +95,10 @@ def parse_run_request(body: Any) -> RunRequest:
         raise _invalid('"tenant" must be text')
     if not isinstance(dry_run, bool | None) or not isinstance(stream, bool | None):
         raise _invalid('"dryRun" and "stream" must be true or false')
+    if not isinstance(background, bool | None):
+        raise _invalid('"background" must be true or false')
+    if background and stream:
+        raise _invalid('a run cannot have both "background" and "stream"; follow it at /v1/runs/ID/events')
     return RunRequest(
         inputs or {},
         outputs or (),
@@ -104,6 +108,7 @@ def parse_run_request(body: Any) -> RunRequest:
         parse_spend_limit(limit, '"spendLimit"'),
         bool(dry_run),
         bool(stream),
+        bool(background),
     )
 
 

@@ -1,58 +1,83 @@
 """The routes that run a workflow."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from aiohttp import web
 
+from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
-from shunter.engine.run import Executor, checked
+from shunter.engine.run import Executor, RunRequest, checked
 from shunter.models.sse import event
 from shunter.router.admission import interruption
-from shunter.router.catalog import Catalog
-from shunter.router.metrics import Metrics
-from shunter.router.recording.archive import Archive
+from shunter.router.durable import starting
+from shunter.router.durable.holder import Holder
+from shunter.router.durable.routes import answer_start
+from shunter.router.outcomes import RunOutcomes
 from shunter.router.replies import failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request, read_json
 from shunter.router.sink import HttpSink
 from shunter.runtime.fairness import off_loop, take_turn
 from shunter.runtime.logs import current_run
 from shunter.spec.data import dumps
-from shunter.spec.errors import Code
-
-log = logging.getLogger(__name__)
+from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.runs import IDEMPOTENCY_HEADER
 
 MAX_BACKLOG = 64  # events
+KEY_IGNORED = (
+    "idempotency_key_ignored",
+    "only a workflow with spec.durable honours Idempotency-Key, so the same request would run again",
+)
 
 Event = tuple[str, dict[str, Any]]
 
 
 class Runs:
-    def __init__(self, catalog: Catalog, ports: Ports, metrics: Metrics, archive: Archive) -> None:
-        self._catalog, self._ports, self._metrics = catalog, ports, metrics
-        self.archive = archive
+    def __init__(self, ports: Ports, outcomes: RunOutcomes, holder: Holder | None) -> None:
+        self._catalog, self._ports, self._metrics = outcomes.catalog, ports, outcomes.metrics
+        self._outcomes, self._holder = outcomes, holder
+        self.archive = outcomes.archive
 
     async def start(self, request: web.Request) -> web.StreamResponse:
-        asked = parse_run_request(await read_json(request))
+        asked = parse_run_request(body := await read_json(request))
         loaded = self._catalog.find(request.match_info["name"])
         if asked.dry_run:
             return json_reply(preview(loaded, await checked(loaded, asked)))
+        if loaded.bundle.workflow.durable:
+            started = await self.start_durable(request, body, loaded, await checked(loaded, asked))
+            return await answer_start(request, started, background=asked.background, stream=asked.stream)
+        if asked.background:
+            message = (
+                f'"background" needs a workflow with spec.durable: true, which {loaded.bundle.name} lacks'
+            )
+            raise RunError(Code.INVALID_REQUEST, message)
         run = Executor(loaded.admitting(), await checked(loaded, asked), self._ports)
+        sink = HttpSink(request)
+        if IDEMPOTENCY_HEADER in request.headers:
+            sink.warn(*KEY_IGNORED)
         if not asked.stream:
             record = await self.execute(run)
             if record.error:
-                return failure_reply(record.error, record)
-            return web.Response(body=await off_loop(dumps, record.to_json()), content_type="application/json")
-        sink = HttpSink(request)
+                reply = failure_reply(record.error, record)
+            else:
+                reply = web.Response(
+                    body=await off_loop(dumps, record.to_json()), content_type="application/json"
+                )
+            reply.headers.update(sink.own_headers)
+            return reply
         await sink.write(event({"id": run.record.id}, "run"))
         record = await self.execute(run, lambda name, data: sink.write(event(data, name)))
         if record.error:
             return await sink.end(event(failure_body(record.error, record), "error"))
         return await sink.end(await off_loop(event, record.to_json(), "done"))
+
+    async def start_durable(
+        self, request: web.Request, body: dict[str, Any], loaded: LoadedWorkflow, asked: RunRequest
+    ) -> starting.Started:
+        return await starting.start(self._holder, self._ports, request, body, loaded, asked)
 
     async def execute(
         self, run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None
@@ -69,25 +94,7 @@ class Runs:
             return run.record
         finally:
             self._metrics.in_flight.dec()
-            snapshot = run.snapshot()
-            if (loaded := snapshot.loaded) and loaded.promises:
-                for name in loaded.promises.keys() & run.record.steps.keys():
-                    self._catalog.promises.note_call(loaded, run.record.steps[name], snapshot.state.mode)
-            self.archive.add(snapshot)
-            self._note(run.record)
-
-    def _note(self, record: RunRecord) -> None:
-        self._metrics.observe(record)
-        if record.status is Status.SUCCEEDED:
-            if log.isEnabledFor(logging.DEBUG):
-                about = {"workflow": record.workflow, "tier": record.tier}
-                log.debug("a run of %s succeeded in %.3f s", record.workflow, record.seconds, extra=about)
-        else:
-            # An error's message may quote a tool's reply, and content stays out of logs.
-            failed = [step.name for step in record.steps.values() if step.status is Status.FAILED]
-            cause: Code | str = record.error.code if record.error else "the caller left"
-            fields = {"workflow": record.workflow, "steps": failed}
-            log.warning("a run of %s %s: %s", record.workflow, record.status, cause, extra=fields)
+            self._outcomes.note(run)
 
 
 async def _watching(run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]]) -> RunRecord:

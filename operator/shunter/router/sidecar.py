@@ -19,6 +19,7 @@ from shunter.router.tracing.switch import router_ports
 from shunter.runtime.listener import listening
 from shunter.runtime.process import background, until_stopped
 from shunter.spec.formats.batch import SPOOL_BYTES
+from shunter.spec.formats.durable import LEASE_SECONDS
 from shunter.spec.formats.recording import Recording
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,7 @@ class Settings:
     recording: Recording | None = None  # of calls that name no workflow
     spool: Path | None = None  # else under `state`
     spool_bytes: int = SPOOL_BYTES
+    lease_seconds: float = LEASE_SECONDS
     peers: tuple[tuple[str, int], ...] = ()  # hosts and ports of a shared router's replicas
 
 
@@ -87,6 +89,7 @@ async def serve_sidecar(settings: Settings, stop: asyncio.Event) -> None:
             granted=link.granted if link else None,
             payload_megabytes=settings.payload_megabytes,
             drain_seconds=drain,
+            lease_seconds=settings.lease_seconds,
         )
         probes = router.probe_app()
         if router.peers:

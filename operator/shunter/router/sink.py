@@ -49,14 +49,14 @@ async def _write(request: web.Request, stream: web.StreamResponse, data: bytes) 
 
 
 class HttpSink:
-    __slots__ = ("_passed", "_request", "own_headers", "step", "stream", "warnings")
+    __slots__ = ("_passed", "own_headers", "request", "step", "stream", "warnings")
 
     def __init__(self, request: web.Request) -> None:
         self.own_headers: dict[str, str] = {}
         self.step: StepRecord | None = None  # the headers say where its call went in the end
         self.stream: web.StreamResponse | None = None
         self.warnings: tuple[tuple[str, str], ...] = ()  # each with its reason
-        self._request = request
+        self.request = request
         self._passed: dict[str, str] = {}
 
     @property
@@ -80,7 +80,7 @@ class HttpSink:
 
     async def write(self, events: bytes) -> None:
         """It waits while the caller is behind."""
-        stream, transport = self.stream, self._request.transport
+        stream, transport = self.stream, self.request.transport
         if stream is None:
             stream = self.stream = web.StreamResponse(headers=self.headers | _SSE)
         elif len(events) < 4096 and transport and not transport.get_write_buffer_size():
@@ -89,7 +89,7 @@ class HttpSink:
             except ConnectionError:
                 raise asyncio.CancelledError from None
             return
-        await _write(self._request, stream, events)
+        await _write(self.request, stream, events)
 
     async def end(self, events: bytes = b"") -> web.StreamResponse:
         if events or self.stream is None:

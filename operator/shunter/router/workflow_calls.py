@@ -1,22 +1,25 @@
 """A call whose model is `workflow:NAME`: the conversation is the run's input, and one output its answer."""
 
+from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from aiohttp import web
 
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
-from shunter.engine.run import Executor, checked
+from shunter.engine.run import Executor, RunRequest, checked
 from shunter.models.completion import Completion
 from shunter.models.protocols.conversation import maps_in, text_of
 from shunter.router.app_call import AppCall
 from shunter.router.own_answers import OwnAnswer
-from shunter.router.replies import failure_reply
+from shunter.router.replies import STATUSES, failure_body, failure_reply, json_reply
 from shunter.router.requests import parse_run_request
-from shunter.router.runs import Runs
+from shunter.router.runs import KEY_IGNORED, Runs
 from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
+from shunter.spec.formats.runs import IDEMPOTENCY_HEADER
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import as_text, templates_in
 
@@ -26,17 +29,14 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
     asked = replace(asked, spend_limit=min(limits, default=None))
     _lose_nothing(call, loaded, list(asked.outputs))
+    if loaded.bundle.workflow.durable:
+        return await _run_durably(call, loaded, replace(asked, stream=call.request.streams), runs)
+    if IDEMPOTENCY_HEADER in call.sink.request.headers:
+        call.sink.warn(*KEY_IGNORED)
     run = Executor(loaded.admitting(), asked, ports)
     call.sink.own_headers["Shunter-Run"] = run.record.id
     answer = OwnAnswer(call, run.record.id)
-
-    async def send(kind: str, data: dict[str, Any]) -> None:
-        if kind == "token":
-            await answer.token(data["text"])
-        elif kind == "retract":
-            await answer.begin_again()
-
-    record = await runs.execute(run, send if call.request.streams else None)
+    record = await runs.execute(run, partial(_send, answer) if call.request.streams else None)
     if record.error:
         if call.sink.stream is None:
             reply = failure_reply(record.error, record)
@@ -50,14 +50,51 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
 
 
+async def _run_durably(
+    call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, runs: Runs
+) -> web.StreamResponse:
+    """A model's reply has no way to say "not yet", so a run that waits is an error here, and goes on."""
+    started = await runs.start_durable(call.sink.request, dict(call.request.body), loaded, asked)
+    call.sink.own_headers["Shunter-Run"] = run = started.stored.id
+    answer = OwnAnswer(call, run)
+    if asked.stream:
+        async with aclosing(started.events()) as following:
+            async for followed in following:
+                if followed:
+                    await _send(answer, *followed[1:])
+    outcome = await started.outcome()
+    if outcome["status"] != "succeeded":
+        said = outcome.get("error") or {
+            "code": Code.RUN_WAITING,
+            "message": f"the run is {outcome['status']}, and goes on; follow it at /v1/runs/{run}",
+        }
+        error = RunError(Code(said["code"]), said["message"])
+        if call.sink.stream is not None:
+            raise error
+        headers = call.sink.headers | {"x-should-retry": "false"}
+        return json_reply(outcome | failure_body(error), STATUSES[error.code], headers)
+    call.sink.own_headers["Shunter-Tier"], steps = outcome["tier"], outcome["steps"]
+    read, written = (sum(step.get(kind, 0) for step in steps) for kind in ("inputTokens", "outputTokens"))
+    (output,), roots = outcome["outputs"].values(), loaded.graph.roots(asked.outputs)
+    truncated = any(step.get("truncated") for step in steps if step["name"] in roots)
+    return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
+
+
+async def _send(answer: OwnAnswer, kind: str, data: dict[str, Any]) -> None:
+    if kind == "token":
+        await answer.token(data["text"])
+    elif kind == "retract":
+        await answer.begin_again()
+
+
 def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
     """The answer is the workflow's last output, unless the field `shunter` says otherwise."""
     extra = call.request.body.get("shunter") or {}
     if not isinstance(extra, dict) or not isinstance(extra.get("inputs") or {}, dict):
         raise _invalid('"shunter" and its "inputs" must be objects')
     outputs = extra.get("outputs")
-    if extra.keys() & {"dryRun", "stream"} or (isinstance(outputs, list) and outputs[1:]):
-        raise _invalid('"shunter" may name one output, and cannot have dryRun or stream')
+    if extra.keys() & {"dryRun", "stream", "background"} or (isinstance(outputs, list) and outputs[1:]):
+        raise _invalid('"shunter" may name one output, and cannot have dryRun, stream or background')
     if call.previous_response or call.request.body.get("conversation"):
         raise _invalid('a workflow keeps no conversation; send all of it as "input"')
     said = call.last_said

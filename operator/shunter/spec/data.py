@@ -48,6 +48,12 @@ async def parsed(data: bytes) -> Any:
     return await off_loop(loads, data) if len(data) > LARGE_BYTES else loads(data)
 
 
+async def parsed_own(data: bytes) -> Any:
+    """As `parsed`, for what `dumps` wrote. Its values were bounded, and may lie a few levels deeper now."""
+    memory.charge(len(data) if len(data) <= LARGE_BYTES // 16 else await off_loop(size_when_parsed, data))
+    return await off_loop(lambda: json.loads(data, object_hook=lambda one: one))
+
+
 def size_when_parsed(data: bytes) -> int:
     """An estimate, from CPython's sizes for a dict, a list, and any other value with its slot."""
     return len(data) + 184 * _count(data, b"{") + 64 * _count(data, b"[") + 40 * _count(data, b",")

@@ -12,7 +12,6 @@ from shunter.spec.kinds.workflow import Capture
 
 _ROUTES = (
     ("GET", trajectory.RUNS_PATH),
-    ("GET", trajectory.RUN_PATH),
     ("DELETE", trajectory.RUN_PATH),
     ("GET", trajectory.BUNDLE_PATH),
     ("POST", trajectory.FEEDBACK_PATH),
@@ -39,5 +38,6 @@ class Archive(Protocol):
 
 
 def add_routes(app: web.Application, archive: Archive) -> None:
+    """All but the GET of one run, which may be a durable one that has no trajectory yet."""
     for method, route in _ROUTES:
         app.router.add_route(method, route.replace("{id}", "{id:[^/]+}"), partial(archive.answer, route))

@@ -5,9 +5,12 @@ from typing import Literal
 from pydantic import ConfigDict, Field, JsonValue
 
 from shunter.spec.formats.base import Record
+from shunter.spec.formats.durable import Approval, DurableStatus
 from shunter.spec.formats.trajectory import Avoided, Repair, RunStatus, StepStatus
 
 START_PATH = "/v1/workflows/{name}/runs"
+EVENTS_PATH = "/v1/runs/{id}/events"
+IDEMPOTENCY_HEADER = "Idempotency-Key"
 
 
 class RunRequest(Record):
@@ -21,6 +24,7 @@ class RunRequest(Record):
     spend_limit: float | None = Field(None, ge=0, description="Lowers the workflow's `objective.spendLimit`.")
     dry_run: bool | None = Field(None, description="Only say what would run.")
     stream: bool | None = Field(None, description="Answer with server-sent events.")
+    background: bool | None = Field(None, description="For a durable workflow: answer 202 at once.")
 
 
 class RunStep(Record):
@@ -64,6 +68,25 @@ class Run(_Planned):
     avoided: Avoided
     repairs: list[Repair]
     steps: list[RunStep]
+
+
+class LiveStep(RunStep):
+    status: StepStatus | Literal["running", "waiting"]  # type: ignore[assignment]
+
+
+class LiveRun(Record):
+    """A durable run that has not ended. Only `id` and `status` are always there."""
+
+    id: str
+    status: DurableStatus
+    workflow: str | None = None
+    revision: str | None = None
+    started_at: float | None = None
+    seconds: float | None = None
+    cost: float | None = Field(None, description="Of the steps that have ended.")
+    steps: list[LiveStep] = Field([], description="Those that have begun.")
+    approvals: list[Approval] = Field([], description="Those that are open.")
+    cancelling: bool = False
 
 
 class Forecast(Record):

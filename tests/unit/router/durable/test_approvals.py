@@ -1,0 +1,223 @@
+import json
+import time
+
+import pytest
+from aiohttp import web
+
+from shunter.cli.local.once import run_once
+from shunter.simulation.mock.answers import Call
+from shunter.spec.kinds.problems import SpecError
+from tests.support.durable import approval, durable, write
+from tests.support.factories import a_workflow, graph_of, llm, loaded_workflow, tool
+from tests.support.waiting import eventually
+
+AMOUNT = {"value": "inputs.amount", "valueSchema": {"type": "number", "maximum": 100}}
+
+
+def refunding(rig, using=AMOUNT, **spec):
+    return durable(
+        approval(prompt="Refund {{ inputs.amount }}?", using=using),
+        write(
+            "refund",
+            rig.tool_url + "/refund",
+            {"amount": "{{ steps.approve.output.value }}"},
+            when="steps.approve.output.approved",
+        ),
+        outputs={"answer": "steps.approve.output", "refund": "steps.refund.output", "plain": "inputs.amount"},
+        **spec,
+    )
+
+
+def bodies(rig):
+    return [json.loads(call.body) for call in rig.tool.calls]
+
+
+async def waiting(router):
+    reply = await router.run({"amount": 40})
+    assert reply.status == 202, reply.body
+    return reply.body["id"]
+
+
+async def test_a_run_waits_in_no_router_and_goes_on_in_any(rig, replica):
+    rig.apply(refunding(rig))
+    first, second = await replica(), await replica()
+    run = await waiting(first)
+    assert not first.holder.held
+    (asked,) = (await second.request("GET", "/v1/approvals")).body["approvals"]
+    assert (asked["run"], asked["step"], asked["prompt"], asked["value"]) == (
+        run,
+        "approve",
+        "Refund 40?",
+        40,
+    )
+    assert (await second.request("GET", f"/v1/runs/{run}")).steps() == {"approve": "waiting"}
+    await second.answer(run, by="ana")
+    answer = (await first.ended(run)).body["outputs"]["answer"]
+    assert answer == {"approved": True, "value": 40, "by": "ana", "timedOut": False}
+    assert bodies(rig) == [{"amount": 40}]
+
+
+async def test_the_first_answer_stands(rig, router):
+    rig.apply(refunding(rig))
+    run = await waiting(router)
+    await router.answer(run, approved=False)
+    assert (await router.answer(run)).code == "approval_closed"
+    assert (await router.ended(run)).steps()["refund"] == "skipped"
+
+
+async def test_an_answer_may_edit_the_value_within_its_schema(rig, router):
+    rig.apply(refunding(rig))
+    run = await waiting(router)
+    assert "breaks its schema" in (await router.answer(run, value=101)).message
+    await router.answer(run, value=25)
+    await router.ended(run)
+    assert bodies(rig) == [{"amount": 25}]
+
+
+async def test_bad_answers_are_refused_with_the_cause(rig, router):
+    rig.apply(refunding(rig, using={}))
+    run = await waiting(router)
+    assert "proposes no value" in (await router.answer(run, value=1)).message
+    assert "yes or no" in (await router.answer(run, approved="yes")).message
+    assert 'did you mean "value"' in (await router.answer(run, vlaue=1)).message
+    assert '"by" must be' in (await router.answer(run, by="")).message
+    assert "it waits for approve" in (await router.answer(run, "aprove")).message
+    assert (await router.answer("nothing")).code == "run_not_found"
+    assert 'did you mean "workflow"' in (await router.request("GET", "/v1/approvals?workflw=a")).message
+
+
+async def test_with_no_answer_in_time_it_is_not_approved(rig, router):
+    rig.apply(refunding(rig, using={"timeout": "1ms"}))
+    answer = (await router.ended(await router.begin({"amount": 40}))).body["outputs"]["answer"]
+    assert answer == {"approved": False, "value": None, "by": None, "timedOut": True}
+
+
+async def test_only_an_approval_that_is_demanded_is_asked_for(rig, router):
+    rig.apply(refunding(rig))
+    assert (await router.run({"amount": 40}, outputs=["plain"])).status == 200
+
+
+async def test_waiting_does_not_count_against_the_deadline(rig, router, monkeypatch):
+    rig.apply(refunding(rig, objective={"deadline": "1m"}))
+    run = await waiting(router)
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 3600)
+    await router.answer(run)
+    ended = (await router.ended(run)).body
+    assert ended["status"] == "succeeded"
+    assert ended["seconds"] > 3600
+
+
+async def test_the_notifying_call_is_made_once_and_names_the_approval(rig, router):
+    notify = {"url": rig.tool_url + "/chat", "method": "POST", "body": "{{ approval }}"}
+    steps = approval("one", using={"notify": notify}), approval("two")
+    rig.apply(durable(*steps, outputs=["one", "two"]))
+    run = await waiting(router)
+    await router.answer(run, "two")  # so that the run is executed again while `one` is open
+    await router.until(run, "waiting")
+    await router.answer(run, "one")
+    await router.ended(run)
+    assert bodies(rig) == [{"run": run, "step": "one", "prompt": "Go on?", "value": None}]
+
+
+async def test_a_notifying_call_that_fails_fails_the_step(rig, router):
+    rig.tool.script.append(web.Response(status=400))
+    rig.apply(durable(approval(using={"notify": {"url": rig.tool_url, "method": "POST"}})))
+    assert "its notifying call failed" in (await router.run()).message
+
+
+async def test_an_answer_is_heard_while_another_branch_runs(rig, router):
+    pay = write("pay", rig.tool_url + "/pay", after=["approve"])
+    rig.apply(durable(tool("slow", rig.tool_url + "/hold"), approval(), pay, outputs=["slow", "pay"]))
+    run = await router.begin()
+    await eventually(lambda: _open(router))
+    await router.answer(run)
+    await eventually(lambda: len(rig.tool.calls) == 2)
+    rig.tool.release.set()
+    assert (await router.ended(run)).body["status"] == "succeeded"
+
+
+async def _open(router):
+    return [one["step"] for one in (await router.request("GET", "/v1/approvals")).body["approvals"]]
+
+
+async def test_each_item_of_a_loop_has_an_approval_of_its_own(rig, router):
+    rig.apply(durable(approval(using={"value": "item"}, forEach={"items": "[7, 8]", "concurrency": 1})))
+    run = await waiting(router)
+    assert sorted(await _open(router)) == ["approve:0", "approve:1"]
+    await router.answer(run, "approve:1")
+    await router.answer(run, "approve:0", approved=False)
+    answers = (await router.ended(run)).body["outputs"]["approve"]
+    assert [(one["approved"], one["value"]) for one in answers] == [(False, 7), (True, 8)]
+
+
+def an_agent(rig, amount):
+    rig.answers["hello"] = Call("refund", {"amount": amount})
+    refund = {
+        "name": "refund",
+        "parameters": {"type": "object", "properties": {"amount": {"type": "number"}}},
+        "http": {"url": rig.tool_url, "method": "POST", "body": {"amount": "{{ arguments.amount }}"}},
+        "approval": {"when": "arguments.amount > 10", "prompt": "Refund {{ arguments.amount }}?"},
+    }
+    return durable(llm("agent", using={"tools": ["refund"]}), tools=[refund])
+
+
+@pytest.mark.parametrize(
+    ("answer", "sent", "told"),
+    [
+        ({}, [{"amount": 40}], '{"path"'),
+        ({"value": {"amount": 5}}, [{"amount": 5}], 'A person changed the arguments to {"amount": 5}'),
+        ({"approved": False}, [], "Error: the call was not made, since a person declined it"),
+    ],
+)
+async def test_a_models_call_waits_for_a_person(rig, router, answer, sent, told):
+    rig.apply(an_agent(rig, 40))
+    run = await waiting(router)
+    await router.answer(run, "agent:approval-0", **answer)
+    assert (await router.ended(run)).body["outputs"]["agent"].startswith(told)
+    assert bodies(rig) == sent
+    assert rig.model_calls == 2
+
+
+async def test_a_call_that_does_not_meet_the_condition_asks_nobody(rig, router):
+    rig.apply(an_agent(rig, 3))
+    assert (await router.run()).status == 200
+
+
+async def test_a_caller_cannot_supply_an_approval(rig, router):
+    rig.apply(refunding(rig))
+    assert "cannot be in" in (await router.run({"amount": 1}, given={"approve": {"approved": True}})).message
+
+
+async def test_a_replay_keeps_the_recorded_answer_and_asks_nobody(rig, router):
+    rig.apply(refunding(rig))
+    run = await waiting(router)
+    await router.answer(run, by="ana")
+    await router.ended(run)
+    replayed = (await router.request("POST", f"/v1/runs/{run}/replays", json={})).body
+    assert replayed["outputs"]["answer"]["by"] == "ana"
+    assert replayed["reused"] == ["approve", "refund"]
+    assert len(rig.tool.calls) == 1
+
+
+async def test_with_no_router_an_approval_must_be_given(rig):
+    loaded, asked = loaded_workflow(refunding(rig), *rig.fleet()), {"inputs": {"amount": 4}}
+    assert (await run_once(loaded, asked, {}))["error"]["code"] == "approval_required"
+    given = {"given": {"approve": {"approved": True, "value": 4}}}
+    assert (await run_once(loaded, asked | given, {}))["status"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("workflow", "cause"),
+    [
+        (a_workflow(approval()), "needs spec.durable"),
+        (durable(approval(using={"timeout": "0s"})), "longer than zero"),
+        (durable(approval(using={"timeout": "9000h"})), "at most 8760h"),
+        (durable(approval(using={"valueSchema": {}})), "proposes no value"),
+        (durable(approval(outputSchema={})), "see approval.valueSchema"),
+        (durable(approval(cache={"ttl": "1m"})), "cannot be cached"),
+    ],
+)
+def test_an_approval_that_could_not_work_is_refused(workflow, cause):
+    with pytest.raises(SpecError, match=cause):
+        graph_of(workflow)
