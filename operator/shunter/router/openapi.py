@@ -41,7 +41,9 @@ def _routes() -> list[_Route]:
         _Route("post", runs.START_PATH, "run", "Run a workflow", (runs.Run, runs.DryRun), runs.RunRequest),
         _Route("get", "/v1/workflows/{name}/bundle", "getWorkflowBundle", "The plan bundle being served"),
         _Route("get", t.RUNS_PATH, "listRuns", "List runs, newest first", (t.RunPage,), query=t.RunFilter),
-        _Route("get", t.RUN_PATH, "getRun", "A run's trajectory, or how it stands", (*whole, runs.LiveRun)),
+        _Route(
+            "get", t.RUN_PATH, "getRun", "A run's trajectory, or how it stands", (runs.EndedRun, runs.LiveRun)
+        ),
         _Route("get", runs.EVENTS_PATH, "followRun", "A durable run's events, after Last-Event-ID"),
         _Route("post", d.CANCELLATION_PATH, "cancelRun", "Cancel a durable run", (runs.LiveRun,)),
         _Route("post", d.ANSWERS_PATH, "answerApproval", "Answer an approval", (d.Approval,), d.Answer),
@@ -160,7 +162,7 @@ def _operation(route: _Route) -> dict[str, Any]:
 
 def _json(*models: Model) -> dict[str, Any]:
     schemas = [{"$ref": _SCHEMAS + model.__name__} for model in models] or [_OBJECT]
-    return {"application/json": {"schema": {"oneOf": schemas} if schemas[1:] else schemas[0]}}
+    return {"application/json": {"schema": {"anyOf": schemas} if schemas[1:] else schemas[0]}}
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from shunter.cli.local.server import LocalServer
 from shunter.router.openapi import document
 from testbed import REPOSITORY
 from tests.support.cli import save
+from tests.support.durable import approval, durable
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.properties import seeded
 
@@ -61,7 +62,8 @@ async def served(rig, tmp_path):
     )
     steps = checked, tool("order", rig.tool_url), llm("reply", "{{ steps.topic.output }}")
     rig.urls["small"] = rig.tool_url
-    files = save(tmp_path / "all.yaml", a_workflow(*steps, outputs=["order", "reply"]), *rig.fleet())
+    workflows = a_workflow(*steps, outputs=["order", "reply"]), durable(approval(), name="asking")
+    files = save(tmp_path / "all.yaml", *workflows, *rig.fleet())
     async with LocalServer([str(files)]).serving(0) as url, aiohttp.ClientSession(url) as http:
         yield Served(http)
 
@@ -83,7 +85,15 @@ async def test_every_route_answers_as_it_says(served):
     for more in ({"dryRun": True}, {"stream": True}, {"outputs": ["nothing"]}, {"given": {"topic": "x"}}):
         await served.call("post", start, {"inputs": inputs} | more, name="support")
     _, run = await served.call("post", start, {"inputs": inputs, "language": "ja"}, name="support")
-    names = {"id": run["id"], "model": "large", "name": "support"}
+    names = {"id": run["id"], "model": "large", "name": "support", "step": "approve"}
+    waiting = (await served.call("post", start, {}, name="asking"))[1]["id"]
+    await served.call("get", "/v1/runs/{id}", id=waiting)
+    await served.call(
+        "post", "/v1/runs/{id}/approvals/{step}", {"approved": True}, id=waiting, step="approve"
+    )
+    for route in ("/v1/runs/{id}/events", "/v1/runs/{id}"):
+        await served.call("get", route, id=waiting)
+    await served.call("post", "/v1/runs/{id}/cancel", id=waiting)
     bodies = {
         "feedback": {"ok": False, "expected": {"reply": "other"}},
         "attribution": {"method": "rule", "step": "topic"},
@@ -138,6 +148,7 @@ async def test_no_request_is_answered_with_a_fault_of_the_routers_own(served):
     _, run = await served.call(
         "post", "/v1/workflows/{name}/runs", {"inputs": {"message": "hi"}}, name="support"
     )
+    _, waiting = await served.call("post", "/v1/workflows/{name}/runs", {}, name="asking")
     loop, statuses = asyncio.get_running_loop(), set()
     own = [one for one in OPERATIONS if re.search("runs|leases|failures|chat", one[1]) and one[0] != "delete"]
     weighted = own + [("post", "/v1/chat/completions"), ("post", "/v1/workflows/{name}/runs")] * 3
@@ -147,7 +158,8 @@ async def test_no_request_is_answered_with_a_fault_of_the_routers_own(served):
     def fuzz(operation, data):
         method, route = operation
         described = document()["paths"][route][method]
-        options = {"id": run["id"], "name": "support"}
+        options = {"name": data.draw(st.sampled_from(["support", "asking"])), "step": "approve"}
+        options["id"] = waiting["id"] if "approvals" in route else run["id"]
         for place, option in (("query", "query"), ("header", "headers")):
             names = [one["name"] for one in described["parameters"] if one["in"] == place]
             values = _WORDS | st.sampled_from(["support", "-1", "1e999", "nan", "true", "é", "", "a b"])

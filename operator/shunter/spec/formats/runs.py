@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field, JsonValue
 
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.durable import Approval, DurableStatus
-from shunter.spec.formats.trajectory import Avoided, Repair, RunStatus, StepStatus
+from shunter.spec.formats.trajectory import Avoided, Repair, RunStatus, StepStatus, Trajectory
 
 START_PATH = "/v1/workflows/{name}/runs"
 EVENTS_PATH = "/v1/runs/{id}/events"
@@ -87,6 +87,13 @@ class LiveRun(Record):
     steps: list[LiveStep] = Field([], description="Those that have begun.")
     approvals: list[Approval] = Field([], description="Those that are open.")
     cancelling: bool = False
+
+
+class EndedRun(Trajectory):
+    """A trajectory. For a day, that of a durable run has what its caller was told beside it."""
+
+    outputs: dict[str, JsonValue] | None = None
+    error: dict[str, JsonValue] | None = None
 
 
 class Forecast(Record):
