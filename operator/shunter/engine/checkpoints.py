@@ -5,6 +5,7 @@ call is looked up by its place: the step, the item or iteration, and the turn or
 begins before all that led to it is stored, so what the journal lacks has had no effect on what it holds.
 """
 
+import asyncio
 import hashlib
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
     from shunter.engine.context import RunContext
 
 T = TypeVar("T")
+
+LONGEST_SLEEP = 30.0  # seconds; for a longer delay, the run is put aside
 
 _RUN = "(run)"
 _INTENT, _UNSENT = {"intent": True}, dict[str, Any]()
@@ -85,8 +88,8 @@ class Checkpoints:
         chosen = (known.get(self._key("step", name)) or {}).get("chosen")
         if chosen and chosen[0] == self.name_of(name):
             selector = self._context.selector_of(name)
-            if pick := selector.plan_set.picks.get(name, {}).get(chosen[1]):
-                selector.chosen.setdefault(name, replace(pick, loss=chosen[2], cost=chosen[3]))
+            if pick := selector.plan_set.picks.get(record.planned, {}).get(chosen[1]):
+                selector.chosen.setdefault(record.planned, replace(pick, loss=chosen[2], cost=chosen[3]))
         if (key := self._key("began", self.name_of(name))) not in known:
             self.save(record, {key: True}, ("step", {"name": self._path(name), "status": "running"}))
 
@@ -99,7 +102,7 @@ class Checkpoints:
         context, name = self._context, record.name
         state, selector = context.state, context.selector
         step: dict[str, Any] = {"record": step_fields(record)}
-        if pick := context.selector_of(name).chosen.get(name):
+        if pick := context.selector_of(name).chosen.get(record.planned):
             step["chosen"] = [self.name_of(name), pick.key, pick.loss, pick.cost]
         run = {
             "spent": state.spent,
@@ -150,6 +153,15 @@ class Checkpoints:
             raise
         self.save(record, {key: {"output": output}})
         return output
+
+    async def pause(self, seconds: float) -> None:
+        """Until that long after it first came to this place, however often the run is resumed."""
+        if (until := self.journal.known.get(place.get())) is None:
+            self.journal.put({place.get(): (until := time.time() + seconds)})
+        if (left := until - time.time()) > LONGEST_SLEEP:
+            self.journal.wake_at(until)
+            raise Waiting
+        await asyncio.sleep(left)
 
     def is_done(self) -> bool:
         return "output" in self.journal.known.get(place.get(), _UNSENT)

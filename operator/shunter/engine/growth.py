@@ -23,6 +23,7 @@ class Grower:
         self._context = context
         self._added: Counter[str] = Counter()  # under each step that has grown, at any depth
         self._limits: dict[str, int] = {}
+        self.said: dict[str, Any] = {}  # what each of them returned
 
     def __contains__(self, step: str) -> bool:
         return step in self._limits
@@ -31,6 +32,7 @@ class Grower:
         """The node that takes this one's place and yields the result, and the nodes to add."""
         name, loaded = node.step.name, self._context.loaded
         self._count(node, given)
+        self.said[name] = given
         try:
             growth = grown(node, given, loaded.graph.templates)
         except GrowthError as error:
@@ -46,10 +48,22 @@ class Grower:
         selector = PlanSelector(loaded, plan_set, self._context.ports.traffic, now)
         self._context.selector.adopt(selector)
         self._context.added |= dict.fromkeys(growth.nodes, selector)
-        step = node.step.model_copy(update={"llm": None, "http": None, "mcp": None, "grow": None})
-        return Node(
-            step, None, {"value": Reference(growth.result)}, None, Reads(), Reads((growth.result,))
-        ), growth.nodes
+        return node.as_value(Reference(growth.result), Reads((growth.result,))), growth.nodes
+
+    def take_back(self, owner: str) -> list[str]:
+        """Frees what the steps that it added had been allowed, and returns their names."""
+        context, parts, count = self._context, owner.split("."), self._added[owner]
+        for depth in range(1, len(parts)) if owner in self else ():
+            self._added[".".join(parts[:depth])] -= count
+        names = [name for name in context.added if name.startswith(f"{owner}.")]
+        for name in names:
+            selector = context.added.pop(name)
+            selector.chosen.pop(name, None)
+            selector.settled(name, context.clock())
+        for name in (owner, *names):
+            for known in (self._added, self._limits, self.said):
+                known.pop(name, None)
+        return names
 
     def _count(self, node: Node, given: Any) -> None:
         assert node.step.grow is not None

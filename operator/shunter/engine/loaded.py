@@ -108,7 +108,10 @@ class LoadedWorkflow:
                     f'the workflow has no step "{name[:100]}"{suggestion(name[:100], nodes)}',
                 )
             step, schema = nodes[name].step, nodes[name].schema
-            if f"{name}__all" in nodes and isinstance(value, dict):
+            if around := nodes[name].around:
+                message = f'step "{name}" runs in a loop; give the output of "{around[0].name}" instead'
+                raise RunError(Code.INVALID_REQUEST, message)
+            if f"{name}__all" in nodes and not nodes[name].has_body and isinstance(value, dict):
                 parts = {f"{name}__out__{key}": part for key, part in value.items()}
                 checked |= {f"{name}__all": value} | {
                     key: part for key, part in parts.items() if key in nodes

@@ -14,17 +14,28 @@ from shunter.spec.graph.templates import Scope, TemplateError
 from shunter.spec.kinds.step import ForEach, Repeat
 
 Once = Callable[[Scope], Awaitable[Any]]
+Pause = Callable[[str, int], Awaitable[None]]  # for a duration, before that iteration
 
 
-async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, once: Once) -> list[Any]:
-    """A list that is none, as from a skipped step, is empty. After a failure no further item starts."""
-    items = await off_loop(node.parts["items"].value, scope)
+def items_of(node: Node, loop: ForEach, scope: Scope) -> list[Any]:
+    """A list that is none, as from a skipped step, is empty."""
+    items = node.parts["items"].value(scope)
     if not isinstance(items, list | None):
         raise TemplateError("has forEach.items that do not give a list")
     if len(items := items or []) > loop.max_items:
         raise RunError(
             Code.LIMIT_EXCEEDED, f"its list has {len(items)} items and maxItems is {loop.max_items}"
         )
+    return items
+
+
+def unfinished(loop: Repeat) -> RunError:
+    return RunError(Code.LIMIT_EXCEEDED, f"until is still false after maxIterations, {loop.max_iterations}")
+
+
+async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, once: Once) -> list[Any]:
+    """After a failure no further item starts."""
+    items = await off_loop(items_of, node, loop, scope)
     results: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]
     parked: list[int] = []
@@ -60,9 +71,14 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
     return results
 
 
-async def repeat(node: Node, loop: Repeat, scope: Scope, record: StepRecord, once: Once) -> Any:
+async def repeat(
+    node: Node, loop: Repeat, scope: Scope, record: StepRecord, once: Once, pause: Pause | None = None
+) -> Any:
+    """With no `pause`, as when a model is only measured, it takes no delay."""
     output, previous_size = None, 0
     for index in range(loop.max_iterations):
+        if index and loop.delay and pause:
+            await pause(loop.delay, index)
         turn = scope.plus(previous=output, index=index)
         with memory.tallying() as charged:
             output = await once(turn)
@@ -74,4 +90,4 @@ async def repeat(node: Node, loop: Repeat, scope: Scope, record: StepRecord, onc
         ):
             return output
         await take_turn()
-    raise RunError(Code.LIMIT_EXCEEDED, f"until is still false after maxIterations, {loop.max_iterations}")
+    raise unfinished(loop)

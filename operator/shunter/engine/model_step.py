@@ -6,6 +6,7 @@ from shunter.engine.messages import conversation
 from shunter.models.answers import conforming, json_text, usable
 from shunter.models.completion import Completion
 from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import Scope, TemplateError
@@ -39,7 +40,7 @@ def request_with(node: Node, llm: Llm, messages: list[dict[str, Any]]) -> dict[s
         if (value := getattr(llm, name)) is not None:
             request[name] = value
     if node.schema:
-        described = {"name": node.step.name.rpartition(".")[2], "schema": node.schema.document}
+        described = {"name": planned_name(node.step.name).rpartition(".")[2], "schema": node.schema.document}
         request["response_format"] = {"type": "json_schema", "json_schema": described}
     return request
 

@@ -25,9 +25,8 @@ class PlanSet:
         self.menus = bundle.menus_in(goal.language)
         self.problem = problem_for(graph, places, self.menus, count_assumed=False)
         self.tasks = {task.name: task for task in self.problem.tasks if task.picks}
-        self.sure = [
-            n for n in graph.behind(outputs, sure=True) if n in self.tasks and not graph.nodes[n].when
-        ]
+        sure = (graph.nodes[name] for name in graph.behind(outputs, sure=True) if name in self.tasks)
+        self.sure = [node.step.name for node in sure if not (node.when or node.step.on_error)]
         self.picks = picks = {
             n: {p.key: p for p in task.picks + task.standbys} for n, task in self.tasks.items()
         }

@@ -81,11 +81,11 @@ class StepAccount(Observer):
 class PlannedSelector(Selector):
     """The option that one answer is on. It leaves each backend at most once."""
 
-    __slots__ = ("_avoid", "_context", "_plans", "_record", "pick")
+    __slots__ = ("_avoid", "_context", "_plans", "_record", "_step", "pick")
 
     def __init__(self, context: RunContext, record: StepRecord, pick: Pick, unable: Collection[str]) -> None:
         self._context, self._record, self._avoid = context, record, set(unable)
-        self._plans = context.selector_of(record.name)
+        self._plans, self._step = context.selector_of(record.name), record.planned
         self._take(pick)
 
     def target(self, backend: str) -> tuple[Endpoint, FlowQueue]:
@@ -94,7 +94,7 @@ class PlannedSelector(Selector):
     def can_leave(self, backend: str, error: RunError) -> bool:
         barred = self._context.loaded.barred_by(error, backend)
         return bool(barred) and self._plans.has_detour(
-            self._record.name, self._avoid | barred, self._context.clock()
+            self._step, self._avoid | barred, self._context.clock()
         )
 
     def leave(self, backend: str, error: RunError) -> bool:
@@ -106,15 +106,15 @@ class PlannedSelector(Selector):
         return self._reroute(f"no other backend could answer {self._record.name}")
 
     def _reroute(self, cause: str) -> bool:
-        if pick := self._plans.reroute(self._record.name, self._avoid, cause, self._context.clock()):
+        if pick := self._plans.reroute(self._step, self._avoid, cause, self._context.clock()):
             self._take(pick)
         return pick is not None
 
     def _take(self, pick: Pick) -> None:
         record = self._record
-        self.pick = pick = pick.taken_by(self._context.state.record.id, record.name)
+        self.pick = pick = pick.taken_by(self._context.state.record.id, self._step)
         record.backend, record.verifier = pick.backend, pick.verifier
-        record.tier = self._plans.step_tiers[record.name]
+        record.tier = self._plans.step_tiers[self._step]
 
 
 class PlannedStep:
@@ -137,7 +137,14 @@ class PlannedStep:
         """Through the option's verifier. `request` is an application's, in place of the step's templates."""
         context, node, record = self._context, self._node, self._record
         prompt = await off_loop(
-            Prompt, node, scope, self.consult, self._run_check, history, request, like=(record.name, Prompt)
+            Prompt,
+            node,
+            scope,
+            self.consult,
+            self._run_check,
+            history,
+            request,
+            like=(record.planned, Prompt),
         )
         record.messages, llm = None if request else prompt.messages, node.step.llm
         assert llm is not None

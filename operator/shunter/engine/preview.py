@@ -23,8 +23,10 @@ def preview(loaded: LoadedWorkflow, request: RunRequest) -> dict[str, Any]:
     progress = Progress(request_graph, request.inputs, given, lambda _: None)
     demand, progress.scope.started_at = progress.demand, time.time()
     while node := demand.pop():
-        reads = node.gate if demand.phase[node.step.name] is Phase.GATED else node.needs
-        if all(name in progress.scope.inputs for name in reads.inputs):
+        gated = demand.phase[node.step.name] is Phase.GATED
+        reads = node.gate if gated else node.needs
+        # A loop's body is forecast as it is written, with no copies.
+        if (gated or not node.has_body) and all(name in progress.scope.inputs for name in reads.inputs):
             with progress.blaming(node.step.name):
                 progress.resolve(node)
 

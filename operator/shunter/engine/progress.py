@@ -4,12 +4,15 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from shunter.engine.fallback import fallback_for
 from shunter.engine.record import Status, StepRecord
 from shunter.engine.request_graph import RequestGraph
 from shunter.engine.step_executor import checked
+from shunter.engine.workflow_loop import MAX_COPIES, WorkflowLoop, too_many_copies
 from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.graph.demand import Demand, Phase
-from shunter.spec.graph.graph import Node
+from shunter.spec.graph.graph import Node, Reads
 from shunter.spec.graph.templates import Scope, Template, TemplateError, evaluate
 from shunter.spec.kinds.problems import suggestion
 
@@ -30,6 +33,9 @@ class Progress:
         self.scope = Scope(inputs)
         self.demand = Demand(request_graph.graph, request_graph.outputs)
         self.records = {step.name: StepRecord(step.name) for step in request_graph.graph.spec.steps}
+        self.originals: dict[str, Node] = {}  # of steps that grew, looped or fell back, and are now values
+        self._loops: dict[str, WorkflowLoop] = {}
+        self._copies = 0
         self._given = given
         self._on_settled = on_settled
         self._recall = recall
@@ -51,7 +57,7 @@ class Progress:
 
     def resolve(self, node: Node) -> bool:
         """Settles or opens a step that is due, if that takes no call. Returns whether it is left to run."""
-        name, step = node.step.name, node.step
+        name = node.step.name
         if self.demand.phase[name] is Phase.GATED:
             assert node.when is not None
             if node.when.value(self.scope_of(node, gating=True)):
@@ -59,10 +65,22 @@ class Progress:
             else:
                 self.scope.skipped.add(name)
                 self.settle(name, None, Status.SKIPPED)
+        elif node.has_body:
+            self._go_round(node)
         elif node.supplied:
             self.records[name].supplied = True
             self.settle(name, self._given[name])
-        elif "value" in node.parts and not (step.for_each or step.repeat or step.grow):
+        else:
+            try:
+                return self._work_out(node)
+            except (RunError, TemplateError) as error:
+                if not self.fall_back(name, error):
+                    raise
+        return False
+
+    def _work_out(self, node: Node) -> bool:
+        name, step = node.step.name, node.step
+        if "value" in node.parts and not (step.for_each or step.repeat or step.grow):
             self.settle(name, checked(node, evaluate(node.parts["value"], self.scope_of(node))))
         elif self._recall and (known := self._recall(node, self.scope)):
             self.settle(name, known[0])
@@ -71,13 +89,43 @@ class Progress:
             return True
         return False
 
+    def _go_round(self, node: Node) -> None:
+        name = node.step.name
+        if name not in self._loops:
+            self._loops[name] = WorkflowLoop(self.request_graph.graph, node, self.scope, self.demand)
+        loop = self._loops[name]
+        output = loop.advance(self.scope_of(node), self._add_copies)
+        self.records[name].iterations = loop.begun
+        if output is not None:
+            self.add(node.as_value(output, Reads.of(output)), {})
+
+    def _add_copies(self, copies: Mapping[str, Node]) -> None:
+        """A step of a loop's body is listed as it is written only until it has a copy."""
+        self._copies += len(copies)
+        if self._copies > MAX_COPIES:
+            raise too_many_copies()
+        self.demand.put(copies)
+        for name, copy in copies.items():
+            self.records.setdefault(name, StepRecord(name))
+            if copy.around:
+                self.records.pop(planned_name(name), None)
+
+    def fall_back(self, name: str, error: BaseException | None) -> bool:
+        """Whether the step's `onError` takes over after that error."""
+        if fallback := fallback_for(self.demand.nodes[name], error, self.records[name]):
+            self.add(fallback, {})
+        return fallback is not None
+
     def scope_of(self, node: Node, *, gating: bool = False) -> Scope:
+        scope = self.scope if node.aliases is None else self.scope.renamed(node.aliases)
+        if node.names:
+            scope = scope.plus(**evaluate(node.names, self.scope))
         if node.arguments is None or (gating and node.when and "arguments" not in node.when.code):
-            return self.scope
+            return scope
         arguments = evaluate(node.arguments, self.scope)
         if node.parameters and (violation := node.parameters.violation(arguments)):
             raise RunError(Code.INVALID_OUTPUT, f"its arguments break its template's parameters: {violation}")
-        return self.scope.plus(arguments=arguments)
+        return scope.plus(arguments=arguments)
 
     def settle(self, name: str, output: Any, status: Status = Status.SUCCEEDED) -> None:
         self.scope.steps[name] = {"output": output}
@@ -86,11 +134,20 @@ class Progress:
         self._on_settled(name)
 
     def add(self, node: Node, added: Mapping[str, Node]) -> None:
-        self.records |= {name: StepRecord(name) for name in added}
+        """`node` takes the place of the step of its name. What an earlier growth spent stays on record."""
+        self.originals[node.step.name] = self.demand.nodes[node.step.name]
+        self.records |= {name: StepRecord(name) for name in added if name not in self.records}
         self.demand.grow(node, added)
 
-    def forget(self, stale: Collection[str]) -> None:
-        """Takes back the outputs of these steps, and works out the demand afresh."""
+    def forget(self, stale: Collection[str], undone: Collection[str] = ()) -> None:
+        """Takes back the outputs of these steps, and works out the demand afresh.
+
+        Those that are `undone` are also put back as they were before they grew, looped or fell back.
+        """
+        self._loops.clear()
+        for name in undone:
+            self.demand.put({name: self.originals.pop(name)})
+            self.records[name].fallback = None
         for name in stale:
             self.scope.steps.pop(name, None)
             self.scope.skipped.discard(name)

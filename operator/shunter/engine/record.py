@@ -7,13 +7,14 @@ from typing import Any
 from shunter.engine.language import UNSTATED, RequestLanguage
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import NORMAL
+from shunter.spec.graph.bodies import planned_name
 
 UNKNOWN_STEP = "(unknown)"  # in metrics and costs: one that an application names and the workflow lacks
 
 
 def step_label(name: str) -> str:
     """For metrics and costs. Models name the steps that they add, so those go by the step that added them."""
-    return name.partition(".")[0] + ".*" if "." in name else name
+    return name.partition(".")[0] + ".*" if "." in name else planned_name(name)
 
 
 class Status(StrEnum):
@@ -51,6 +52,7 @@ class StepRecord:
     would_use: str | None = None  # in shadow: the option that the plan has for it
     tool: str | None = None  # if it stands for a tool that an application ran
     supplied: bool = False
+    fallback: str | None = None  # the code of the error after which its `onError` gave its output
     fields: tuple[str, ...] | None = None
     effects: int = 0  # calls that are not idempotent, were sent, and may have taken effect
     acting: int = 0  # those of them that are under way, and so must not be cancelled
@@ -59,6 +61,11 @@ class StepRecord:
     error_code: Code | None = None
     messages: Any = None  # the last that a model was asked
     call: Any = None  # the last ToolCall or McpCall
+
+    @property
+    def planned(self) -> str:
+        """Its name in plans."""
+        return planned_name(self.name)
 
     @property
     def acted(self) -> bool:
@@ -104,6 +111,7 @@ class StepRecord:
             "cacheHits": self.cache_hits,
             "wouldUse": self.would_use,
             "given": self.supplied,
+            "fallback": self.fallback,
             "fields": self.fields,
         }
         return entry | {name: value for name, value in extras.items() if value}

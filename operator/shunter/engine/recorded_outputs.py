@@ -3,7 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
+from shunter.engine.fallback import RecalledError
+from shunter.spec.errors import Code
 from shunter.spec.formats.trajectory import Trajectory
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, templates_in
 from shunter.spec.kinds.tools import Effect
@@ -27,7 +30,7 @@ class RecordedOutputs:
         self.unrecorded: list[str] = []
 
     def recall(self, node: Node, scope: Scope) -> tuple[Any] | None:
-        """The output to settle a step with, or None if it is to run."""
+        """The output to settle a step with, or None if it is to run. A failure may be raised again."""
         name, call = node.step.name, node.step.call
         step = self._steps.get(name)
         succeeded = step is not None and step.status == "succeeded"
@@ -35,13 +38,19 @@ class RecordedOutputs:
         if "." in name:  # the step that added it has run again, so this may be another of the same name
             known = succeeded = False
         unchanged = self._reads_the_same(node, scope)
-        if node.step.approval or (call and call.effect is not Effect.READ and not node.step.grow):
+        acts = node.step.approval or (call and call.effect is not Effect.READ and not node.step.grow)
+        # With no step named, a model that acted through its tools cannot be run again, but can be recalled.
+        named = self._again is not None and (name in self._again or planned_name(name) in self._again)
+        wanted = not (step and step.side_effects) if self._again is None else named
+        if step and step.fallback and succeeded and unchanged and (acts or not wanted):
+            self.reused.append(name)  # its fallback may now give something else
+            message = (step.content and step.content.error) or ""
+            raise RecalledError(Code(step.fallback), message, had_no_effect=not step.side_effects)
+        if acts:
             (self.reused if known and unchanged else self.withheld).append(name)
             if not known:
                 scope.skipped.add(name)  # so that its fields read as none
             return (self._values[name] if known else None,)
-        # With no step named, a model that acted through its tools cannot be run again, but can be recalled.
-        wanted = not (step and step.side_effects) if self._again is None else name in self._again
         if wanted or not unchanged or not succeeded:
             return None
         if not known:
@@ -55,12 +64,15 @@ class RecordedOutputs:
 
     def _reads_the_same(self, node: Node, scope: Scope) -> bool:
         paths = {
-            read.path[1:]
+            (node.actual(read.path[1]), *read.path[2:])
             for template in templates_in(node.parts)
             for read in template.reads
             if read.path[0] == "steps"
         }
-        paths |= {(name,) for name in {*node.data, *node.lazy} - {path[0] for path in paths}}
+        paths |= {
+            (name,)
+            for name in {*node.data, *(node.lazy if node.step.grow else ())} - {path[0] for path in paths}
+        }
         for name, *fields in paths:
             if name not in scope.steps:  # only what it may add would read it
                 return False

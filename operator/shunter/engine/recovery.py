@@ -1,5 +1,6 @@
 """After a tool rejects its arguments: who wrote them, what used them, and how the rest should now run."""
 
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -8,13 +9,26 @@ from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.plan_set import MAX_REPLANNED_OPTIONS
 from shunter.planner.problem import Assignment, Axis, Pick, Problem, Task
 from shunter.planner.replan import replan
-from shunter.spec.graph.graph import Graph, Node
+from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope
 
 
-def writers(nodes: Mapping[str, Node], step: str, scope: Scope) -> list[str]:
-    """The model steps whose outputs reach the step's call, directly or through `value` steps."""
-    found, seen, pending = [], set(), list(nodes[step].data)
+def writers(nodes: Mapping[str, Node], originals: Mapping[str, Node], step: str, scope: Scope) -> list[str]:
+    """The model steps whose outputs reach the step's call, directly or through `value` steps.
+
+    If there are none and the step was added, its arguments were written by whatever added it.
+    """
+    found = _behind(nodes, nodes[step], scope)
+    if found or not nodes[step].arguments:
+        return found
+    owner = originals[name := step.rpartition(".")[0]]
+    if owner.step.llm:
+        return [name]
+    return writers({**nodes, name: owner}, originals, name, scope) if "value" in owner.parts else []
+
+
+def _behind(nodes: Mapping[str, Node], reader: Node, scope: Scope) -> list[str]:
+    found, seen, pending = [], set(), list(reader.data)
     while pending:
         name = pending.pop()
         if name in scope.steps and name not in scope.skipped and name not in seen:
@@ -27,13 +41,35 @@ def writers(nodes: Mapping[str, Node], step: str, scope: Scope) -> list[str]:
     return sorted(found)
 
 
-def tainted(graph: Graph, sources: Collection[str]) -> set[str]:
-    """`sources`, and every step that reads one of them in any way. Coming `after` one is no use of it."""
-    found = set(sources)
-    for name, node in graph.nodes.items():
-        if not found.isdisjoint((*node.data, *node.gate.steps, *node.lazy)):
+def tainted(
+    nodes: Mapping[str, Node], originals: Mapping[str, Node], sources: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """`sources`, and every step that reads one of them in any way. Coming `after` one is no use of it.
+
+    The second set has those among them that must grow, loop or be tried afresh, since their `originals` read
+    what is taken back. The steps that they added are in the first.
+    """
+    readers, redoers = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for name, node in nodes.items():
+        for parent in (*node.data, *node.gate.steps, *(node.lazy if node.step.grow else ())):
+            readers[parent].append(name)
+    for name, node in originals.items():
+        # A loop's result may no longer be one at which it would have ended.
+        for parent in (*node.data, *node.gate.steps, *(nodes[name].data if node.has_body else ())):
+            redoers[parent].append(name)
+    found, undone = set[str](), originals.keys() & sources
+    pending = [*sources, *_added_by(undone, nodes)]
+    while pending:
+        if (name := pending.pop()) not in found:
             found.add(name)
-    return found
+            undone |= (fresh := {*redoers[name]} - undone)
+            pending += [*readers[name], *fresh, *_added_by(fresh, nodes)]
+    return found, undone | (originals.keys() & _added_by(undone, nodes))
+
+
+def _added_by(owners: Collection[str], nodes: Mapping[str, Node]) -> list[str]:
+    prefixes = tuple(f"{owner}." for owner in owners)
+    return [name for name in nodes if name.startswith(prefixes)] if prefixes else []
 
 
 def complaint_about(rejection: str) -> str:
@@ -42,7 +78,7 @@ def complaint_about(rejection: str) -> str:
 
 def plan_repair(
     selector: PlanSelector,
-    graph: Graph,
+    nodes: Mapping[str, Node],
     redo: Mapping[str, Sequence[str]],
     done: Collection[str],
     spent: float,
@@ -84,7 +120,7 @@ def plan_repair(
     room: dict[Axis, float] = {axis: limit for axis, limit in limits if axis is not Axis.LOSS}
     rankings = {}
     for step, failures in redo.items():
-        llm = graph.nodes[step].step.llm
+        llm = nodes[step].step.llm
         assert llm is not None
         chances = Chances({one.key: one for one in selector.plan_set.menus[step]}, llm.temperature != 0)
         best = ranked(menus[step], chances, failures, tries, problem.optimize, room)

@@ -19,6 +19,7 @@ from shunter.spec.formats.bundle import GENERAL, Bundle, Release
 from shunter.spec.formats.plans import QUEUEING, Goal, Option, Pace, Plan, Use
 from shunter.spec.formats.replay import Replayed, ReplayRequest
 from shunter.spec.formats.trajectory import Trajectory
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.kinds.problems import suggestion
 from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.workflow import Objective
@@ -40,7 +41,7 @@ class Replay:
         menus = bundle.menus_in(recorded.plan_language)
         chosen = _recorded_options(bundle, recorded)
         self._option, self._stronger = None, list[Option]()
-        if (spec := specs.get(request.step or "")) and spec.llm:
+        if (spec := specs.get(planned_name(request.step or ""))) and spec.llm:
             others = _options_of(bundle, spec, menus[spec.name])
             self._stronger = stronger(bundle, chosen[spec.name], others)
             self._option = chosen[spec.name] = _pick(request, [*self._stronger, chosen[spec.name], *others])
@@ -100,7 +101,7 @@ class Replay:
             changed=[
                 name
                 for name in values
-                if name in graph.nodes and recorded_outputs.differs(name, values[name])
+                if planned_name(name) in graph.nodes and recorded_outputs.differs(name, values[name])
             ],
             withheld=withheld,
             unrecorded=recorded_outputs.unrecorded,
@@ -109,7 +110,11 @@ class Replay:
                 for name, value in record.outputs.items()
                 if not isinstance(before, dict) or before.get(name) != value
             ],
-            unsure_outputs=[name for name in self._recorded.demanded if graph.behind([name]) & {*withheld}],
+            unsure_outputs=[
+                name
+                for name in self._recorded.demanded
+                if graph.behind([name]) & {*map(planned_name, withheld)}
+            ],
             calls=self._guard.calls,
             cost=sum(step.cost for step in record.steps.values()),
         )
@@ -156,16 +161,18 @@ def _check(request: ReplayRequest, recorded: Trajectory, specs: Mapping[str, Ste
     ran = [
         step.name
         for step in recorded.steps
-        if step.name in specs and not step.given and step.status not in ("skipped", "notDemanded")
+        if planned_name(step.name) in specs
+        and not step.given
+        and step.status not in ("skipped", "notDemanded")
     ]
     for name in filter(None, [request.step]):
-        if name not in ran:
+        if name not in ran and name not in map(planned_name, ran):
             hint = suggestion(name[:100], ran) or f"; those are {', '.join(ran[:20])}"
             raise RunError(
                 Code.INVALID_REQUEST, f'"{name[:100]}" is not one of the workflow\'s steps that ran{hint}'
             )
     for name in request.again:
-        if name not in specs:
+        if planned_name(name) not in specs:
             raise RunError(
                 Code.INVALID_REQUEST,
                 f'the workflow has no step "{name[:100]}"{suggestion(name[:100], specs)}',
@@ -184,7 +191,7 @@ def _goal_of(bundle: Bundle, recorded: Trajectory) -> Goal:
 def _recorded_options(bundle: Bundle, recorded: Trajectory) -> dict[str, Option]:
     """A step that did not run has the option that the plan has for it."""
     keys = bundle.plans[_goal_of(bundle, recorded).plans[0] or 0].steps
-    keys = keys | {step.name: step.option for step in recorded.steps if step.option}
+    keys = keys | {planned_name(step.name): step.option for step in recorded.steps if step.option}
     return {
         name: next((option for option in menu if option.key == keys.get(name)), menu[0])
         for name, menu in bundle.menus_in(recorded.plan_language).items()
@@ -215,7 +222,9 @@ def _narrowed(bundle: Bundle, recorded: Trajectory, chosen: Mapping[str, Option]
 
     spec = bundle.workflow
     changes = {"steps": [*map(bare, spec.steps)], "templates": [*map(bare, spec.templates)]}
-    ran = {step.name for step in recorded.steps if step.status not in ("notDemanded", "cancelled")}
+    ran = {
+        planned_name(step.name) for step in recorded.steps if step.status not in ("notDemanded", "cancelled")
+    }
     taken = {step.name: way for step in spec.steps for way in reversed(step.one_of or ()) if way in ran}
     alternatives = bundle.goals[0].alternatives | _goal_of(bundle, recorded).alternatives | taken
     plan = Plan(steps={name: option.key for name, option in chosen.items()}, latency_seconds=0, cost=0)

@@ -18,7 +18,7 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status, StepRecord
-from shunter.engine.recovery import complaint_about, plan_repair, tainted, writers
+from shunter.engine.repair import Repairer
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import Tokens
@@ -85,13 +85,11 @@ class Executor:
         self._selector = self._context.selector
         self._steps = StepExecutor(self._context)
         self._grower = Grower(self._context)
-        self._rejected: dict[str, list[str]] = {}  # by step, the options whose answers a tool turned down
+        self._repairer = Repairer(self._context, self._progress, self._grower)
         self._running: dict[asyncio.Task[Any], str] = {}
         self._finished: asyncio.Queue[asyncio.Task[Any] | None] = asyncio.Queue()  # None: there is news
         self._parked: dict[str, Node] = {}  # steps of a durable run that wait
         self._woken: list[Node] = []
-        if (checkpoints := self._context.checkpoints) and (repairs := checkpoints.repairs()):
-            self._resume_repairs(repairs)
 
     def _begin(self, request: RunRequest, language: str | None) -> tuple[list[str], Progress]:
         """The outputs that are wanted, and what the run starts from."""
@@ -128,6 +126,7 @@ class Executor:
             self._outputs,
             self._language,
             progress.scope,
+            originals=progress.originals,
         )
 
     def watch(
@@ -222,10 +221,14 @@ class Executor:
             return
         if isinstance(error, RunError) and error.code is Code.TOOL_REJECTED and self._repair(name, error):
             return
+        if error and progress.fall_back(name, error):
+            return
         node = progress.demand.nodes[name]
         with progress.blaming(name):
             if node.step.grow:
-                progress.add(*self._grower.grow(node, task.result(), self._loop.time()))
+                node, added = self._grower.grow(node, task.result(), self._loop.time())
+                progress.add(node, added)
+                self._repairer.reimpose(added)
             else:
                 progress.settle(name, task.result())
         self._announce()
@@ -243,55 +246,16 @@ class Executor:
         self._unannounced.clear()
 
     def _repair(self, name: str, error: RunError) -> bool:
-        """Arranges to run again the steps that wrote a rejected call, and all that used what they wrote."""
-        progress, records = self._progress, self.record.steps
-        graph, outputs = progress.request_graph.graph, progress.scope.steps
-        redo = writers(progress.demand.nodes, name, progress.scope)
+        redo = self._repairer.writers_of(name)
         for step in redo:
             self._steps.disown(step)
-        if name not in graph.nodes:  # growth cannot be taken back
+        if not (stale := self._repairer.repair(name, error, redo, self._running.values())):
             return False
-        tries = 1 + sum(repair["rejectedBy"] == name for repair in self.record.repairs)
-        allowed = graph.nodes[name].step.retry.repairs
-        stale = tainted(graph, redo)
-        if not redo or tries > allowed or any(records[step].acted or step in self._grower for step in stale):
-            return False
-        sent = (outputs.keys() | self._running.values()) - stale
-        used = {
-            **self._selector.plan_set.normal,
-            **self._selector.chosen,
-        }  # a replay recalls without choosing
-        failures = {step: [*self._rejected.get(step, ()), used[step].key] for step in redo}
-        spent, now = self._context.state.spent, self._loop.time()
-        picks = plan_repair(self._selector, graph, failures, sent, spent, now, tries=allowed - tries + 1)
-        if picks is None:
-            return False
-
-        self._selector.impose(picks)
-        self._rejected |= failures
-        complaint = complaint_about(str(error))
-        self._context.rejections |= {step: (outputs[step]["output"], complaint) for step in redo}
-        progress.forget(stale)
         if self._tokens:
             self._tokens.retract(stale)
         self._abandon(lambda step: step in stale)
-        self.record.repairs.append({"rejectedBy": name, "redone": {step: picks[step].key for step in redo}})
         self._parked, self._woken = {}, []  # the new demand offers them again
-        if checkpoints := self._context.checkpoints:
-            repairs = {
-                "made": list(self.record.repairs),
-                "rejected": dict(self._rejected),
-                "rejections": dict(self._context.rejections),
-                "picks": {step: pick.key for step, pick in picks.items()},
-            }
-            checkpoints.note_repair({step: records[step] for step in stale}, repairs)
         return True
-
-    def _resume_repairs(self, saved: Mapping[str, Any]) -> None:
-        options = self._selector.plan_set.picks
-        self.record.repairs, self._rejected = list(saved["made"]), dict(saved["rejected"])
-        self._context.rejections |= {step: (said, why) for step, (said, why) in saved["rejections"].items()}
-        self._selector.impose({step: options[step][key] for step, key in saved["picks"].items()})
 
     def _abandon(self, unwanted: Callable[[str], bool]) -> None:
         for task, step in list(self._running.items()):
@@ -329,7 +293,7 @@ class Executor:
             spared = [
                 cost
                 for name, cost in self._progress.request_graph.costs.items()
-                if not record.steps[name].attempts
+                if name in record.steps and not record.steps[name].attempts
             ]
             record.avoided_steps, record.avoided_cost = len(spared), sum(spared)
         pressed = (

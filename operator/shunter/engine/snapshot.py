@@ -24,6 +24,7 @@ class RunSnapshot:
     language: str | None = None
     scope: Scope | None = None  # its inputs, and its steps' outputs
     contents: dict[str, dict[str, Any]] = field(default_factory=dict)  # of steps that the application ran
+    originals: Mapping[str, Node] = field(default_factory=dict)  # of those that a value has replaced
     keys: frozenset[str] = frozenset()  # those that the application sent, which must not be stored
 
     def drop_content(self) -> None:

@@ -27,6 +27,7 @@ from shunter.models.retry import RetryPolicy, with_retries
 from shunter.runtime.fairness import off_loop
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
@@ -79,11 +80,20 @@ class StepExecutor:
                 return await self._remembered(checkpoints, node, scope, record, work)
             return await work(node, scope, record)
 
+        async def pause(delay: str, turn: int | None = None) -> None:
+            if checkpoints is None:
+                await asyncio.sleep(seconds(delay))
+                return
+            with within(checkpoints.name_of(step.name)), within(turn), within("delay"):
+                await checkpoints.pause(seconds(delay))
+
         try:
             with self.context.ports.spans.step(step, record):
                 if step.for_each:
                     return await for_each(node, step.for_each, scope, record, once)
-                return await (repeat(node, step.repeat, scope, record, once) if step.repeat else once(scope))
+                if step.repeat:
+                    return await repeat(node, step.repeat, scope, record, once, pause)
+                return await (pause(node.parts["delay"]) if "delay" in node.parts else once(scope))
         except Waiting:
             if checkpoints:  # what it has spent so far
                 checkpoints.save(record, {})
@@ -112,8 +122,8 @@ class StepExecutor:
             if not checkpoints.is_done():
                 if first := journal.known.get(f"{here}:turn-0", {}).get("output"):  # one model throughout
                     selector = self.context.selector_of(step.name)
-                    if first["backend"] in selector.plan_set.picks[step.name]:
-                        selector.fix(step.name, first["backend"])
+                    if first["backend"] in selector.plan_set.picks[record.planned]:
+                        selector.fix(record.planned, first["backend"])
             elif step.llm.tools:
                 record.messages = journal.known.get(f"messages {here}")
             else:
@@ -187,7 +197,7 @@ class StepExecutor:
             if step.llm.promise:
                 hold_to_reference(context, node)
             planned = PlannedStep(
-                context, node, record, context.selector_of(step.name).choose(step.name, context.clock())
+                context, node, record, context.selector_of(step.name).choose(record.planned, context.clock())
             )
             history = self.history(node, scope)
             if step.llm.tools:
@@ -281,7 +291,7 @@ class StepExecutor:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
         step, cache, clock = node.step, self.context.loaded.cache, asyncio.get_running_loop().time
         assert step.cache is not None
-        normal = self.context.selector_of(step.name).plan_set.normal[step.name] if step.llm else None
+        normal = self.context.selector_of(step.name).plan_set.normal[record.planned] if step.llm else None
         key = await off_loop(self._key_of, node, scope, normal and normal.key, like=(step.name, "key"))
         self._keys.setdefault(step.name, []).append(key)
         if step.name in self.context.rejections:
@@ -289,11 +299,11 @@ class StepExecutor:
         if hit := cache.get(key, clock()):
             record.cache_hits += 1
             if step.llm:
-                self.context.selector_of(step.name).reused(step.name)
+                self.context.selector_of(step.name).reused(record.planned)
             return hit[0]
         output = await self._once(node, scope, record)
         used = record.backend if record.verifier in (None, "none") else f"{record.backend}+{record.verifier}"
-        own = normal and normal.taken_by(self.context.state.record.id, step.name).key
+        own = normal and normal.taken_by(self.context.state.record.id, record.planned).key
         if used == own and record.verdict != "unverified" and not record.truncated:
             cache.put(key, await off_loop(data.dumps, output), clock() + seconds(step.cache.ttl))
         return output
@@ -307,7 +317,7 @@ class StepExecutor:
             assert step.call is not None
             asked = repr(astuple(outgoing(node.parts, step.call, _told(node, scope))))
         return self.context.loaded.cache.key(
-            state.tenant, step.name, preferred, asked, self._judged_by(node, scope)
+            state.tenant, planned_name(step.name), preferred, asked, self._judged_by(node, scope)
         )
 
     def _judged_by(self, node: Node, scope: Scope) -> list[Any]:

@@ -56,7 +56,9 @@ def _insertions(source: str) -> Iterator[tuple[str, str, str]]:
 
 def _is_plain(node: Node) -> bool:
     step = node.step
-    return step.llm is not None and not (node.schema or step.for_each or step.repeat or step.grow)
+    return step.llm is not None and not (
+        node.schema or step.for_each or step.repeat or step.grow or step.on_error
+    )
 
 
 def _lead(graph: Graph, step: str, source: str) -> Template | None:

@@ -30,6 +30,8 @@ def _notes(node: Node, choice: str | None) -> list[str]:
 def _arrow(node: Node, parent: str) -> str:
     if parent in node.gate.steps:
         return "-. when .->"
+    if parent in node.on_failure:
+        return "-. on error .->"
     if parent in node.data:
         return "-. or .->" if node.step.one_of else "-->"
     return "-. after .->" if parent in node.step.after else "-. may need .->"

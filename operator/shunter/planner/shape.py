@@ -28,7 +28,8 @@ class Place:
     impact: float
     times: float = 1.0  # calls, each time that it runs
     rounds: float = 1.0  # those of them that follow one another
-    every_answer_counts: bool = False  # as in `forEach`; of a `repeat`, only the last does
+    answers: float = 1.0  # those of them that must be right
+    waiting: float = 0.0  # seconds, between them
 
 
 def shape(graph: Graph, outputs: Sequence[str]) -> list[Place]:
@@ -45,7 +46,8 @@ def shape(graph: Graph, outputs: Sequence[str]) -> list[Place]:
             impacts[name],
             graph.nodes[name].times,
             graph.nodes[name].rounds,
-            bool(graph.nodes[name].step.for_each),
+            graph.nodes[name].answers,
+            graph.nodes[name].waiting,
         )
         for name, follows in order.items()
     ]
@@ -75,8 +77,12 @@ def _chances(graph: Graph, outputs: Sequence[str], names: list[str]) -> dict[str
         if node.when and node.step.probability is not None:
             runs = _simplest(frozenset(way | {(node.when.source, node.step.probability)} for way in demanded))
         chances[name] = min(1.0, math.fsum(math.prod(sorted(chance for _, chance in way)) for way in runs))
+        fails = runs
+        if on_error := node.step.on_error:
+            fails = frozenset(way | {(f"{name} fails", on_error.probability)} for way in runs)
         for parent in node.parents:
-            alternatives[parent] |= demanded if parent in node.gate.steps else runs
+            lazily = fails if on_error and parent in node.on_failure else runs
+            alternatives[parent] |= demanded if parent in node.gate.steps else lazily
     return chances
 
 

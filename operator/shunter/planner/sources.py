@@ -33,6 +33,7 @@ class Sources:
     library: Mapping[str, AgentWorkflowSpec] = field(default_factory=dict)  # the workflows that it calls
     stale: tuple[Staleness, ...] = ()  # what was taken out of `profiles`, for explanations
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # why some of its backends cannot be used
+    is_inlined: bool = False
 
     @classmethod
     def gather(
@@ -76,9 +77,11 @@ class Sources:
 
     def inlined(self) -> "Sources":
         """With the steps of the workflows that it calls. Raises SpecError for any static fault."""
-        spec = inlined(self.workflow.spec, self.library, (self.workflow.name,))
+        spec = self.workflow.spec
+        if not self.is_inlined:
+            spec = inlined(spec, self.library, (self.workflow.name,))
         workflow = _with_measurements(self.workflow.model_copy(update={"spec": spec}), self.profiles)
-        return replace(self, workflow=workflow)
+        return replace(self, workflow=workflow, is_inlined=True)
 
     @property
     def options(self) -> list[OptionFigures]:

@@ -19,14 +19,14 @@ def problem_for(
     tasks = []
     for place in places:
         step = graph.nodes[place.name].step
-        call = step.call
+        each = seconds(step.call.expected_latency) if step.call and step.call.expected_latency else 0.0
         picks = [pick_for(place, option, count_assumed) for option in (menus[place.name] if step.llm else ())]
         tasks.append(
             Task(
                 place.name,
                 place.follows,
                 tuple(pick for pick in picks if not pick.standby),
-                place.rounds * seconds(call.expected_latency) if call and call.expected_latency else 0.0,
+                0.0 if step.llm else place.rounds * each + place.waiting,
                 tuple(pick for pick in picks if pick.standby),
             )
         )
@@ -36,12 +36,12 @@ def problem_for(
 
 def pick_for(place: Place, option: Option, count_assumed: bool = True) -> Pick:
     error = 0.0 if option.accuracy is None else 1 - option.accuracy
-    answers = place.times if place.every_answer_counts else 1
+    each = option.seconds if count_assumed or not option.seconds_are_assumed else 0.0
     return Pick(
         key=option.key,
-        loss=loss_of(1 - place.chance * (1 - (1 - place.impact * error) ** answers)),
+        loss=loss_of(1 - place.chance * (1 - (1 - place.impact * error) ** place.answers)),
         cost=place.chance * place.times * option.cost if count_assumed or not option.cost_is_assumed else 0.0,
-        latency=place.rounds * option.seconds if count_assumed or not option.seconds_are_assumed else 0.0,
+        latency=place.rounds * each + place.waiting,
         uses=tuple(
             u if place.rounds == 1 else u.model_copy(update={"rounds": u.rounds * place.rounds})
             for u in option.uses

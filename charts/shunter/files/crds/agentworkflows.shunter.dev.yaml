@@ -1080,6 +1080,11 @@ spec:
                           default: 1
                           minimum: 1
                           maximum: 1000
+                        delay:
+                          description: 'Wait between one iteration and the next. Absent: none.'
+                          type: string
+                          maxLength: 20
+                          pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
                     grow:
                       description: Takes its output as further steps to run.
                       type: object
@@ -1142,6 +1147,28 @@ spec:
                           default: 200ms
                           maxLength: 20
                           pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                    onError:
+                      description: A fallback, with which the run goes on if the step fails.
+                      type: object
+                      oneOf:
+                      - required:
+                        - value
+                      - required:
+                        - step
+                      properties:
+                        value:
+                          description: Written as a step's `value` is. Its templates call the failure `error`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        step:
+                          description: A step that is demanded only then.
+                          type: string
+                          maxLength: 63
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                        probability:
+                          description: Chance of a failure, which weights the fallback's cost.
+                          type: number
+                          minimum: 0
+                          maximum: 1
               tools:
                 description: Tools that model steps may be given.
                 type: array
@@ -2283,6 +2310,11 @@ spec:
                           default: 1
                           minimum: 1
                           maximum: 1000
+                        delay:
+                          description: 'Wait between one iteration and the next. Absent: none.'
+                          type: string
+                          maxLength: 20
+                          pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
                     grow:
                       description: Takes its output as further steps to run.
                       type: object
@@ -2345,6 +2377,28 @@ spec:
                           default: 200ms
                           maxLength: 20
                           pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
+                    onError:
+                      description: A fallback, with which the run goes on if the step fails.
+                      type: object
+                      oneOf:
+                      - required:
+                        - value
+                      - required:
+                        - step
+                      properties:
+                        value:
+                          description: Written as a step's `value` is. Its templates call the failure `error`.
+                          x-kubernetes-preserve-unknown-fields: true
+                        step:
+                          description: A step that is demanded only then.
+                          type: string
+                          maxLength: 63
+                          pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                        probability:
+                          description: Chance of a failure, which weights the fallback's cost.
+                          type: number
+                          minimum: 0
+                          maximum: 1
                     description:
                       description: What it does, for a model that may add it.
                       type: string

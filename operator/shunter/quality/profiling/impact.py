@@ -8,6 +8,7 @@ from typing import Any
 from shunter.comparison.grading import matches
 from shunter.quality.evaluation.labels import agree
 from shunter.quality.profiling.trace import Trace, Tracer
+from shunter.spec.graph.bodies import planned_name
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError, evaluate
 
@@ -39,8 +40,12 @@ async def spoils(tracer: Tracer, trace: Trace, step: str, fault: Any) -> bool | 
         or any(not matches(faulty.outputs[name], trace.outputs[name], language) for name in shared)
     ):
         return True
-    changed = {name for name, entry in faulty.scope.steps.items() if trace.scope.steps.get(name) != entry}
-    unseen = [graph.nodes[name].parents for name in faulty.unknown - faulty.unsent.keys()]
+    changed = {
+        planned_name(name)
+        for name, entry in faulty.scope.steps.items()
+        if trace.scope.steps.get(name) != entry
+    }
+    unseen = [graph.nodes[planned_name(name)].parents for name in faulty.unknown - faulty.unsent.keys()]
     unseen += [output.needs.steps for name, output in graph.outputs.items() if name not in shared]
     return None if any(changed.intersection(reads) for reads in unseen) else False
 

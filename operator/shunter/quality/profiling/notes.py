@@ -35,7 +35,7 @@ def _about_labels(found: Measurements) -> Iterator[str]:
     for name in sorted(labelled - found.labels.owners.keys()):
         yield f"expected.{name} is not used, since no one model step decides it. Label the steps instead."
     for name, node in found.graph.nodes.items():
-        if node.step.for_each and (unused := sum(_cannot_grade(name, t, found.labels) for t in found.traces)):
+        if node.has_items and (unused := sum(_cannot_grade(name, t, found.labels) for t in found.traces)):
             yield (
                 f'The labels of step "{name}" are not used in {unused} examples. '
                 f"Give expected.{name} as a list, with an answer for each item."
@@ -96,7 +96,7 @@ def _length(case: Case) -> int:
     trial = case.trials.get(case.default)
     if case.example.checks or not (trial and trial.answer):  # it is not matched word for word
         return 0
-    value = trial.answer.value if case.node.step.for_each else case.trace.value(case.node.step.name)
+    value = trial.answer.value if case.node.has_items else case.trace.value(case.node.step.name)
     try:
         part = compared(case.node, case.scope, value)
     except TemplateError:

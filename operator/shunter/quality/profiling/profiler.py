@@ -104,7 +104,7 @@ class Profiler:
         return skills
 
     def _has_label(self, step: str, example: Example) -> bool:
-        if self._graph.nodes[step].step.for_each:
+        if self._graph.nodes[step].has_items:
             return bool(listed(step, example, self._labels))
         return self._labels.grades(step, example)
 
@@ -175,7 +175,7 @@ class Profiler:
     async def _impacts(self) -> None:
         found = self._found
         cases = {(id(c.trace), c.node.step.name): c for skill in found.skills for c in skill.cases}
-        single = (step for step in self._backends if not self._graph.nodes[step].step.for_each)
+        single = (step for step in self._backends if not self._graph.nodes[step].has_items)
         ran = {s: [t for t in found.traces if s in t.asked and s not in t.unknown] for s in single}
 
         async def inject(job: tuple[str, Trace]) -> None:

@@ -76,7 +76,7 @@ class Skill:
         """The trace's new cases. The same question again is not another sample."""
         for name in (name for name in self.steps if name in trace.asked):
             node, whole = graph.nodes[name], Item(trace.scope, trace.example)
-            for item in measured(trace.items[name], trace.example) if node.step.for_each else [whole]:
+            for item in measured(trace.items[name], trace.example) if node.has_items else [whole]:
                 labelled = self.reference is None and labels.grades(name, item.example)
                 case = Case(node, trace, item.scope, item.example, Choice(defaults[name]), labelled)
                 key = digest([first_request(node, item.scope), case.language, labelled])

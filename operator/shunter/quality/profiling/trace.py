@@ -28,6 +28,7 @@ from shunter.quality.profiling.items import Item, item_of
 from shunter.quality.profiling.steps import first_request, is_simple
 from shunter.quality.profiling.trials import Choice, Trial, try_choice
 from shunter.spec.errors import RunError
+from shunter.spec.graph.bodies import planned_name, turns_of
 from shunter.spec.graph.demand import Phase
 from shunter.spec.graph.graph import Graph, Node
 from shunter.spec.graph.templates import Scope, TemplateError, evaluate
@@ -111,11 +112,13 @@ class _LenientProgress(Progress):
         gated = self.demand.phase[name] is Phase.GATED
         readable = trace.unknown.isdisjoint((_owner(name), *(node.gate.steps if gated else node.data)))
         acts = step.approval is not None or (step.call is not None and step.call.effect is not Effect.READ)
-        if not gated and name in self.request_graph.graph.nodes:
+        if node.has_body and step.repeat and not gated:  # it cannot tell whether to go on
+            readable &= not any(lost.startswith(f"{planned_name(name)}__") for lost in trace.unknown)
+        if not gated and planned_name(name) in self.request_graph.graph.nodes:
             if readable and (acts or name in self._given) and name not in self._faults:
                 tool = step.call if is_simple(step) else None
                 reads = [trace.value(parent) for parent in node.data]
-                trace.unsent[name] = outgoing(node.parts, tool, self.scope) if tool else reads
+                trace.unsent[name] = outgoing(node.parts, tool, self.scope_of(node)) if tool else reads
             if name in self._given:
                 return super().resolve(replace(node, supplied=True))
             if acts:
@@ -125,7 +128,7 @@ class _LenientProgress(Progress):
         self.scope_of(node, gating=gated)  # so that bad arguments fail here, where the run can go on
         left = super().resolve(node)
         if gated:
-            trace.held[name] = name not in self.scope.skipped
+            trace.held.setdefault(planned_name(name), name not in self.scope.skipped)
         return left
 
     def outputs(self, names: Collection[str]) -> dict[str, Any]:
@@ -143,11 +146,11 @@ class _LenientProgress(Progress):
         try:
             yield
         except Withheld:
-            self._trace.withheld.add(_owner(name))
+            self._trace.withheld.add(planned_name(_owner(name)))
             self._lose(name)
         except (RunError, TemplateError) as error:
-            where = "" if name == _owner(name) else f'step "{name}": '
-            self._trace.failed.setdefault(_owner(name), f"{where}{error}")
+            where = "" if name == planned_name(_owner(name)) else f'step "{name}": '
+            self._trace.failed.setdefault(planned_name(_owner(name)), f"{where}{error}")
             self._lose(name)
 
     def _lose(self, name: str) -> bool:
@@ -165,7 +168,7 @@ class _JournalledSteps(StepExecutor):
 
     async def _once(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         name, context = node.step.name, copy(self.context)
-        fresh = Journalled(self._tracer.calls, self._tracer.graph.nodes[_owner(name)].step)
+        fresh = Journalled(self._tracer.calls, self._tracer.graph.nodes[planned_name(_owner(name))].step)
         port = self._ports.setdefault((name, scope.local["index"] if node.step.for_each else None), fresh)
         context.ports = replace(context.ports, models=port, tools=port)
         return await StepExecutor(context)._once(node, scope, record)
@@ -193,6 +196,8 @@ class _TracedRun(Executor):
     async def _perform(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         if node.step.is_applications:
             raise TemplateError(f"has no prompt; supply its output as given.{node.step.name}")
+        if node.around and record.planned in self._tracer.defaults:
+            return await self._ask_copy(self._tracer.graph.nodes[record.planned], scope, record)
         if node.step.name in self._tracer.defaults:
             whole = self._tracer.graph.nodes[node.step.name]
             return await (self._ask_each(whole, record) if whole.step.for_each else self._ask(whole))
@@ -222,10 +227,35 @@ class _TracedRun(Executor):
             values.append(_usable(value, trial))
         return values
 
+    async def _ask_copy(self, node: Node, scope: Scope, record: StepRecord) -> Any:
+        """In a loop around a workflow, each turn's question is an item. Labels need one `forEach`."""
+        name, trace, labels = node.step.name, self._trace, self._tracer.labels
+        items, (loop, *inner) = trace.items.setdefault(name, []), (*node.around, node.step)
+        is_listed = loop.for_each and not inner[1:] and not node.step.for_each
+        count = len(trace.value(f"{loop.name}__in")) if is_listed else -1
+
+        async def once(scope: Scope) -> Any:
+            trial = await self._try(node, scope)
+            if not node.step.for_each:
+                scope = scope.plus(index=turns_of(record.name)[0] if is_listed else len(items))
+            items.append(item := item_of(name, scope, count, trace.example, labels))
+            if name not in trace.asked:
+                trace.asked.append(name)
+            value = _answer_in(trial)
+            if self._baseline is None or self._was_asked(node, item):
+                value = labels.corrected(node, scope, value, item.example)
+            return _usable(value, trial)
+
+        if loop_of_its_own := node.step.for_each:  # one at a time, so that the items keep their order
+            return await for_each(
+                node, loop_of_its_own.model_copy(update={"concurrency": 1}), scope, record, once
+            )
+        return await once(scope)
+
     def _was_asked(self, node: Node, item: Item) -> bool:
         """Whether a fault has left the item's question alone, so that it keeps its correction."""
         assert self._baseline is not None
-        before = self._baseline.items.get(node.step.name, [])[item.index : item.index + 1]
+        before = [old for old in self._baseline.items.get(node.step.name, []) if old.index == item.index]
         return any(first_request(node, old.scope) == first_request(node, item.scope) for old in before)
 
     async def _ask(self, node: Node) -> Any:

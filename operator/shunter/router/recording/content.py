@@ -52,6 +52,8 @@ def with_content(
             content["output"] = scope.steps[name]["output"]
         if "errorCode" in entry and record.error and f'step "{name}"' in whole["error"]:
             content["error"] = whole["error"]
+        if step.fallback and (names := snapshot.nodes[name].names):
+            content["error"] = names["error"]["message"]
         if content:
             entry["content"] = content
             contents.append(content)

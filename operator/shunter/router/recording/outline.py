@@ -25,7 +25,7 @@ def outline(snapshot: RunSnapshot) -> Json:
         planned = (name for name, entry in declared.items() if entry["kind"] == "llm")
         records = dict.fromkeys(planned, _NOT_CALLED) | records
     for name, step in records.items():
-        entry = declared[name].copy() if name in declared else _added(name, snapshot.nodes.get(name))
+        entry = declared[name].copy() if name in declared else _added(name, snapshot)
         if loaded is None:  # each follows the one before
             entry |= {"reads": [before["name"] for before in steps[-1:]]} | (
                 {"kind": "tool", "agent": step.tool} if step.tool else {}
@@ -34,6 +34,8 @@ def outline(snapshot: RunSnapshot) -> Json:
             del entry["oneOf"]
             if name in snapshot.nodes:
                 entry["reads"] = snapshot.nodes[name].parents
+        if name in snapshot.originals and not snapshot.originals[name].step.grow:  # it looped, or fell back
+            entry["reads"] = list(dict.fromkeys([*entry.get("reads", ()), *snapshot.nodes[name].parents]))
         entry["status"] = step.status
         if step.began is not None:
             cost += _note_work(entry, step)
@@ -100,12 +102,17 @@ def _declared(name: str, node: Node) -> Json:
     return entry | {key: value for key, value in extras.items() if value is not None}
 
 
-def _added(name: str, node: Node | None) -> Json:
-    """A step that another added, or one that the application named and the workflow lacks."""
+def _added(name: str, snapshot: RunSnapshot) -> Json:
+    """A step that was added or copied, or one that the application named and the workflow lacks."""
+    node = snapshot.nodes.get(name)
+    if name in snapshot.originals and not snapshot.originals[name].step.grow:
+        node = snapshot.originals[name]
     if node is None:
         shown = name or "(unnamed)"
         return {"name": shown, "agent": shown}
     entry = _declared(name, node)
+    if "." not in name:
+        return entry
     return entry | {"reads": list(dict.fromkeys([name.rpartition(".")[0], *entry.get("reads", ())]))}
 
 
@@ -132,6 +139,7 @@ def _note_work(entry: Json, step: StepRecord) -> float:
         ("cacheHits", step.cache_hits),
         ("truncated", step.truncated),
         ("given", step.supplied),
+        ("fallback", step.fallback),
         ("fields", step.fields),
         ("sideEffects", step.effects > 0),
     ):

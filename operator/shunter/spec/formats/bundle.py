@@ -23,7 +23,7 @@ from shunter.spec.kinds.workflow import AgentWorkflowSpec
 FORMAT = 1
 FEATURES = frozenset(
     {"llm", "http", "mcp", "value", "one_of", "check", "vote", "agree", "judge", "refine", "debate"}
-    | {"language", "read_only"}
+    | {"language", "workflow", "read_only"}
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
     | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
     | {"grant", "gateway", "max_priority", "token_quota", "spend_quota", "withdrawn"}

@@ -116,6 +116,7 @@ class Step(Record):
     fields: list[str] | None = None  # the only fields of its output that were asked for
     side_effects: bool = False  # it sent a call that is not idempotent
     error_code: str | None = None
+    fallback: str | None = None  # the code of the error after which its `onError` gave its output
     content: StepContent | None = None
 
     @property

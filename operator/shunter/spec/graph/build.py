@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
+from shunter.spec.graph.bodies import LOOP_NAMES, loops_around, trimmed
 from shunter.spec.graph.graph import APPLICATION, Graph, Node, OutputNode, Reads, ToolNode
 from shunter.spec.graph.growth import instructed, templates_within_reach
 from shunter.spec.graph.matching import Pattern, overlaps
@@ -14,6 +15,7 @@ from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import templates_in
 from shunter.spec.kinds.problems import FieldPath, Problem, SpecError
 from shunter.spec.kinds.status import Reason
+from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
 
 
@@ -26,12 +28,15 @@ def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
     schemas = _input_schemas(reader)
     tools = {tool.name: tool_node(reader, tool, ("spec", "tools", at)) for at, tool in enumerate(spec.tools)}
     templates = _templates(reader, tools)
-    nodes = {}
+    nodes, loops = {}, {} if as_written else _loops(reader)
     for at, step in enumerate(spec.steps):
         path, owner = ("spec", "steps", at), f'step "{step.name}"'
-        nodes[step.name] = _growing(
-            reader, step_node(reader, step, tools, path, owner), templates, path, owner
-        )
+        around = loops_around(step.name, loops)
+        with reader.naming(*(LOOP_NAMES if around else ())):
+            node = _growing(reader, step_node(reader, step, tools, path, owner), templates, path, owner)
+        if step.name in loops:
+            node = replace(node, has_body=True, lazy=(f"{step.name}__all",))
+        nodes[step.name] = replace(node, around=around) if around else node
     outputs = {}
     for at, output in enumerate(spec.outputs):
         value = reader.value(output.value, ("spec", "outputs", at, "value"), f'output "{output.name}"')
@@ -56,7 +61,12 @@ def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
                 ("spec", "steps", at), f'step "{name}" would never run, since no output needs it; {advice}'
             )
     reader.stop_on_problems()
-    return graph
+    return trimmed(graph, outputs) if loops else graph
+
+
+def _loops(reader: Reader) -> dict[str, Step]:
+    """Once workflows are inlined, only a step that loops around one still names it."""
+    return {s.name: s for s in reader.spec.steps if s.workflow and f"{s.name}__all" in reader.index}
 
 
 def _check_matches(reader: Reader) -> None:
@@ -90,7 +100,7 @@ def _check_detection(reader: Reader, graph: Graph) -> None:
     """A misspelt input would never be there, and every request would quietly take the general plan."""
     spec = reader.spec
     nodes = (*graph.nodes.values(), *graph.templates.values())
-    trees = [[node.when, dict(node.parts)] for node in nodes] + [o.value for o in graph.outputs.values()]
+    trees = [node.templates for node in nodes] + [o.value for o in graph.outputs.values()]
     read = {name for template in templates_in(trees) for name in template.inputs}
     known = {item.name for item in spec.inputs} or read | {"message"}
     path = ("spec", "detectLanguageFrom")
@@ -120,9 +130,7 @@ def _growing(reader: Reader, node: Node, templates: Mapping[str, Node], path: Fi
         node.step.grow.templates, templates, (*path, "grow", "templates"), owner, "a template"
     )
     reach = [templates[name] for name in templates_within_reach(allowed, templates)]
-    lazy = tuple(
-        dict.fromkeys(name for template in reach for name in template.gate.steps + template.needs.steps)
-    )
+    lazy = tuple(dict.fromkeys(name for template in reach for name in template.parents))
     return replace(instructed(node, [templates[name] for name in allowed]), lazy=lazy)
 
 

@@ -33,6 +33,7 @@ class Demand:
         self._blockers: dict[str, int] = {}
         self._readers: defaultdict[str, list[str]] = defaultdict(list)
         self._due: deque[str] = deque()
+        self._watchers: dict[str, str] = {}
         self._inputs = [name for output in outputs for name in graph.outputs[output].needs.inputs]
         self._demand(graph.roots(outputs))
 
@@ -56,15 +57,26 @@ class Demand:
 
     def grow(self, node: Node, added: Mapping[str, Node]) -> None:
         """Puts `node` in place of the open step of that name, which now waits on what `node` reads."""
+        self.put({**added, node.step.name: node})
+        self.open(node.step.name)
+
+    def put(self, nodes: Mapping[str, Node]) -> None:
+        """Adds nodes, or replaces some, and demands none of them."""
         if not isinstance(self.nodes, ChainMap):
             self.nodes = ChainMap({}, dict(self.nodes))
-        self.nodes.update({**added, node.step.name: node})
-        self.open(node.step.name)
+        self.nodes.update(nodes)
+
+    def want(self, name: str, watcher: str) -> None:
+        """Demands a step on behalf of an open one, which is offered again once it is settled."""
+        self._watchers[name] = watcher
+        self._demand([name])
 
     def settle(self, name: str) -> None:
         """Also takes a step that is not demanded now, or not yet due, but whose output has come."""
         self._unsettled -= name in self.phase
         self.phase[name] = Phase.SETTLED
+        if name in self._watchers:
+            self._due.append(self._watchers.pop(name))
         for reader in self._readers.pop(name, ()):
             self._blockers[reader] -= 1
             if not self._blockers[reader]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from shunter.spec.graph.schemas import Schema
 from shunter.spec.graph.templates import Template, templates_in
+from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import Step
 from shunter.spec.kinds.tools import Tool
 from shunter.spec.kinds.workflow import AgentWorkflowSpec
@@ -42,32 +43,82 @@ class Node:
     schema: Schema | None
     gate: Reads
     needs: Reads
-    lazy: tuple[str, ...] = ()  # what the steps that it may add would read
+    lazy: tuple[str, ...] = ()  # what it may come to need: for steps that it adds, its body or its fallback
     fields: tuple[str, ...] | None = None  # the only fields of its output that are wanted
     supplied: bool = False  # the caller gives its output
     arguments: Mapping[str, Any] | None = None  # of a step that was added, with templates for its references
     parameters: Schema | None = None  # of a template
+    fallback: Any = None  # the templates of its `onError`
+    around: tuple[Step, ...] = ()  # the loops in whose bodies it is, outermost first
+    has_body: bool = False  # it loops around a workflow, whose steps are in the graph
+    aliases: Mapping[str, str] | None = None  # of a copy in a loop: the copy that each name stands for
+    names: Mapping[str, Any] | None = None  # such as `item` or `error`, with references for some
 
     @property
     def times(self) -> float:
         """How often it is expected to make its call."""
-        each, repeat = self.step.for_each, self.step.repeat
-        return each.expected_items if each else repeat.expected_iterations if repeat else 1.0
+        return math.prod(map(_times, (*self.around, self.step)))
 
     @property
     def rounds(self) -> float:
         """How many of those calls follow one another."""
-        each = self.step.for_each
-        return math.ceil(each.expected_items / each.concurrency) if each else self.times
+        return math.prod(map(_rounds, (*self.around, self.step)))
+
+    @property
+    def answers(self) -> float:
+        """How many of them must be right. Of a `repeat`, only the last must."""
+        return math.prod(_times(step) for step in (*self.around, self.step) if step.for_each)
+
+    @property
+    def waiting(self) -> float:
+        """The seconds that its `repeat` is expected to spend in delays."""
+        if not (self.step.repeat and self.step.repeat.delay):
+            return 0.0
+        pauses = (self.step.repeat.expected_iterations - 1) * math.prod(map(_rounds, self.around))
+        return pauses * seconds(self.step.repeat.delay)
+
+    @property
+    def has_items(self) -> bool:
+        """Whether one run may put it several questions that are not alike."""
+        return bool(self.step.for_each or self.around)
+
+    @property
+    def templates(self) -> Any:
+        return [self.when, dict(self.parts), self.fallback]
 
     @cached_property
     def data(self) -> tuple[str, ...]:
         """The steps whose outputs go into this one's."""
-        return Reads.of([self.parts, self.arguments]).steps
+        written = Reads.of([self.parts, self.arguments]).steps
+        return tuple(map(self.actual, written)) + Reads.of(self.names).steps
+
+    @cached_property
+    def on_failure(self) -> tuple[str, ...]:
+        """The steps that it needs only if it fails."""
+        otherwise = self.gate.steps + self.needs.steps
+        return tuple(name for name in Reads.of(self.fallback).steps if name not in otherwise)
+
+    def actual(self, step: str) -> str:
+        """The step that its templates mean by that name."""
+        return self.aliases.get(step, step) if self.aliases else step
+
+    def as_value(self, value: Any, needs: Reads) -> "Node":
+        """What takes its place once its output is known to be that."""
+        step = Step.model_construct(name=self.step.name, agent=self.step.agent, value=True)
+        return Node(step, None, {"value": value}, None, Reads(), needs)
 
     @cached_property
     def parents(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.gate.steps + self.needs.steps + self.lazy))
+
+
+def _times(step: Step) -> float:
+    each, repeat = step.for_each, step.repeat
+    return each.expected_items if each else repeat.expected_iterations if repeat else 1.0
+
+
+def _rounds(step: Step) -> float:
+    return math.ceil(each.expected_items / each.concurrency) if (each := step.for_each) else _times(step)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 For a step `sub`, the other workflow's step `a` becomes `sub__a`, its input `x` the value `sub__in__x`, and
 its output `y` the value `sub__out__y`. `sub__all` is the map of every output. `sub` itself keeps the `when`.
+If it loops, it stays a `workflow` step and those steps are its body, as `bodies` describes.
 """
 
 import json
@@ -32,7 +33,7 @@ _EXPRESSIONS = {
     "images",
 }
 _TEMPLATES = {"prompt", "system", "user", "assistant", "url", "headers", "body", "arguments", "value"}
-_SECTIONS = frozenset({"llm", "http", "mcp", "check", "forEach", "repeat", "approval", "notify"})
+_SECTIONS = frozenset({"llm", "http", "mcp", "check", "forEach", "repeat", "approval", "notify", "onError"})
 
 Json = dict[str, Any]
 Rename = Callable[[scan.Read], tuple[int, str] | None]  # how many parts of the path to replace, and by what
@@ -48,18 +49,27 @@ def inlined(
         return spec
     callees = {name: _callee(step, library, callers, at) for name, (at, step) in calls.items()}
 
+    loops = {name for name, (_, step) in calls.items() if step.for_each or step.repeat}
+    for name in sorted(loops):
+        _check_body(spec, calls[name], callees[name])
+
     def rename(read: scan.Read) -> tuple[int, str] | None:
         if read.path[0] != "steps" or (callee := callees.get(name := read.path[1])) is None:
             return None
         if not read.path[3:]:
-            return 2, f"steps.{name}__all"
+            return None if name in loops else (2, f"steps.{name}__all")
+        if calls[name][1].for_each:
+            if read.path[3].isdigit():
+                return None
+            raise _fault(calls[name], f'gives a list; write | map(attribute="{read.path[3]}")')
         outputs = [output.name for output in callee.outputs]
         if read.path[3] not in outputs:
             hint = suggestion(read.path[3], outputs)
             raise _fault(calls[name], f'has no output "{read.path[3]}"{hint}')
-        return 4, f"steps.{name}__out__{read.path[3]}.output"
+        return None if name in loops else (4, f"steps.{name}__out__{read.path[3]}.output")
 
-    merged = _rewritten_spec(spec, rename, lambda name: f"{name}__all" if name in calls else name)
+    once = calls.keys() - loops
+    merged = _rewritten_spec(spec, rename, lambda name: f"{name}__all" if name in once else name)
     unpassed: dict[str, tuple[str, str]] = {}
     for name, (at, step) in calls.items():
         unpassed |= _splice(merged, at, step, callees[name])
@@ -100,6 +110,21 @@ def _callee(
     return callee
 
 
+def _check_body(spec: AgentWorkflowSpec, call: tuple[int, Step], callee: AgentWorkflowSpec) -> None:
+    name = call[1].name
+    for step in spec.steps:
+        if step.name.startswith(f"{name}__"):
+            raise _fault(call, f'runs in a loop, whose own steps are named {name}__...; rename "{step.name}"')
+    for step in callee.steps:
+        reasons = {
+            "is called by the application": step.is_applications,
+            "has a promise, and steps in such a loop get no audit": step.llm and step.llm.promise,
+            "grows, and the steps that it adds would belong to no turn": step.grow,
+        }
+        for reason in (reason for reason, holds in reasons.items() if holds):
+            raise _fault(call, f'cannot run in a loop, since its step "{step.name}" {reason}')
+
+
 def _splice(merged: Json, at: int, step: Step, callee: AgentWorkflowSpec) -> dict[str, tuple[str, str]]:
     """Adds the callee to `merged`. Returns the stand-ins for inputs that were not passed."""
     name, own = step.name, merged["steps"][at]
@@ -127,18 +152,27 @@ def _splice(merged: Json, at: int, step: Step, callee: AgentWorkflowSpec) -> dic
         return 2, f"steps.{name}__in__{key}.output"
 
     inner = _rewritten_spec(callee, rename, lambda other: f"{name}__{other}")
+    loops = bool(step.for_each or step.repeat)
+    start = f"{name}__in" if loops else name
     for added in inner["steps"]:
         added["name"] = f"{name}__{added['name']}"
-        added["after"] = [*added.get("after", ()), name]
-    gate = {"when": own["when"], "probability": own.get("probability")} if "when" in own else {}
+        added["after"] = [*added.get("after", ()), start]
+    gate = {"when": own["when"], "probability": own.get("probability")} if "when" in own and not loops else {}
     outputs = {
         output["name"]: f"{{{{ steps.{name}__out__{output['name']}.output }}}}" for output in inner["outputs"]
     }
-    own["value"] = {}
+    if loops:
+        assert step.workflow is not None
+        listed = own["forEach"]["items"] if step.for_each else {}
+        merged["steps"].append({"name": start, "value": listed, "after": own.get("after")})
+        own |= {"workflow": {"name": step.workflow.name}, "after": [start]}
+        own.get("forEach", {})["items"] = f"steps.{start}.output"
+    else:
+        own["value"] = {}
     merged["steps"] += [
         *inner["steps"],
         *(
-            {"name": f"{name}__out__{o['name']}", "value": o["value"], "after": [name], **gate}
+            {"name": f"{name}__out__{o['name']}", "value": o["value"], "after": [start], **gate}
             for o in inner["outputs"]
         ),
         {"name": f"{name}__all", "value": outputs, **gate},
@@ -147,6 +181,7 @@ def _splice(merged: Json, at: int, step: Step, callee: AgentWorkflowSpec) -> dic
             {
                 "name": f"{name}__in__{key}",
                 "value": value,
+                "after": [start] if loops else None,
                 "outputSchema": declared[key].json_schema if key in declared else None,
             }
             for key, value in values.items()
@@ -176,6 +211,8 @@ def _rewritten_spec(spec: AgentWorkflowSpec, rename: Rename, rename_step: Callab
             item |= {
                 key: [rename_step(other) for other in item[key]] for key in ("after", "oneOf") if key in item
             }
+            if "step" in item.get("onError", ()):
+                item["onError"]["step"] = rename_step(item["onError"]["step"])
             if "workflow" in item:
                 item["workflow"]["inputs"] = _rewrite_tree(item["workflow"].get("inputs"), rename)
             if "llm" in item:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
+from shunter.spec.graph.bodies import trimmed
 from shunter.spec.graph.graph import Graph, Node, Reads
 from shunter.spec.graph.templates import templates_in
 from shunter.spec.kinds.step import Step
@@ -31,6 +32,7 @@ def projected(graph: Graph, whole: Graph, outputs: Iterable[str]) -> Graph:
 
     One that is wanted as it always is stays whole: a field that nobody reads may be there to think in.
     """
+    graph = trimmed(graph, outputs := list(outputs))
     ever, changed = _wanted(whole, whole.outputs), {}
     for name, fields in _wanted(graph, outputs).items():
         node = graph.nodes[name]
@@ -51,7 +53,7 @@ def _wanted(graph: Graph, outputs: Iterable[str]) -> dict[str, frozenset[str] | 
     nodes += graph.templates.values() if any(node.step.grow for node in nodes) else ()
     trees = [
         *([graph.outputs[name].value, graph.outputs[name].check] for name in names),
-        *([node.when, node.parts] for node in nodes),
+        *(node.templates for node in nodes),
     ]
     wanted: dict[str, frozenset[str] | None] = {}
     for template in templates_in(trees):
@@ -63,7 +65,7 @@ def _wanted(graph: Graph, outputs: Iterable[str]) -> dict[str, frozenset[str] | 
 
 def _narrower(node: Node, read: frozenset[str]) -> Node | None:
     step = node.step
-    if not (step.llm or step.call) or step.for_each or step.repeat or step.grow:
+    if not (step.llm or step.call) or step.for_each or step.repeat or step.grow or step.on_error:
         return None
     own = {field for template in templates_in(node.parts) for field in _OWN_OUTPUT.findall(template.code)}
     if "" in own:  # a check reads the whole of it

@@ -10,7 +10,7 @@ from shunter.spec.kinds.base import TRANSPORT_HEADERS
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.messages import Message
 from shunter.spec.kinds.problems import FieldPath, suggestion
-from shunter.spec.kinds.step import Llm, Step, StepTemplate
+from shunter.spec.kinds.step import Llm, OnError, Step, StepTemplate
 from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp, Tool
 
 MAX_APPROVAL_HOURS = 8760
@@ -31,7 +31,21 @@ def step_node(reader: Reader, step: Step, tools: Mapping[str, ToolNode], path: F
     if step.for_each:
         parts["items"] = reader.expression(step.for_each.items, (*path, "forEach", "items"), owner)
     schema = reader.schema(step.output_schema, (*path, "outputSchema"), owner)
-    return Node(step, when, parts, schema, Reads.of(when), Reads.of(parts, step.after))
+    fallback = _fallback(reader, step, step.on_error, (*path, "onError"), owner) if step.on_error else None
+    needs, lazy = Reads.of(parts, step.after), Reads.of(fallback).steps
+    return Node(step, when, parts, schema, Reads.of(when), needs, lazy, fallback=fallback)
+
+
+def _fallback(reader: Reader, step: Step, on_error: OnError, path: FieldPath, owner: str) -> Any:
+    if step.workflow or step.one_of or step.grow:
+        cause = "their failures are those of other steps; give it to those"
+        reader.report(path, f"{owner} cannot use onError with workflow, oneOf or grow, since {cause}")
+    if step.is_applications:
+        reader.report(path, f"{owner} cannot use onError, since the application makes its call")
+    if on_error.step:
+        return reader.expression(f"steps.{on_error.step}.output", (*path, "step"), owner)
+    with reader.naming("error"):
+        return reader.value(on_error.value, (*path, "value"), owner)
 
 
 def tool_node(reader: Reader, tool: Tool, path: FieldPath) -> ToolNode:
@@ -53,8 +67,11 @@ def _check_combinations(reader: Reader, step: Step, path: FieldPath, owner: str)
     ]
     if used[1:]:
         reader.report((*path, used[1]), f"{owner} has both {used[0]} and {used[1]}; use two steps")
-    elif used and (step.workflow or step.one_of):
-        reader.report((*path, used[0]), f"{owner} cannot use {used[0]} with workflow or oneOf")
+    elif used and (step.one_of or (step.workflow and step.grow)):
+        kind = "oneOf" if step.one_of else "workflow"
+        reader.report((*path, used[0]), f"{owner} cannot use {used[0]} with {kind}")
+    if step.repeat:
+        reader.positive(step.repeat.delay, (*path, "repeat", "delay"), f"the delay of {owner}")
     if step.cache and not (
         step.call.effect is not Effect.WRITE if step.call else step.llm and not step.llm.tools
     ):

@@ -86,6 +86,12 @@ class Scope:
         given = {**self._given, **{name: dict[Any, tuple[Any, Any]]() for name in names}}
         return Scope(self.inputs, self.steps, self.skipped, {**self.local, **names}, self.started_at, given)
 
+    def renamed(self, aliases: Mapping[str, str]) -> "Scope":
+        """Just those steps, each under the name that stands for it."""
+        steps = {name: self.steps[actual] for name, actual in aliases.items() if actual in self.steps}
+        skipped = {name for name, actual in aliases.items() if actual in self.skipped}
+        return Scope(self.inputs, steps, skipped, self.local, self.started_at, self._given)
+
     @property
     def run(self) -> dict[str, Any]:
         seconds = int(round(self.started_at, 6))  # as a trajectory has it

@@ -229,6 +229,23 @@ class Repeat(ApiModel):
         5, description="If `until` is still false after this many, the step fails."
     )
     expected_iterations: float = Field(1, ge=1, le=1000, description="Typical number, for the planner.")
+    delay: Duration | None = Field(
+        None, description="Wait between one iteration and the next. Absent: none.", json_schema_extra=ADDED
+    )
+
+
+class OnError(ApiModel):
+    """What stands in for the step's output if it fails, once its retries and repairs are spent."""
+
+    exactly_one_of: ClassVar[tuple[str, ...]] = ("value", "step")
+
+    value: JsonValue = Field(
+        None, description="Written as a step's `value` is. Its templates call the failure `error`."
+    )
+    step: Identifier | None = Field(None, description="A step that is demanded only then.")
+    probability: Fraction = Field(
+        0.05, description="Chance of a failure, which weights the fallback's cost.", json_schema_extra=ADDED
+    )
 
 
 class Grow(ApiModel):
@@ -324,6 +341,9 @@ class Step(ApiModel):
     cache: Cache | None = Field(None, description="Reuses the answer to an identical call.")
     timeout: Duration = Field("5m", description="Time allowed for each try.")
     retry: Retry = Field(Retry(), description="What to do after a fault that may pass.")
+    on_error: OnError | None = Field(
+        None, description="A fallback, with which the run goes on if the step fails.", json_schema_extra=ADDED
+    )
 
     @property
     def is_applications(self) -> bool:
