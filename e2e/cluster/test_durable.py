@@ -35,13 +35,14 @@ def test_a_refund_waits_for_approval_and_another_pod_pays_it_once(tenant: Tenant
     tenant.kubectl("wait", "--for=condition=Ready", "pod", "--all", "--timeout=120s")
     first, second = App(tenant, "first"), App(tenant, "second")
 
-    def received(path: str) -> object:
-        fetch = f"import urllib.request as r; print(r.urlopen('http://shop{path}').read().decode())"
+    def fetched(url: str) -> object:
+        fetch = f"import urllib.request as r; print(r.urlopen('{url}').read().decode())"
         command = ("exec", "second", "--container=app", "--", "python", "-c", fetch)
         done = tenant.kube.kubectl(f"--namespace={tenant.namespace}", *command, check=False)
         return json.loads(done.stdout) if done.returncode == 0 else None
 
-    wait_until(lambda: received("/refunds") == [], "the shop's Service to route")
+    wait_until(lambda: fetched("http://shop/orders/7"), "the shop's Service to route")
+    wait_until(lambda: fetched("http://simulated/v1/models"), "the model's Service to route")
     waiting = first.run("refund", order="7", complaint="Two mugs came broken.")
     assert waiting.get("status") == "waiting", waiting
     path = f"/v1/runs/{waiting['id']}"
@@ -53,5 +54,5 @@ def test_a_refund_waits_for_approval_and_another_pod_pays_it_once(tenant: Tenant
 
     run = second.call(path)
     assert run["status"] == "succeeded", run
-    assert received("/refunds") == [{"order": "7", "amount": 12, "approvedBy": "ana"}]
+    assert fetched("http://shop/refunds") == [{"order": "7", "amount": 12, "approvedBy": "ana"}]
     assert {step["name"]: step.get("attempts") for step in run["steps"]}["summary"] == 1

@@ -16,6 +16,7 @@ class Journal(Protocol):
     run: str
     started_at: float
     captures: bool  # the run's content will be kept in its trajectory
+    attended: bool  # the request that began the run is waiting for it
     known: dict[str, Any]  # the latest value that was put under each key
     approvals: dict[str, Approval]  # as last heard of
     listeners: set[Callable[[], None]]  # each is called when work that waits may be able to go on
@@ -28,6 +29,9 @@ class Journal(Protocol):
 
     def ask(self, question: Question, values: Mapping[str, Any], event: Event) -> None:
         """As `put`, with a question for a person."""
+
+    def admit(self) -> None:
+        """Raises Waiting if it is already known that no new work may begin."""
 
     async def stored(self) -> None:
         """Returns once all that was put is durable. Raises Waiting if no new work may begin."""

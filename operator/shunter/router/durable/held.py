@@ -51,10 +51,9 @@ class HeldRun:
     def __init__(self, means: Means, stored: StoredRun, journal: StoredJournal) -> None:
         self.journal = journal
         self.result: Json | None = None  # once it has ended here
-        self.attended = False  # the request that began it is waiting for that
-        self.repeatable = True  # that request may come again, by its Idempotency-Key
+        self.repeatable = True  # the request that began it may come again, by its Idempotency-Key
         self.streams = False  # it reads tokens
-        self._means, self._stored = means, stored
+        self._means, self._stored, self._released = means, stored, False
         self._execution: asyncio.Task[Any] | None = None
         self._stragglers: set[asyncio.Task[Any]] = set()
         journal.interrupt = self.interrupt
@@ -76,6 +75,8 @@ class HeldRun:
         except Exception:
             log.exception("leaving a run of %s to lapse", self._stored.workflow)
         finally:
+            if self.journal.lost and self.result is None and not self._released:
+                log.warning("another router has taken over a run of %s", self._stored.workflow)
             self.journal.close()
             self.journal.publish(None)
             self.journal.interrupt = lambda: None
@@ -153,13 +154,14 @@ class HeldRun:
         journal = self.journal
         release = Release(fence=journal.fence, wake_seconds=wake_seconds, settled=journal.settled)
         await persistently(lambda: self._means.store.release(journal.run, release))
+        self._released = True
 
     async def _end(self, run: Executor, keep_seconds: float) -> None:
         record, outcomes = run.record, self._means.outcomes
         error = _cancelled() if record.status is Status.CANCELLED else record.error
         result = failure_body(error, record) if error else record.to_json()
         # A caller who waits is answered first. Otherwise the trajectory goes before the journal does.
-        if recorded := not self.attended:
+        if recorded := not self.journal.attended:
             await self.journal.flushed()
             if self.journal.lost:
                 return
@@ -184,7 +186,7 @@ class HeldRun:
     async def _finish(self, result: Json, keep_seconds: float, *, with_entries: bool = True) -> None:
         journal, kept = self.journal, result
         entries = await journal.rest() if with_entries else []
-        if self.attended and not self.repeatable:  # nobody will ask for its content again
+        if self.journal.attended and not self.repeatable:  # nobody will ask for its content again
             kept = {name: value for name, value in result.items() if name != "outputs"}
             if error := result.get("error"):
                 kept["error"] = error | {"message": "its caller was told why"}

@@ -79,6 +79,7 @@ class StoredJournal:
     def __init__(self, store: RunStore, stored: StoredRun, lease_seconds: float, asked_at: float) -> None:
         """`asked_at` is when the lease was asked for, on the monotonic clock."""
         self.run, self.fence, self.started_at, self.captures = stored.id, stored.fence, 0.0, False
+        self.attended = False
         self.known: dict[str, Any] = {}
         self.approvals: dict[str, Approval] = {}
         self.listeners: set[Callable[[], None]] = set()
@@ -121,9 +122,16 @@ class StoredJournal:
     def wake_at(self, at: float) -> None:
         self.wakes_at = min(at, self.wakes_at or at)
 
+    def admit(self) -> None:
+        if self._failing or self.leaving:
+            self.stalled = True
+            raise Waiting
+        self.check()
+
     async def stored(self) -> None:
+        self.admit()
         wanted = self._last
-        if self._unstored and not (self._failing or self.leaving):
+        if self._unstored:
             self._append_now()
             with suppress(TimeoutError), Timeout(asyncio.get_running_loop().time() + self._patience):
                 while self._lacks(wanted) and not self._failing:
@@ -132,10 +140,10 @@ class StoredJournal:
                 self._patience = min(2 * self._patience, 60.0)
         if self._fault:
             raise RunError(self._fault.code, str(self._fault))
-        if self.leaving or self._lacks(wanted):
+        if self._lacks(wanted):
             self.stalled = True
             raise Waiting
-        self.check()
+        self.admit()
 
     def check(self) -> None:
         if self.lost or self.cancelled or self.has_lapsed:

@@ -102,27 +102,17 @@ class DurableRoutes:
 
     async def _show(self, request: web.Request) -> web.StreamResponse:
         """A trajectory. A durable run has none until it ends, and then has its result beside it."""
-        recorded = partial(self._archive.answer, RUN_PATH, request)
-        if (
-            self._holder is None
-            or NAMESPACE_HEADER in request.headers
-            or (not self._shared and is_rebound(request))
-        ):
-            return await recorded()
-        store = self._holder.store
-        reply: web.Response | None = None
-        if not self._holder.is_wanted:
-            reply = await recorded()
-            if reply.status != 404:
-                return reply
+        is_refused = NAMESPACE_HEADER in request.headers or (not self._shared and is_rebound(request))
+        if self._holder is None or is_refused:
+            return await self._archive.answer(RUN_PATH, request)
         try:
-            stored = await store.get(request.match_info["id"])
+            stored = await self._holder.store.get(request.match_info["id"])
         except RunError as error:
             if error.code is Code.COLLECTOR_UNAVAILABLE:
                 raise
-            return await recorded() if reply is None else reply
-        shown = await standing(store, stored)
-        if stored.has_ended and reply is None and (found := await recorded()).status == 200:
+            return await self._archive.answer(RUN_PATH, request)
+        shown = await standing(self._holder.store, stored)
+        if stored.has_ended and (found := await self._archive.answer(RUN_PATH, request)).status == 200:
             assert isinstance(found.body, bytes)
             result = {name: shown[name] for name in ("outputs", "error") if name in shown}
             shown = await data.parsed_own(found.body) | result

@@ -65,7 +65,7 @@ class Started:
 
     def _leave(self) -> None:
         if self.held:
-            self.held.attended = False
+            self.held.journal.attended = False
             self.held.journal.followers.clear()
 
 
@@ -96,7 +96,11 @@ async def start(
     stored, held = await holder.begin(loaded, stored_request, key, key and await off_loop(digest_of, body))
     feed: Feed | None = None
     if held:
-        held.attended, held.repeatable, held.streams = not asked.background, key is not None, asked.stream
+        held.journal.attended, held.repeatable, held.streams = (
+            not asked.background,
+            key is not None,
+            asked.stream,
+        )
         if asked.stream:
             held.journal.followers.add(feed := asyncio.Queue())
     return Started(holder, stored, held, feed)

@@ -75,7 +75,7 @@ async def test_a_run_goes_on_when_its_caller_leaves(rig, router):
     await eventually(lambda: rig.tool.calls)
     ((run, (held, _)),) = router.holder.held.items()
     calling.cancel()
-    await eventually(lambda: not held.attended)
+    await eventually(lambda: not held.journal.attended)
     rig.tool.release.set()
     assert "outputs" in (await router.ended(run)).body
 

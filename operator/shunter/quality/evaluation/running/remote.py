@@ -16,9 +16,10 @@ from shunter.quality.profiling.calls import is_models_fault
 from shunter.quality.router import Router, RouterError
 from shunter.runtime.errors import FatalError
 from shunter.spec import data
-from shunter.spec.errors import RunError
+from shunter.spec.errors import Code, RunError
 from shunter.spec.formats import trajectory
 from shunter.spec.formats.bundle import BundleError, Release, read_release
+from shunter.spec.formats.durable import CANCELLATION_PATH
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 30.0
@@ -60,6 +61,10 @@ class Remote(Router):
             if error.status in (None, 401, 403, 404) or error.code == "bad_reply":
                 raise
             run = error.run.raw if error.run else {"error": {"code": error.code, "message": str(error)}}
+        if run.get("status") in ("waiting", "running"):  # nobody is there to answer it
+            await self.send("POST", trajectory.path_of(CANCELLATION_PATH, run["id"]))
+            code = Code.APPROVAL_REQUIRED if run.get("approvals") else Code.RUN_WAITING
+            return CaseRun({"error": {"code": code, "message": "the run came to wait, and was cancelled"}})
         if run.get("revision", revision := self._releases[workflow].revision) != revision:
             raise FatalError(f'the router\'s plan of "{workflow}" has changed, and a report is of one plan')
         return CaseRun(run, await self._values(run["id"]) if "id" in run else {})
