@@ -58,7 +58,8 @@ class Demand:
     def grow(self, node: Node, added: Mapping[str, Node]) -> None:
         """Puts `node` in place of the open step of that name, which now waits on what `node` reads."""
         self.put({**added, node.step.name: node})
-        self.open(node.step.name)
+        if node.step.name in self.phase:  # else a repair has closed its branch while it ran
+            self.open(node.step.name)
 
     def put(self, nodes: Mapping[str, Node]) -> None:
         """Adds nodes, or replaces some, and demands none of them."""
