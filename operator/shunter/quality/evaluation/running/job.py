@@ -94,6 +94,9 @@ class Job:
             code, message = error.get("code"), error.get("message", "")
             if code in OUTAGES and MID_ANSWER not in message and not is_refusal(code, message):
                 raise FatalError(f"{case.id}: {message}")
+            for step in outcome.reply.get("steps", ()):
+                if step.get("backend") and step.get("fallback") in OUTAGES:
+                    raise FatalError(f'{case.id}: step "{step["name"]}" fell back after {step["fallback"]}')
             self._journal.add(key, asdict(outcome))
         return CaseRun(**self._journal.entries[key])
 
