@@ -54,7 +54,8 @@ class Replica:
 
     async def start(self):
         port = await self._stack.enter_async_context(listening(self.router.app(), "127.0.0.1", 0))
-        self.http = await self._stack.enter_async_context(aiohttp.ClientSession(f"http://127.0.0.1:{port}"))
+        self.url = f"http://127.0.0.1:{port}"
+        self.http = await self._stack.enter_async_context(aiohttp.ClientSession(self.url))
         return self
 
     async def stop(self):

@@ -31,6 +31,9 @@ T = TypeVar("T")
 
 LONGEST_SLEEP = 30.0  # seconds; for a longer delay, the run is put aside
 
+PATIENCE_SECONDS = 600.0
+
+_MAY_PASS = (Code.BACKEND_UNAVAILABLE, Code.OVERLOADED, Code.QUOTA_EXCEEDED)
 _RUN = "(run)"
 _INTENT, _UNSENT = {"intent": True}, dict[str, Any]()
 
@@ -66,7 +69,6 @@ def resume(state: RunState, journal: Journal, draw: float) -> None:
 class Checkpoints:
     def __init__(self, context: "RunContext", journal: Journal) -> None:
         self._context, self.journal = context, journal
-        self._outer = place.get()
         self._restored: set[str] = set()
         # By step: how often a repair has taken its output back, and its iterations until then.
         self._redone: dict[str, list[int]] = {}
@@ -81,21 +83,33 @@ class Checkpoints:
         return hashlib.sha256(f"{self.journal.run} {place.get()}".encode()).hexdigest()[:32]
 
     def begin(self, record: StepRecord) -> None:
-        """Before each execution of a step, which counts its loop's iterations again."""
+        """Before each execution of a step, which counts its loop's iterations again. Raises if it failed."""
         self._restore(record)
         name, known = record.name, self.journal.known
+        if failure := self.noted("failed", name):  # its fallback may have acted since
+            raise _error_from(failure)
         record.iterations = self._redone.get(name, (0, 0))[1]
-        chosen = (known.get(self._key("step", name)) or {}).get("chosen")
+        chosen = (known.get(_key("step", name)) or {}).get("chosen")
         if chosen and chosen[0] == self.name_of(name):
             selector = self._context.selector_of(name)
             if pick := selector.plan_set.picks.get(record.planned, {}).get(chosen[1]):
                 selector.chosen.setdefault(record.planned, replace(pick, loss=chosen[2], cost=chosen[3]))
-        if (key := self._key("began", self.name_of(name))) not in known:
-            self.save(record, {key: True}, ("step", {"name": self._path(name), "status": "running"}))
+        if (key := _key("began", self.name_of(name))) not in known:
+            self.save(record, {key: True}, ("step", {"name": name, "status": "running"}))
 
     def ended(self, record: StepRecord) -> None:
-        if (key := self._key("ended", self.name_of(record.name))) not in self.journal.known:
-            self.save(record, {key: True}, ("step", record.to_json() | {"name": self._path(record.name)}))
+        if (key := _key("ended", self.name_of(record.name))) not in self.journal.known:
+            self.save(record, {key: True}, ("step", record.to_json()))
+
+    def failed(self, record: StepRecord, error: RunError) -> None:
+        self.save(record, {_key("failed", self.name_of(record.name)): _error_to_json(error)})
+
+    def note(self, kind: str, step: str, value: Any) -> None:
+        """A decision about a step that depended on the time or the load, and so must not be made again."""
+        self.journal.put({_key(kind, self.name_of(step)): value})
+
+    def noted(self, kind: str, step: str) -> Any:
+        return self.journal.known.get(_key(kind, self.name_of(step)))
 
     def save(self, record: StepRecord, values: Mapping[str, Any], event: Event | None = None) -> None:
         """With the step's record and the run's totals, so that the three always agree."""
@@ -112,7 +126,7 @@ class Checkpoints:
             "reason": selector.reason,
             "severity": 0 if selector.tier == NORMAL else selector.progress(context.began).severity,
         }
-        self.journal.put({**values, self._key("step", name): step, _RUN: run}, event)
+        self.journal.put({**values, _key("step", name): step, _RUN: run}, event)
 
     async def once(
         self,
@@ -128,9 +142,8 @@ class Checkpoints:
         if "output" in found:
             return found["output"]  # type: ignore[no-any-return]
         if "error" in found:
-            error = RunError(Code(found["error"][0]), found["error"][1])
-            error.backend = found["error"][2]
-            raise error
+            raise _error_from(found["error"])
+        self.journal.admit()
         begun = False
         try:
             if found == _INTENT and effect is Effect.WRITE:
@@ -144,7 +157,7 @@ class Checkpoints:
             output = await work()
         except RunError as error:
             if keep_errors:
-                self.save(record, {key: {"error": [error.code, str(error), error.backend]}})
+                self.save(record, {key: {"error": _error_to_json(error)}})
             raise
         except BaseException as error:
             # Waiting and a template's fault come before a send, or after a try that is known to have failed.
@@ -153,6 +166,20 @@ class Checkpoints:
             raise
         self.save(record, {key: {"output": output}})
         return output
+
+    async def patiently(self, work: Callable[[], Awaitable[T]]) -> T:
+        """A run that woke to find its backend starting or full waits for it, unless a caller is waiting."""
+        try:
+            return await work()
+        except RunError as error:
+            if error.code not in _MAY_PASS or error.retry_after is None or self.journal.attended:
+                raise
+            if (since := self.journal.known.get(key := f"refused {place.get()}")) is None:
+                self.journal.put({key: (since := time.time())})
+            if (at := time.time() + max(1.0, error.retry_after)) > since + PATIENCE_SECONDS:
+                raise
+            self.journal.wake_at(at)
+            raise Waiting from None
 
     async def pause(self, seconds: float) -> None:
         """Until that long after it first came to this place, however often the run is resumed."""
@@ -169,25 +196,39 @@ class Checkpoints:
     def note_repair(self, stale: Mapping[str, StepRecord], repairs: Mapping[str, Any]) -> None:
         for name, record in stale.items():
             self._redone[name] = [self._redone.get(name, (0, 0))[0] + 1, record.iterations]
-        self.journal.put({self._key("repairs", ""): {**repairs, "redone": dict(self._redone)}})
+        self.journal.put({_key("repairs", ""): {**repairs, "redone": dict(self._redone)}})
 
     def repairs(self) -> Mapping[str, Any] | None:
         """What `note_repair` was last given. A resumed run starts from there, and repeats no decision."""
-        if saved := self.journal.known.get(self._key("repairs", "")):
+        if saved := self.journal.known.get(_key("repairs", "")):
             self._redone = dict(saved["redone"])
         return saved
+
+    def restore_taken_back(self) -> None:
+        """Steps that were added and then taken back are not added again, and what they spent still counts."""
+        records, prefix = self._context.state.record.steps, _key("step", "")
+        for name in [key.removeprefix(prefix) for key in self.journal.known if key.startswith(prefix)]:
+            self._restore(records.setdefault(name, StepRecord(name)))
 
     def _restore(self, record: StepRecord) -> None:
         if record.name not in self._restored:
             self._restored.add(record.name)
-            if saved := self.journal.known.get(self._key("step", record.name)):
+            if saved := self.journal.known.get(_key("step", record.name)):
                 restore_step(record, saved["record"])
 
-    def _path(self, step: str) -> str:
-        return f"{self._outer}:{step}" if self._outer else step
 
-    def _key(self, kind: str, step: str) -> str:
-        return f"{kind} {self._path(step)}"
+def _key(kind: str, step: str) -> str:
+    return f"{kind} {step}"
+
+
+def _error_to_json(error: RunError) -> list[Any]:
+    return [error.code, str(error), error.backend]
+
+
+def _error_from(saved: list[Any]) -> RunError:
+    error = RunError(Code(saved[0]), saved[1])
+    error.backend = saved[2]
+    return error
 
 
 def turn_to_json(backend: str, reply: Completion) -> dict[str, Any]:

@@ -8,12 +8,12 @@ from typing import Any
 from shunter.engine.context import RunContext
 from shunter.engine.plan_selector import PlanSelector
 from shunter.engine.request_graph import improvised
+from shunter.engine.state import PlanProgress
 from shunter.planner.problem import Axis, quality_of
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Graph, Node, OutputNode, Reads
 from shunter.spec.graph.growth import Growth, GrowthError, grown
 from shunter.spec.graph.templates import Reference
-from shunter.spec.kinds.workflow import Objective
 
 MAX_DEPTH = 16
 
@@ -38,14 +38,22 @@ class Grower:
         except GrowthError as error:
             raise RunError(Code.INVALID_OUTPUT, f"it {error}") from None
         language = self._context.selector.plan_set.language
+        # A run that is resumed has since spent more, so it plans with what was left the first time.
+        checkpoints = self._context.checkpoints
+        before = checkpoints.noted("grown", name) if checkpoints else None
+        left = self._left(name.partition(".")[0], now) if before is None else before
         plan_set = improvised(
-            loaded.bundle, self._graph(name, growth, now), ["result"], language, growth.templates
+            loaded.bundle, self._graph(growth, left), ["result"], language, growth.templates
         )
         if plan_set is None:
             raise RunError(
                 Code.LIMIT_EXCEEDED, "the steps that it added do not fit in what is left of the objective"
             )
-        selector = PlanSelector(loaded, plan_set, self._context.ports.traffic, now)
+        traffic = self._context.ports.traffic
+        admitted = None if before is None else PlanProgress(traffic.rng.random(), 0, None, {}, {}, {})
+        selector = PlanSelector(loaded, plan_set, traffic, now, admitted)
+        if checkpoints and before is None:
+            checkpoints.note("grown", name, left)
         self._context.selector.adopt(selector)
         self._context.added |= dict.fromkeys(growth.nodes, selector)
         return node.as_value(Reference(growth.result), Reads((growth.result,))), growth.nodes
@@ -80,7 +88,7 @@ class Grower:
                 )
                 raise RunError(Code.LIMIT_EXCEEDED, message)
 
-    def _graph(self, owner: str, growth: Growth, now: float) -> Graph:
+    def _graph(self, growth: Growth, left: Mapping[str, Any]) -> Graph:
         """The added steps alone. Those of the workflow that they read are in its own plan already."""
 
         def inside(reads: Reads) -> Reads:
@@ -90,13 +98,12 @@ class Grower:
             n: replace(node, gate=inside(node.gate), needs=inside(node.needs), lazy=())
             for n, node in growth.nodes.items()
         }
-        spec = self._context.loaded.graph.spec.model_copy(
-            update={"objective": self._left(owner.partition(".")[0], now)}
-        )
+        spec = self._context.loaded.graph.spec
+        spec = spec.model_copy(update={"objective": spec.objective.model_copy(update=left)})
         return Graph(spec, nodes, {"result": OutputNode(None, Reads((growth.result,)))})
 
-    def _left(self, root: str, now: float) -> Objective:
-        """The objective, less what has been used and what the plans so far still count on."""
+    def _left(self, root: str, now: float) -> dict[str, Any]:
+        """The objective's limits, less what has been used and what the plans so far still count on."""
         context, main = self._context, self._context.selector
         limits, changes = dict(main.plan_set.problem.limits), dict[str, Any]()
         selectors = {main, *context.added.values()}
@@ -115,4 +122,4 @@ class Grower:
                     pick = main.plan_set.normal.get(task.name)
                     after[task.name] = max(starts) + (pick.latency if pick else task.fixed_latency)
             changes["deadline"] = f"{max(0.001, main.deadline - now - max(after.values())):.3f}s"
-        return context.loaded.graph.spec.objective.model_copy(update=changes)
+        return changes

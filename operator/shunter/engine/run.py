@@ -249,7 +249,12 @@ class Executor:
         redo = self._repairer.writers_of(name)
         for step in redo:
             self._steps.disown(step)
+        checkpoints = self._context.checkpoints
+        if checkpoints and checkpoints.noted("unrepaired", name):
+            return False
         if not (stale := self._repairer.repair(name, error, redo, self._running.values())):
+            if checkpoints:
+                checkpoints.note("unrepaired", name, True)
             return False
         if self._tokens:
             self._tokens.retract(stale)
@@ -286,6 +291,8 @@ class Executor:
         for task in self._running:
             self._ports.stragglers.add(task)
             task.add_done_callback(self._forget)
+        if record.repairs and self._context.checkpoints:
+            self._context.checkpoints.restore_taken_back()
         for name in demanded:
             if record.steps[name].status is Status.NOT_DEMANDED:
                 record.steps[name].status = Status.CANCELLED

@@ -1,44 +1,32 @@
 """Carries out one step that cannot be settled at once: its loop, its cache, and its call."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import astuple, dataclass, field, replace
+from collections.abc import Awaitable, Callable
+from dataclasses import astuple, dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from shunter.engine.approvals import decision
 from shunter.engine.audit import answering, draw, hold_to_reference
 from shunter.engine.cache import AnswerCache
-from shunter.engine.checkpoints import Checkpoints, place, turn_from_json, turn_to_json, within
+from shunter.engine.checkpoints import Checkpoints, within
 from shunter.engine.context import RunContext
 from shunter.engine.journal import Waiting
 from shunter.engine.loops import for_each, repeat
 from shunter.engine.model_step import model_request
 from shunter.engine.planned_step import PlannedStep
-from shunter.engine.ports import McpCall, ToolCall
-from shunter.engine.prompt import Answer, Turn, follow_up
+from shunter.engine.planned_talk import talk
+from shunter.engine.prompt import Turn, follow_up
 from shunter.engine.record import StepRecord
-from shunter.engine.tool_loop import converse
-from shunter.engine.tool_step import accepted, outgoing
-from shunter.models.call import ModelRequest
+from shunter.engine.tool_calls import ask_person, call_tool
+from shunter.engine.tool_step import outgoing
 from shunter.models.completion import Completion
-from shunter.models.retry import RetryPolicy, with_retries
 from shunter.runtime.fairness import off_loop
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.bodies import planned_name
-from shunter.spec.graph.graph import Node, ToolNode
-from shunter.spec.graph.schemas import Schema
-from shunter.spec.graph.templates import Scope, TemplateError, as_text, evaluate, templates_in
+from shunter.spec.graph.graph import Node
+from shunter.spec.graph.templates import Scope, as_text, evaluate, templates_in
 from shunter.spec.kinds.duration import seconds
-from shunter.spec.kinds.step import Step
-from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp
-
-T = TypeVar("T")
-
-IDEMPOTENCY_HEADER = "Idempotency-Key"
-_ANY_ARGUMENTS = Schema({"type": "object"})
 
 
 @dataclass(slots=True)
@@ -98,6 +86,10 @@ class StepExecutor:
             if checkpoints:  # what it has spent so far
                 checkpoints.save(record, {})
             raise
+        except RunError as error:
+            if checkpoints:
+                checkpoints.failed(record, error)
+            raise
         finally:
             record.seconds += clock() - started
 
@@ -129,66 +121,9 @@ class StepExecutor:
             else:
                 asked = await off_loop(model_request, node, step.llm, scope)
                 record.messages = [*asked["messages"], *self.history(node, scope)]
-            return await checkpoints.once(record, partial(work, node, scope, record))
-
-    async def _call_once(
-        self, step: Step, record: StepRecord, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope
-    ) -> Any:
-        """A call within a step, which a durable run remembers by the present place."""
-        call, checkpoints = (
-            partial(self.call_tool, step, parts, tool, scope, record),
-            self.context.checkpoints,
-        )
-        return await (checkpoints.once(record, call, tool.effect) if checkpoints else call())
-
-    async def _decision(
-        self,
-        step: Step,
-        record: StepRecord,
-        asking: Asking,
-        parts: Mapping[str, Any],
-        scope: Scope,
-        value: Any,
-        schema: Schema | None,
-    ) -> dict[str, Any]:
-        notify = partial(self._call_once, step, record)
-        return await decision(self.context.checkpoints, asking, parts, scope, value, schema, notify)
-
-    async def call_tool(
-        self, step: Step, parts: Mapping[str, Any], tool: Http | Mcp, scope: Scope, record: StepRecord
-    ) -> Any:
-        call, tools = (
-            await off_loop(outgoing, parts, tool, scope, like=(step.name, outgoing)),
-            self.context.ports.tools,
-        )
-        if self.context.checkpoints and call.effect is not Effect.READ:
-            call = _with_key(call, self.context.checkpoints.idempotency_key())
-        record.call, effect = call, int(call.effect is Effect.WRITE)
-
-        async def attempt() -> Any:
-            self.context.before_sending()
-            record.attempts += 1
-            record.acting += effect
-            record.effects += effect
-            try:
-                response = await (tools.use(call) if isinstance(call, McpCall) else tools.call(call))
-                return (
-                    await off_loop(accepted, parts, response, scope)
-                    if parts.get("rejectedWhen")
-                    else response
-                )
-            except RunError as error:
-                record.effects -= effect * error.had_no_effect
-                raise
-            except TemplateError as error:  # the call was made, so no model may take this for its own slip
-                raise RunError(Code.TEMPLATE_FAILED, f"the tool answered, but rejectedWhen {error}") from None
-            finally:
-                record.acting -= effect
-
-        def unsafe(error: RunError) -> bool:
-            return bool(effect) and not error.had_no_effect
-
-        return await with_retries(RetryPolicy.of(step, self.context.deadline), attempt, unsafe)
+            return await checkpoints.once(
+                record, partial(checkpoints.patiently, partial(work, node, scope, record))
+            )
 
     async def _once(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         step = node.step
@@ -201,7 +136,7 @@ class StepExecutor:
             )
             history = self.history(node, scope)
             if step.llm.tools:
-                answer = await self._converse(planned, node, scope, record, history)
+                answer = await talk(self.context, planned, node, scope, record, history)
             elif step.llm.promise and not history and (sample := draw(context, node, scope, None)):
                 with answering(context, sample, record):
                     answer = await planned.answer(scope)
@@ -215,77 +150,14 @@ class StepExecutor:
             record.truncated |= answer.truncated
             return answer.value
         if step.call:
-            response = await self.call_tool(step, node.parts, step.call, _told(node, scope), record)
+            response = await call_tool(self.context, step, node.parts, step.call, _told(node, scope), record)
             return await off_loop(checked, node, response) if node.schema else response
         if step.approval:
             value, schema = await off_loop(evaluate, node.parts["proposed"], scope), node.parts["valueSchema"]
-            return await self._decision(step, record, step.approval, node.parts, scope, value, schema)
-        return await off_loop(lambda: checked(node, evaluate(node.parts["value"], scope)), like=step.name)
-
-    async def _converse(
-        self, planned: PlannedStep, node: Node, scope: Scope, record: StepRecord, history: list[Turn]
-    ) -> Answer:
-        ports, caller, checkpoints = self.context.ports, planned.caller, self.context.checkpoints
-        counts = Counter[str]()
-
-        def next_of(kind: str) -> str:
-            counts[kind] += 1
-            return f"{kind}-{counts[kind] - 1}"
-
-        async def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
-            record.messages = request.body["messages"]
-            if checkpoints is None:
-                return await ask(backend, request, read)
-
-            async def turn() -> dict[str, Any]:
-                _, reply = await ask(backend, request, lambda reply: (read(reply), reply))
-                return turn_to_json(backend, reply)
-
-            # A turn that fails is not counted, since another backend may yet take it.
-            with within(f"turn-{counts['turn']}"):
-                said = await checkpoints.once(record, turn, keep_errors=False)
-            counts["turn"] += 1
-            caller.committed = True  # later turns are found after this one
-            return read(turn_from_json(said))
-
-        async def ask(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
-            context = self.context
-            if not (context.loaded.promises and (sample := draw(context, node, scope, request))):
-                return await planned.consult(backend, request, read)
-            with answering(context, sample, record):
-                value, reply = await planned.consult(backend, request, lambda reply: (read(reply), reply))
-                sample.backend, sample.reply = backend, reply
-            return value
-
-        async def invoke(tool: ToolNode, scope: Scope) -> Any:
-            caller.committed = True
-            with within(next_of("call")) as here, ports.spans.tool(tool.tool.name):
-                record.tool_calls += not (checkpoints and checkpoints.journal.known.get(here))
-                return await self._call_once(node.step, record, tool.parts, tool.tool.call, scope)
-
-        async def approve(tool: ToolNode, scope: Scope) -> dict[str, Any]:
-            asking, parts, arguments = tool.tool.approval, tool.parts["approval"], scope.local["arguments"]
-            assert asking is not None
-            schema = tool.parameters or _ANY_ARGUMENTS
-            with within(next_of("approval")):
-                return await self._decision(node.step, record, asking, parts, scope, arguments, schema)
-
-        answer = await caller.failing_over(
-            lambda: converse(
-                node,
-                scope,
-                self.context.loaded.graph.tools,
-                planned.selector.pick.backend,
-                consult=consult,
-                invoke=invoke,
-                approve=approve,
-                describe=lambda call: planned.aside(lambda: ports.tools.describe(call)),
-                history=history,
+            return await ask_person(
+                self.context, step, record, step.approval, node.parts, scope, value, schema
             )
-        )
-        if checkpoints and checkpoints.journal.captures:
-            checkpoints.journal.put({f"messages {place.get()}": record.messages})
-        return answer
+        return await off_loop(lambda: checked(node, evaluate(node.parts["value"], scope)), like=step.name)
 
     async def _cached(self, node: Node, scope: Scope, record: StepRecord) -> Any:
         """Only an answer from the preferred option is kept, and it serves only plans that prefer the same."""
@@ -346,15 +218,6 @@ def checked(node: Node, output: Any) -> Any:
     if node.schema and (violation := node.schema.violation(output)):
         raise RunError(Code.INVALID_OUTPUT, f"its output breaks outputSchema: {violation}")
     return output
-
-
-def _with_key(call: ToolCall | McpCall, key: str) -> ToolCall | McpCall:
-    """The workflow's own key, if it sets one, is kept."""
-    if isinstance(call, McpCall):
-        return replace(call, idempotency_key=key)
-    if any(name.lower() == IDEMPOTENCY_HEADER.lower() for name in call.headers):
-        return call
-    return replace(call, headers={**call.headers, IDEMPOTENCY_HEADER: key})
 
 
 def _told(node: Node, scope: Scope) -> Scope:

@@ -49,6 +49,8 @@ def inlined(
         return spec
     callees = {name: _callee(step, library, callers, at) for name, (at, step) in calls.items()}
 
+    for name in (name for name, callee in callees.items() if callee.durable and not spec.durable):
+        raise _fault(calls[name], "is durable, so this one must have spec.durable: true as well")
     loops = {name for name, (_, step) in calls.items() if step.for_each or step.repeat}
     for name in sorted(loops):
         _check_body(spec, calls[name], callees[name])

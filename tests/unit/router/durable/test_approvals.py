@@ -1,14 +1,21 @@
 import json
 import time
 
+import aiohttp
 import pytest
 from aiohttp import web
 
 from shunter.cli.local.once import run_once
+from shunter.quality.evaluation.example import Example
+from shunter.quality.evaluation.running.remote import Remote
+from shunter.router.app import Router
+from shunter.router.callers import Callers
 from shunter.simulation.mock.answers import Call
 from shunter.spec.kinds.problems import SpecError
 from tests.support.durable import approval, durable, write
-from tests.support.factories import a_workflow, graph_of, llm, loaded_workflow, tool
+from tests.support.factories import a_fleet, a_workflow, graph_of, llm, loaded_workflow, tool
+from tests.support.profiling import echo, profile
+from tests.support.scripted import Models
 from tests.support.waiting import eventually
 
 AMOUNT = {"value": "inputs.amount", "valueSchema": {"type": "number", "maximum": 100}}
@@ -221,3 +228,35 @@ async def test_with_no_router_an_approval_must_be_given(rig):
 def test_an_approval_that_could_not_work_is_refused(workflow, cause):
     with pytest.raises(SpecError, match=cause):
         graph_of(workflow)
+
+
+def test_a_durable_workflow_is_a_step_only_of_a_durable_one():
+    inner = durable({"name": "a", "value": 1}, name="inner")
+    with pytest.raises(SpecError, match="is durable, so this one must"):
+        loaded_workflow(a_workflow({"name": "sub", "workflow": {"name": "inner"}}), inner, *a_fleet())
+
+
+async def test_on_a_shared_router_the_callers_key_says_who_answered(rig, replica, tmp_path):
+    (tmp_path / "console").write_text(key := "a-key-of-some-length")
+    rig.apply(refunding(rig))
+    run, router = await waiting(await replica()), Router(rig.catalog, rig.ports, recorder=rig.recorder)
+    (app := router.app()).middlewares.insert(0, Callers(tmp_path, router.metrics).admit)
+    async with aiohttp.ClientSession(await rig.serve(app), headers={"x-api-key": key}) as http:
+        reply = await http.post(f"/v1/runs/{run}/approvals/approve", json={"approved": False, "by": "ana"})
+        assert (await reply.json())["answer"]["by"] == "console/ana"
+
+
+async def test_the_profiler_asks_nobody_and_measures_what_comes_before():
+    steps = llm("a", "{{ inputs.n }}"), approval(prompt="{{ steps.a.output }}")
+    after = llm("b", "{{ steps.approve.output.by }}", "classify")
+    examples = [Example(n, {"n": n}, {}) for n in range(4)]
+    result = await profile(durable(*steps, after), examples, Models(large=echo(), small=echo()), verifiers=())
+    assert [row["skill"] for one in result.profiles for row in one["spec"]["skills"]] == ["write", "write"]
+
+
+async def test_an_evaluation_through_a_router_leaves_no_run_waiting(rig, router):
+    rig.apply(refunding(rig))
+    async with aiohttp.ClientSession() as session:
+        case = await Remote(session, router.url, None).run("support", {"inputs": {"amount": 4}})
+    assert "approval_required" in repr(case)
+    assert await _open(router) == []

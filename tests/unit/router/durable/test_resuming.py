@@ -5,9 +5,13 @@ import json
 
 from aiohttp import web
 
+from shunter.load.backend_state import BackendState, Outage, Pressure
 from shunter.simulation.mock.answers import Call
+from shunter.spec.formats.durable import Append, NewRun, Release
+from shunter.spec.formats.plans import Level
 from tests.support.durable import approval, durable, write
 from tests.support.factories import a_workflow, llm, tool
+from tests.support.files import CONTRACTS
 from tests.support.waiting import eventually
 
 
@@ -245,3 +249,51 @@ async def test_a_run_that_keeps_stopping_routers_is_given_up(rig, router, monkey
     monkeypatch.setattr("shunter.router.durable.held.MAX_LAPSES", 0)
     rig.apply(durable(llm("reply")))
     assert (await router.run()).code == "run_abandoned"
+
+
+async def test_growth_is_not_refused_for_what_was_spent_after_it(rig, router):
+    added = {"steps": [{"name": "a", "template": "say"}], "result": "a"}
+    grower = {"name": "plan", "value": added, "grow": {"templates": ["say"]}}
+    say = llm("say", "{{ inputs.message }}", using={"backend": "small"})
+    rig.apply(durable(grower, approval(after=["plan"]), templates=[say], objective={"maxCost": 0.002}))
+    waiting = (await router.run({"message": "word " * 5000})).body
+    assert waiting["cost"] > 0.002
+    await router.answer(waiting["id"])
+    assert (await router.ended(waiting["id"])).body["status"] == "succeeded"
+
+
+async def test_a_step_that_fell_back_stays_so_although_it_could_now_succeed(rig, router):
+    rig.tool.script.append(web.Response(status=500))
+    notify = {"url": rig.tool_url + "/chat", "method": "POST"}
+    first = approval("first", using={"notify": notify}, onError={"value": "'unasked'"})
+    rig.apply(durable(first, approval(after=["first"]), outputs=["first", "approve"]))
+    run = (await router.run()).body["id"]
+    await router.answer(run, "first")
+    await router.answer(run)
+    assert (await router.ended(run)).body["outputs"]["first"] == "unasked"
+
+
+async def test_a_run_that_wakes_to_a_backend_that_is_starting_waits_for_it(rig, router, monkeypatch):
+    monkeypatch.setattr("shunter.engine.plan_selector.START_RETRY_SECONDS", 0)
+    rig.apply(durable(approval(), llm("reply", after=["approve"]), backends=["large"]))
+    run = (await router.run()).body["id"]
+    with monkeypatch.context() as patched:
+        patched.setattr(BackendState, "is_calm", lambda *_: False)
+        patched.setattr(BackendState, "pressure", lambda *_: Pressure(Level.DOWN, 0, Outage.NO_REPLICA))
+        await router.answer(run)
+        assert (await router.until(run, "waiting", "failed")).body["status"] == "waiting"
+    assert (await router.ended(run)).body["outputs"] == {"reply": "hello"}
+
+
+async def test_a_run_that_was_stored_in_the_first_format_goes_on(rig, router):
+    """Its model step, tool loop and first write are done, and it waits for an approval."""
+    stored = json.loads((CONTRACTS / "journal-format-1.json").read_text())
+    rig.apply(durable(llm("reply")))
+    await rig.store.create(NewRun(**stored["run"], holder="gone"), stored["bundle"])
+    await rig.store.append("r1", Append(fence=1, entries=stored["entries"], questions=stored["questions"]))
+    await rig.store.release("r1", Release(fence=1))
+    await router.answer("r1")
+    run = (await router.ended("r1")).body
+    assert run["outputs"] == {"all": ["hi", '{"path": "/pay"}', {"path": "/pay"}, True]}
+    assert run["cost"] > 0
+    assert rig.model_calls == 0
