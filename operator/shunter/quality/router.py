@@ -73,8 +73,13 @@ class Router:
         return RouterError(message, error.code, error.status, error.run, error.retry_after)
 
     async def read(self, kind: type[M], method: str, path: str, *more: Any) -> M:
+        reply = await self.send(method, path, *more)
+        if kind is Trajectory and (status := reply.get("status")) in ("running", "waiting"):
+            raise RouterError(
+                f"the run is {status}, and has no trajectory until it ends; see: shunter runs status"
+            )
         try:
-            return kind.model_validate(await self.send(method, path, *more))
+            return kind.model_validate(reply)
         except ValueError:
             raise self.no_router(path) from None
 

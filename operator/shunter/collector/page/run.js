@@ -8,6 +8,7 @@ const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "a
 
 export async function runView(id) {
   const run = await get(`runs/${encodeURIComponent(id)}`);
+  if (["running", "waiting"].includes(run.status)) throw new Error(`The run is ${run.status}, and has no trajectory until it ends.`);
   const detail = h("section", { class: "card", id: "step" });
   const choose = (step) => {
     detail.replaceChildren(h("div", {}, stepDetail(step)));

@@ -94,11 +94,12 @@ def is_saved(run: Trajectory, replayed: Replayed) -> tuple[bool | None, str]:
 class Trial:
     def __init__(self, run: Trajectory, replay: Replayer, budget: Budget) -> None:
         self._run, self._replay, self._budget = run, replay, budget
-        # An added step is repaired with the step that added it, and a side effect is not sent twice.
+        # An added step is repaired with the step that added it, and no write or question is sent twice.
         self._steps = [
             step
             for step in actors(run)
-            if "." not in step.name and (step.kind == "llm" or not step.side_effects)
+            if "." not in step.name
+            and (step.kind == "llm" or not (step.side_effects or step.kind == "approval"))
         ]
         self._places = {step.name: at for at, step in enumerate(self._steps)}
         self._found = Findings()

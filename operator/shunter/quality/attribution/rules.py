@@ -8,6 +8,7 @@ from shunter.spec.formats.trajectory import Attribution, Step, Trajectory
 SETTLED = 0.7  # a rule that is less sure is only a fallback
 
 _INFRASTRUCTURE = {
+    Code.OUTCOME_UNKNOWN: "its router stopped before the reply to its write was stored",
     Code.BACKEND_FAILED: "its backend failed",
     Code.BACKEND_UNAVAILABLE: "its backend was unavailable",
     Code.OVERLOADED: "its backend was overloaded",

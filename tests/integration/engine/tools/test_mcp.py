@@ -5,6 +5,7 @@ import errno
 import json
 
 import pytest
+from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.exceptions import ToolError
 
 from shunter.engine.http_ports import http_ports
@@ -16,6 +17,7 @@ from shunter.spec.errors import RunError
 from testbed.processes import free_port
 from tests.support.factories import a_backend, a_workflow, llm
 from tests.support.mcp import status
+from tests.support.rig import a_rig
 from tests.support.scripted import chat_reply
 from tests.support.waiting import eventually
 
@@ -252,6 +254,17 @@ async def test_a_result_does_not_wait_for_the_session_to_end(rig, shop):
     shop.faults["DELETE"] = slow
     assert (await use(rig, shop.url, "count", {"to": 1})).status == 200
     gate.set()
+
+
+@stateless
+async def test_a_durable_runs_write_has_an_idempotency_key(shop):
+    def key(ctx: Context) -> str:
+        return ctx.request_context.meta["shunter.dev/idempotency-key"]
+
+    shop.server.add_tool(key)
+    async with a_rig(collector=True) as rig:
+        rig.apply(a_workflow(step(shop.url, "key", {}), durable=True))
+        assert len((await rig.run()).body["outputs"]["a"]) == 32
 
 
 def an_agent(rig, shop, **fields):

@@ -158,6 +158,19 @@ async def test_each_item_of_a_loop_has_an_approval_of_its_own(rig, router):
     assert [(one["approved"], one["value"]) for one in answers] == [(False, 7), (True, 8)]
 
 
+async def test_what_a_repair_has_rewritten_needs_a_new_approval(rig, router):
+    rig.tool.script.append(web.Response(status=422))
+    send = write("send", rig.tool_url, "{{ steps.draft.output }}", when="steps.approve.output.approved")
+    rig.apply(durable(llm("draft"), approval(prompt="{{ steps.draft.output }}"), send))
+    run = await waiting(router)
+    await router.answer(run)
+    assert await eventually(lambda: _open(router)) == ["approve~1"]
+    assert len(rig.tool.calls) == 1
+    await router.answer(run, "approve~1")
+    assert (await router.ended(run)).body["status"] == "succeeded"
+    assert len({call.headers["Idempotency-Key"] for call in rig.tool.calls}) == 2
+
+
 def an_agent(rig, amount):
     rig.answers["hello"] = Call("refund", {"amount": amount})
     refund = {

@@ -2,8 +2,11 @@
 
 import asyncio
 
+import aiohttp
+import pytest
 from aiohttp import web
 
+from shunter.quality.router import Router, RouterError
 from shunter.spec.formats.runs import LiveRun
 from tests.support.durable import approval, durable, events_of, write
 from tests.support.factories import a_workflow, llm, tool
@@ -28,6 +31,9 @@ async def test_any_router_shows_how_a_background_run_stands(rig, replica):
     assert LiveRun.model_validate(live.body).status == "running"
     assert live.steps() == {"draft": "succeeded", "look": "running"}
     assert live.body["cost"] > 0
+    async with aiohttp.ClientSession() as session:
+        with pytest.raises(RouterError, match="has no trajectory until it ends"):
+            await Router(session, second.url).kept(run)
     rig.tool.release.set()
     assert (await second.ended(run)).body["outputs"] == {"pay": {"path": "/pay"}}
 
