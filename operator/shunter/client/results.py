@@ -85,7 +85,11 @@ def run_of(body: dict[str, Any]) -> Run:
             )
             for s in body["steps"]
         }
-        fields = {name: body[name] for name in ("id", "status", "outputs", "tier", "cost", "seconds")}
+        fields = {name: body[name] for name in ("id", "status")}
+        # A durable run that waits, or that could not begin, has only some of these.
+        unsure: dict[str, Any] = {"outputs": {}, "tier": "", "cost": 0.0, "seconds": 0.0}
+        for name, default in unsure.items():
+            fields[name] = body[name] if body["status"] == "succeeded" else body.get(name, default)
     except (LookupError, TypeError) as error:
         raise ShunterError(f"the reply is not a run: {error!r}") from None
     return Run(**fields, steps=steps, raw=body)

@@ -5,7 +5,6 @@ import time
 from contextlib import nullcontext
 from typing import TypeVar
 
-import orjson
 from aiohttp import web
 
 from shunter.collector import access as may
@@ -21,6 +20,7 @@ from shunter.collector.store.durable.rows import too_large
 from shunter.collector.store.durable.runs import DurableRuns
 from shunter.spec.formats import conversation, durable
 from shunter.spec.formats.base import Record
+from shunter.spec.kinds.conversation import MAX_CONVERSATION_BYTES
 
 LARGE_AT_ONCE = 8  # the others wait unread, which bounds memory
 
@@ -124,14 +124,12 @@ class DurableRoutes:
 
     async def _remember(self, namespace: str, request: web.Request) -> Record:
         update = await self._read(request, conversation.Update)
-        if len(update.values.encode()) > conversation.MAX_CONVERSATION_BYTES:
-            raise too_large(
-                f"a conversation may hold at most {conversation.MAX_CONVERSATION_BYTES >> 20} MiB"
-            )
+        if len(update.values.encode()) > MAX_CONVERSATION_BYTES:
+            raise too_large(f"a conversation may hold at most {MAX_CONVERSATION_BYTES >> 20} MiB")
         return await self._conversations.update(_key(namespace, request), update)
 
-    async def _forget(self, namespace: str, request: web.Request) -> bytes:
-        return orjson.dumps({"deleted": await self._conversations.delete(_key(namespace, request))})
+    async def _forget(self, namespace: str, request: web.Request) -> Record:
+        return conversation.Deleted(deleted=await self._conversations.delete(_key(namespace, request)))
 
 
 def _key(namespace: str, request: web.Request) -> Key:

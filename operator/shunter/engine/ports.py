@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from shunter.engine.journal import Journal
+from shunter.engine.run_store import ConversationStore
 from shunter.engine.samples import Audits
 from shunter.engine.spans import Spans
 from shunter.load.traffic import Traffic
@@ -72,6 +73,7 @@ class Ports:
     spans: Spans = field(default_factory=Spans)
     meter: Meter = field(default_factory=Meter)
     audits: Audits | None = None  # only live runs have them
+    conversations: ConversationStore | None = None  # only a router with a collector has them
     journal: Journal | None = None  # of one durable run
     # Calls that are not idempotent and have outlived their run. A process waits for them before it exits.
     stragglers: set[asyncio.Task[Any]] = field(default_factory=set)

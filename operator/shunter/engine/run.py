@@ -11,6 +11,7 @@ from typing import Any
 
 from shunter.engine.checkpoints import resume
 from shunter.engine.context import RunContext, new_state
+from shunter.engine.conversation import Carried
 from shunter.engine.growth import Grower
 from shunter.engine.journal import Waiting
 from shunter.engine.language import RequestLanguage
@@ -19,6 +20,7 @@ from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress, Recall
 from shunter.engine.record import RunRecord, Status, StepRecord
 from shunter.engine.repair import Repairer
+from shunter.engine.run_store import ConversationStore
 from shunter.engine.snapshot import RunSnapshot
 from shunter.engine.step_executor import StepExecutor
 from shunter.engine.tokens import Tokens
@@ -40,6 +42,7 @@ class RunRequest:
     dry_run: bool = False
     stream: bool = False
     background: bool = False
+    conversation: str | None = None  # its key in the store
     settled_language: RequestLanguage | None = None  # of a stored run, which another release may take up
     recall: Recall | None = None
     started_at: float | None = None  # what templates take for the run's start, if not its own
@@ -55,7 +58,14 @@ class RunRequest:
         )
 
 
-async def checked(loaded: LoadedWorkflow, request: RunRequest) -> RunRequest:
+async def checked(
+    loaded: LoadedWorkflow, request: RunRequest, conversations: ConversationStore | None = None
+) -> RunRequest:
+    """If it names a conversation, the result has its values as inputs, and asks for them as outputs."""
+    if request.conversation:
+        carried = Carried(loaded, conversations, request.conversation)
+        outputs = [*request.outputs, *carried.spec.values] if request.outputs else ()
+        request = replace(request, inputs=await carried.recall(request.inputs), outputs=outputs)
     return await off_loop(request.checked_for, loaded)
 
 
@@ -68,6 +78,9 @@ class Executor:
         self._ports = ports
         self._loop = asyncio.get_running_loop()
         self._language = request.language
+        self._carried: Carried | None = None
+        if request.conversation:
+            self._carried = Carried(loaded, ports.conversations, request.conversation)
         self._unannounced: list[str] = []
         self._watcher: Callable[[str, dict[str, Any]], None] | None = None
         self._tokens: Tokens | None = None
@@ -139,7 +152,9 @@ class Executor:
         More tokens are read only once `room` returns.
         """
         self._watcher, progress = watcher, self._progress
-        self._tokens = Tokens(progress.request_graph.graph, self._outputs, progress.scope, watcher, room)
+        kept = self._carried.spec.values if self._carried else ()
+        shown = [name for name in self._outputs if name not in kept] or self._outputs[:1]
+        self._tokens = Tokens(progress.request_graph.graph, shown, progress.scope, watcher, room)
         self._context.listeners = self._tokens.listeners
 
     async def execute(self) -> RunRecord:
@@ -172,11 +187,26 @@ class Executor:
                 except RunError as error:
                     record.status, record.error = Status.FAILED, error
                     await self._wind_down()
+            if self._carried and record.status is Status.SUCCEEDED:
+                await self._carry_over(self._carried)
         except TimeoutError:
             record.status, record.error = Status.FAILED, record.error or self._loaded.past_deadline()
         finally:
             self._close()
         return record
+
+    async def _carry_over(self, carried: Carried) -> None:
+        """Outside the deadline, which must not count a durable run's wait for the collector."""
+        record, progress, journal = self.record, self._progress, self._ports.journal
+        outputs, record.outputs, record.status = record.outputs, {}, Status.CANCELLED  # until they are stored
+        try:
+            if journal:
+                await journal.stored()
+            graph = progress.request_graph.graph
+            await carried.remember(record.id, graph, progress.scope, patient=journal is not None)
+            record.outputs, record.status = outputs, Status.SUCCEEDED
+        except RunError as error:
+            record.status, record.error = Status.FAILED, error
 
     async def _meet_demand(self) -> None:
         progress = self._progress

@@ -1,4 +1,4 @@
-"""Where durable runs are kept. `spec/formats/durable.py` describes what is exchanged.
+"""Where durable runs and conversations are kept. Their modules in `spec/formats` describe what is exchanged.
 
 Every method raises RunError: `collector_unavailable`, after which the same call may be made again, and
 `no_collector` if the collector is too old. Those that name a run raise `run_not_found`, and those that carry
@@ -8,6 +8,7 @@ a fencing number raise `lease_lost`. What is too large to store is `limit_exceed
 from collections.abc import Sequence
 from typing import Protocol
 
+from shunter.spec.formats.conversation import Conversation, Update, Updated
 from shunter.spec.formats.durable import (
     Append,
     Appended,
@@ -58,3 +59,12 @@ class RunStore(Protocol):
 
     async def bundle(self, revision: str) -> str:
         """As published. It is kept while any run needs it."""
+
+
+class ConversationStore(Protocol):
+    async def get(self, workflow: str, key: str, *, patient: bool = False) -> Conversation:
+        """If `patient`, an outage of the collector is waited out."""
+
+    async def update(self, workflow: str, key: str, update: Update, *, patient: bool = False) -> Updated: ...
+
+    async def delete(self, workflow: str, key: str) -> bool: ...

@@ -14,6 +14,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from shunter.engine.ports import Ports
 from shunter.router.admission import Admission, interruption
 from shunter.router.audits import Auditor
+from shunter.router.carried_values import add_conversation_routes
 from shunter.router.catalog import Catalog
 from shunter.router.durable.held import Means
 from shunter.router.durable.holder import Holder
@@ -27,6 +28,7 @@ from shunter.router.recording.archive import Archive, add_routes
 from shunter.router.recording.collected import Collected
 from shunter.router.recording.history import History
 from shunter.router.recording.recorder import Recorder
+from shunter.router.recording.stored_conversations import CollectorConversations
 from shunter.router.recording.stored_runs import CollectorRunStore
 from shunter.router.replays import Replays
 from shunter.router.replies import (
@@ -74,7 +76,8 @@ class Router:
         self.metrics = Metrics(catalog, self.admission.budget)
         self.archive: Archive = History(self.metrics)
         if recorder:
-            ports = replace(ports, meter=recorder.costs)
+            conversations = CollectorConversations(recorder.outbox.link)
+            ports = replace(ports, meter=recorder.costs, conversations=conversations)
             self.metrics.registry.register(recorder.outbox)
             self.archive = Collected(recorder, catalog, self.metrics, recording, shared=not pass_keys)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
@@ -117,6 +120,7 @@ class Router:
         app.router.add_get("/v1/workflows/{name}/bundle", self._bundle)
         DurableRoutes(self.holder, self.archive, shared=self._shared).add_to(app)
         add_routes(app, self.archive)
+        add_conversation_routes(app, self.catalog, self.ports.conversations, shared=self._shared)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
         app.router.add_get(STATUS_PATH, self._status)
         app.router.add_get(GRANTED_PATH, self._grants)

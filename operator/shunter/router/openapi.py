@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 from shunter import __version__
 from shunter.models.protocols.chat import CHAT
 from shunter.router.model_routes import APIS, CONVERSATIONS
-from shunter.spec.formats import costs, durable, replay, runs, status, trajectory
+from shunter.spec.formats import conversation, costs, durable, replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
 Model = type[BaseModel]
@@ -36,7 +36,7 @@ class _Route:
 
 
 def _routes() -> list[_Route]:
-    t, d, whole = trajectory, durable, (trajectory.Trajectory,)
+    t, d, c, whole = trajectory, durable, conversation, (trajectory.Trajectory,)
     return [
         _Route("post", runs.START_PATH, "run", "Run a workflow", (runs.Run, runs.DryRun), runs.RunRequest),
         _Route("get", "/v1/workflows/{name}/bundle", "getWorkflowBundle", "The plan bundle being served"),
@@ -55,6 +55,8 @@ def _routes() -> list[_Route]:
             (d.ApprovalPage,),
             query=d.ApprovalQuery,
         ),
+        _Route("get", c.CONVERSATION_PATH, "getConversation", "Its values", (c.Values,), query=c.Whose),
+        _Route("delete", c.CONVERSATION_PATH, "deleteConversation", "Forget it", (c.Deleted,), query=c.Whose),
         _Route("delete", t.RUN_PATH, "deleteRun", "Delete a run"),
         _Route("get", t.BUNDLE_PATH, "getRunBundle", "The plan bundle that a run used"),
         _Route("post", t.FEEDBACK_PATH, "giveFeedback", "Say whether a run was right", whole, t.Feedback),

@@ -8,6 +8,7 @@ import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from shunter.engine.conversation import key_of
 from shunter.engine.run import RunRequest
 from shunter.models.dialect import QUICKLY_PARSED_BYTES
 from shunter.models.http import read_at_most
@@ -20,7 +21,18 @@ from shunter.spec.kinds.problems import suggestion
 MAX_BODY_BYTES = 16 * 1024 * 1024
 BODY_SECONDS = 30
 
-_FIELDS = ("inputs", "outputs", "language", "given", "tenant", "spendLimit", "dryRun", "stream", "background")
+_FIELDS = (
+    "inputs",
+    "outputs",
+    "language",
+    "given",
+    "tenant",
+    "spendLimit",
+    "dryRun",
+    "stream",
+    "background",
+    "conversation",
+)
 LANGUAGE = re.compile(r"[A-Za-z]{2,3}([-_][A-Za-z0-9]{1,8}){0,4}")
 
 
@@ -82,7 +94,9 @@ def parse_run_request(body: Any) -> RunRequest:
         if name not in _FIELDS:
             hint = suggestion(name[:100], _FIELDS) or '; a workflow\'s inputs go inside "inputs"'
             raise _invalid(f'the body has an unknown field "{name[:100]}"{hint}')
-    inputs, outputs, language, given, tenant, limit, dry_run, stream, background = map(body.get, _FIELDS)
+    inputs, outputs, language, given, tenant, limit, dry_run, stream, background, named = map(
+        body.get, _FIELDS
+    )
     if not isinstance(inputs, dict | None):
         raise _invalid('"inputs" must be an object')
     if not isinstance(outputs, list | None) or not all(isinstance(name, str) for name in outputs or ()):
@@ -99,6 +113,8 @@ def parse_run_request(body: Any) -> RunRequest:
         raise _invalid('"background" must be true or false')
     if background and stream:
         raise _invalid('a run cannot have both "background" and "stream"; follow it at /v1/runs/ID/events')
+    if named is not None and not (isinstance(named, str) and 0 < len(named) <= 255 and named.strip(".")):
+        raise _invalid('"conversation" must be an id of 1 to 255 characters')
     return RunRequest(
         inputs or {},
         outputs or (),
@@ -109,6 +125,7 @@ def parse_run_request(body: Any) -> RunRequest:
         bool(dry_run),
         bool(stream),
         bool(background),
+        named and key_of(named, tenant),
     )
 
 

@@ -45,16 +45,20 @@ class Runs:
         asked = parse_run_request(body := await read_json(request))
         loaded = self._catalog.find(request.match_info["name"])
         if asked.dry_run:
-            return json_reply(preview(loaded, await checked(loaded, asked)))
+            return json_reply(preview(loaded, await checked(loaded, asked, self._ports.conversations)))
         if loaded.bundle.workflow.durable:
-            started = await self.start_durable(request, body, loaded, await checked(loaded, asked))
+            started = await self.start_durable(
+                request, body, loaded, await checked(loaded, asked, self._ports.conversations)
+            )
             return await answer_start(request, started, background=asked.background, stream=asked.stream)
         if asked.background:
             message = (
                 f'"background" needs a workflow with spec.durable: true, which {loaded.bundle.name} lacks'
             )
             raise RunError(Code.INVALID_REQUEST, message)
-        run = Executor(loaded.admitting(), await checked(loaded, asked), self._ports)
+        run = Executor(
+            loaded.admitting(), await checked(loaded, asked, self._ports.conversations), self._ports
+        )
         sink = HttpSink(request)
         if IDEMPOTENCY_HEADER in request.headers:
             sink.warn(*KEY_IGNORED)

@@ -25,7 +25,8 @@ from shunter.spec.graph.templates import as_text, templates_in
 
 
 async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs: Runs) -> web.StreamResponse:
-    asked = await checked(loaded, parse_run_request({"language": call.language} | _run_body(call, loaded)))
+    asked = parse_run_request({"language": call.language} | _run_body(call, loaded))
+    asked = await checked(loaded, asked, ports.conversations)
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
     asked = replace(asked, spend_limit=min(limits, default=None))
     _lose_nothing(call, loaded, list(asked.outputs))
@@ -45,8 +46,8 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
         raise record.error
     call.sink.own_headers["Shunter-Tier"] = record.tier
     read, written = map(sum, zip((0, 0), *(step.tokens for step in record.steps.values()), strict=True))
-    (output,) = record.outputs.values()
-    truncated = any(record.steps[step].truncated for step in loaded.graph.roots(asked.outputs))
+    output = record.outputs[asked.outputs[0]]
+    truncated = any(record.steps[step].truncated for step in loaded.graph.roots(asked.outputs[:1]))
     return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
 
 
@@ -75,7 +76,7 @@ async def _run_durably(
         return json_reply(outcome | failure_body(error), STATUSES[error.code], headers)
     call.sink.own_headers["Shunter-Tier"], steps = outcome["tier"], outcome["steps"]
     read, written = (sum(step.get(kind, 0) for step in steps) for kind in ("inputTokens", "outputTokens"))
-    (output,), roots = outcome["outputs"].values(), loaded.graph.roots(asked.outputs)
+    output, roots = outcome["outputs"][asked.outputs[0]], loaded.graph.roots(asked.outputs[:1])
     truncated = any(step.get("truncated") for step in steps if step["name"] in roots)
     return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
 
@@ -88,20 +89,27 @@ async def _send(answer: OwnAnswer, kind: str, data: dict[str, Any]) -> None:
 
 
 def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
-    """The answer is the workflow's last output, unless the field `shunter` says otherwise."""
+    """The answer is the workflow's last output that is not carried over, unless `shunter` says otherwise."""
     extra = call.request.body.get("shunter") or {}
     if not isinstance(extra, dict) or not isinstance(extra.get("inputs") or {}, dict):
         raise _invalid('"shunter" and its "inputs" must be objects')
     outputs = extra.get("outputs")
     if extra.keys() & {"dryRun", "stream", "background"} or (isinstance(outputs, list) and outputs[1:]):
         raise _invalid('"shunter" may name one output, and cannot have dryRun, stream or background')
-    if call.previous_response or call.request.body.get("conversation"):
-        raise _invalid('a workflow keeps no conversation; send all of it as "input"')
+    carried, named = loaded.bundle.workflow.carried, call.request.body.get("conversation")
+    if call.previous_response or (named and not carried):
+        advice = 'use "conversation"' if carried else 'send all of it as "input"'
+        raise _invalid(f"a workflow keeps no {'responses' if carried else 'conversation'}; {advice}")
+    if named:
+        if extra.get("conversation"):
+            raise _invalid('"conversation" is given both in "shunter" and beside it')
+        extra = extra | {"conversation": named.get("id", "") if isinstance(named, dict) else named}
     said = call.last_said
     inputs = {"messages": call.messages} | ({"message": text_of(said.get("content"))} if said else {})
     if declared := {item.name for item in loaded.bundle.workflow.inputs}:
         inputs = {name: value for name, value in inputs.items() if name in declared}
-    return extra | {"inputs": inputs | (extra.get("inputs") or {}), "outputs": outputs or loaded.outputs[-1:]}
+    last = [name for name in loaded.outputs if name not in carried][-1:] or loaded.outputs[-1:]
+    return extra | {"inputs": inputs | (extra.get("inputs") or {}), "outputs": outputs or last}
 
 
 def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> None:

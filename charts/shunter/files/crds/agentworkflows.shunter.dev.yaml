@@ -210,6 +210,34 @@ spec:
               durable:
                 description: Stores each run as it goes, with its content, so that it outlives its router, can run in the background and can wait for approval. It needs a collector.
                 type: boolean
+              conversation:
+                description: Values that carry over between runs.
+                type: object
+                required:
+                - values
+                properties:
+                  values:
+                    description: Each is the name of an input and of an output. One run's output is the next run's input.
+                    type: array
+                    minItems: 1
+                    maxItems: 64
+                    x-kubernetes-list-type: set
+                    items:
+                      type: string
+                      maxLength: 63
+                      pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                  maxBytes:
+                    description: The most that they may take together, as JSON. A run that would pass it fails.
+                    type: integer
+                    default: 65536
+                    minimum: 64
+                    maximum: 1048576
+                  expiry:
+                    description: They are deleted this long after the last run.
+                    type: string
+                    default: 24h
+                    maxLength: 20
+                    pattern: ^(([0-9]+(\.[0-9]+)?)(ms|s|m|h))+$
               suspend:
                 description: Stops the controller from planning it. The last plan serves on, and edits wait.
                 type: boolean

@@ -56,10 +56,11 @@ class Database:
         self._file = Path(location) if self.is_sqlite else None
         self._pool: Any = None
         if self.is_sqlite:
-            self._engine = _sqlite(location)
+            # In one pool, the one writer would wait behind every reader, and all other writers behind it.
+            self._engine, self._writer = _sqlite(location), _sqlite(location)
         else:
             connect = _connector(location)
-            self._engine = create_async_engine(
+            self._engine = self._writer = create_async_engine(
                 "postgresql+asyncpg://", async_creator=connect, pool_pre_ping=True, hide_parameters=True
             )
             self._pool = _pool(connect)
@@ -83,6 +84,7 @@ class Database:
 
     async def close(self) -> None:
         await self._engine.dispose()
+        await self._writer.dispose()
         if self._pool:
             (await self._pool).terminate()
 
@@ -106,7 +108,7 @@ class Database:
     async def writing(self) -> AsyncIterator[AsyncConnection]:
         """What the block wrote is durable when it ends."""
         with _classified():
-            async with self._one_writer, self._engine.begin() as connection:
+            async with self._one_writer, self._writer.begin() as connection:
                 if self.is_sqlite:
                     await connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection

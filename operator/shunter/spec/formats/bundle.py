@@ -27,7 +27,7 @@ FEATURES = frozenset(
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
     | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
     | {"grant", "gateway", "max_priority", "token_quota", "spend_quota", "withdrawn"}
-    | {"durable", "approval"}
+    | {"conversation", "durable", "approval"}
 )
 GENERAL = "*"  # in place of a language
 
@@ -207,7 +207,7 @@ class Bundle(Record):
             key for key in ("match", "promise") for step in steps if step.llm and getattr(step.llm, key)
         }
         kinds |= set() if self.workflow.objective.spend_limit is None else {"spend_limit"}
-        kinds |= {"durable"} if self.workflow.durable else set()
+        kinds |= {key for key in ("durable", "conversation") if getattr(self.workflow, key)}
         return sorted(kinds.union(verifiers, of_tools, *(to.features for to in self.backends.values())))
 
 

@@ -2,17 +2,16 @@
 
 GET    /v1/durable/conversations/WORKFLOW/ID   -> Conversation, of version 0 if there is none
 PUT    /v1/durable/conversations/WORKFLOW/ID   Update -> Updated
-DELETE /v1/durable/conversations/WORKFLOW/ID   -> {"deleted": whether there was one}
+DELETE /v1/durable/conversations/WORKFLOW/ID   -> Deleted
 """
 
-from pydantic import Field
+from pydantic import Field, JsonValue
 
 from shunter.spec.formats.base import Record
 from shunter.spec.formats.trajectory import Name
 
 STORED_PATH = "/v1/durable/conversations/{workflow}/{id}"
-
-MAX_CONVERSATION_BYTES = 1024 * 1024
+CONVERSATION_PATH = "/v1/workflows/{name}/conversations/{id}"  # a router's
 
 
 class Conversation(Record):
@@ -29,3 +28,15 @@ class Update(Conversation):
 
 class Updated(Record):
     newer: Conversation | None = None  # what another run stored first; nothing was changed
+
+
+class Deleted(Record):
+    deleted: bool  # whether there was one
+
+
+class Values(Record):
+    values: dict[str, JsonValue]  # as a router shows them
+
+
+class Whose(Record):
+    tenant: str | None = None

@@ -20,7 +20,10 @@ class RunRequest(Record):
     outputs: list[str] | None = Field(None, description="Absent or empty: all.")
     language: str | None = Field(None, description="A language tag, such as ja or pt-BR.")
     given: dict[str, JsonValue] | None = Field(None, description="Outputs of steps, which then do not run.")
-    tenant: str | None = Field(None, description="Keeps cached answers apart.")
+    tenant: str | None = Field(None, description="Keeps cached answers and conversations apart.")
+    conversation: str | None = Field(
+        None, min_length=1, max_length=255, description="Carries values over from its earlier runs."
+    )
     spend_limit: float | None = Field(None, ge=0, description="Lowers the workflow's `objective.spendLimit`.")
     dry_run: bool | None = Field(None, description="Only say what would run.")
     stream: bool | None = Field(None, description="Answer with server-sent events.")

@@ -5,6 +5,7 @@ from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
 from shunter.spec.graph.bodies import LOOP_NAMES, loops_around, trimmed
+from shunter.spec.graph.conversation import check_conversation
 from shunter.spec.graph.graph import APPLICATION, Graph, Node, OutputNode, Reads, ToolNode
 from shunter.spec.graph.growth import instructed, templates_within_reach
 from shunter.spec.graph.matching import Pattern, overlaps
@@ -24,6 +25,7 @@ def build_graph(spec: AgentWorkflowSpec, *, as_written: bool = True) -> Graph:
     reader = Reader(spec)
     reader.positive(spec.objective.deadline, ("spec", "objective", "deadline"), "the deadline")
     _check_capture(reader)
+    check_conversation(reader)
     _check_matches(reader)
     schemas = _input_schemas(reader)
     tools = {tool.name: tool_node(reader, tool, ("spec", "tools", at)) for at, tool in enumerate(spec.tools)}

@@ -20,6 +20,7 @@ from shunter.spec.kinds.base import (
     Rule,
     Unique,
 )
+from shunter.spec.kinds.conversation import Conversation
 from shunter.spec.kinds.duration import Duration
 from shunter.spec.kinds.problems import FieldPath
 from shunter.spec.kinds.status import READY_COLUMNS, Reason, Status
@@ -167,6 +168,9 @@ class AgentWorkflowSpec(ApiModel):
         "can run in the background and can wait for approval. It needs a collector.",
         json_schema_extra=ADDED,
     )
+    conversation: Conversation | None = Field(
+        None, description="Values that carry over between runs.", json_schema_extra=ADDED
+    )
     suspend: bool = Field(
         False, description="Stops the controller from planning it. The last plan serves on, and edits wait."
     )
@@ -213,6 +217,11 @@ class AgentWorkflowSpec(ApiModel):
     def needs_detector(self) -> bool:
         steps = (*self.steps, *self.templates)
         return bool(self.detect_language_from) or any(s.llm and "language" in s.llm.verifiers for s in steps)
+
+    @property
+    def carried(self) -> list[str]:
+        """The outputs that become the next run's inputs."""
+        return self.conversation.values if self.conversation else []
 
     @property
     def called(self) -> list[str]:
