@@ -1,0 +1,1 @@
+"""Durable runs under faults, and what they cost."""
