@@ -16,6 +16,7 @@ from shunter.simulation.setting import Steering
 from shunter.spec.errors import RunError
 from shunter.spec.graph.demand import Demand, Phase
 from shunter.spec.graph.graph import Node
+from shunter.spec.graph.narrow import as_expected
 
 
 class Fate(StrEnum):
@@ -45,8 +46,9 @@ class Script:
         self.hosted: set[str] = set()  # its backends that count by price
         self.outputs = list(loaded.graph.outputs)
         request_graph = loaded.request_graphs.get(self.outputs, None)
-        self.graph, self.plan_set = request_graph.graph, request_graph.plan_set
+        self.graph, self.plan_set = as_expected(request_graph.graph), request_graph.plan_set
         self.latencies = {task.name: task.fixed_latency for task in self.plan_set.problem.tasks}
+        self.latencies |= {n: node.waiting for n, node in self.graph.nodes.items() if node.step.llm}
         self.conditions = {
             name: (node.when.source, 1.0 if node.step.probability is None else node.step.probability)
             for name, node in self.graph.nodes.items()
@@ -78,8 +80,7 @@ def chance_right(pick: Pick, times: float = 1.0) -> float:
 
 def _waves(node: Node, luck: float) -> list[int]:
     """How many of a loop's items are under way together, in each of its turns."""
-    each = node.step.for_each
-    count, most = math.ceil(node.times - luck), each.concurrency if each else 1
+    count, most = math.ceil(node.times - luck), node.width
     return [min(most, count - done) for done in range(0, count, most)]
 
 
@@ -180,7 +181,10 @@ class SimulatedRun:
             for use in pick.uses
             for _ in range(math.ceil(use.rounds / node.rounds - luck.rounds))
         ]
-        self._go_on(step, rounds)
+        if waiting := self._script.latencies[step]:  # the delays of its `repeat`
+            self._clock.after(waiting, partial(self._go_on, step, rounds))
+        else:
+            self._go_on(step, rounds)
 
     def _go_on(self, step: str, rounds: list[tuple[str, float, int]]) -> None:
         """Each round is a backend, a call's length and a number of calls."""

@@ -26,6 +26,10 @@ def each(items, concurrency):
         ([tool("a", "http://t", using={"expectedLatency": "1s"}, forEach=each(6, 2)["forEach"])], 3, 1),
         ([llm("x"), each(6, 1), {"name": "b", "oneOf": ["x", "a"]}], 4, 0.95),
         ([{"name": "a", "workflow": {"name": "callee"}}], 8, None),
+        ([{"name": "a", "workflow": {"name": "callee"}, "forEach": each(6, 2)["forEach"]}], 24, None),
+        ([llm("a", repeat={"until": "output", "expectedIterations": 3, "delay": "5s"})], 22, 0.95),
+        ([llm("x"), llm("a", onError={"step": "x", "probability": 1})], 8, None),
+        ([llm("x"), llm("a", onError={"step": "x", "probability": 0})], 4, 0.95),
     ],
 )
 def test_a_run_takes_as_long_as_its_calls_of_four_seconds(steps, seconds, quality):

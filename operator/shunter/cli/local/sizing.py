@@ -269,10 +269,6 @@ def _omissions(step: Step) -> Iterator[str]:
         yield "is counted as one item; set expectedItems"
     if step.repeat and step.repeat.expected_iterations == 1:
         yield "is counted as one iteration; set expectedIterations"
-    if step.workflow:
-        yield "loops around a workflow, whose steps are left out"
-    if step.on_error:
-        yield "is taken never to fail, so its fallback is left out"
     if step.cache:
         yield "has a cache, which is taken never to hit"
 

@@ -65,6 +65,11 @@ class Node:
         return math.prod(map(_rounds, (*self.around, self.step)))
 
     @property
+    def width(self) -> int:
+        """How many of them may be under way at once."""
+        return math.prod(step.for_each.concurrency for step in (*self.around, self.step) if step.for_each)
+
+    @property
     def answers(self) -> float:
         """How many of them must be right. Of a `repeat`, only the last must."""
         return math.prod(_times(step) for step in (*self.around, self.step) if step.for_each)

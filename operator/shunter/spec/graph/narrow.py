@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from shunter.spec.graph.bodies import trimmed
 from shunter.spec.graph.graph import Graph, Node, Reads
-from shunter.spec.graph.templates import templates_in
+from shunter.spec.graph.templates import Template, templates_in
 from shunter.spec.kinds.step import Step
 
 _OWN_OUTPUT = re.compile(r"(?<![\w.])(?:output|response)\b(?:\s*\.\s*(\w+)\b(?!\s*\())?")
@@ -25,6 +25,22 @@ def opened(graph: Graph, steps: Iterable[str]) -> Graph:
     """The graph once the conditions of these steps are known to hold."""
     changed = {name: replace(graph.nodes[name], when=None, gate=Reads()) for name in steps}
     return replace(graph, nodes={**graph.nodes, **changed})
+
+
+def as_expected(graph: Graph) -> Graph:
+    """For a simulation, in which nothing is copied and nothing fails.
+
+    A loop waits for its body, whose steps count for every turn. A fallback is a branch that has its chance.
+    """
+    nodes = {}
+    for name, node in graph.nodes.items():
+        more = node.lazy if node.has_body else ()
+        if node.step.on_error and node.on_failure:
+            step = Step.model_construct(name=f"{name} fails", probability=node.step.on_error.probability)
+            nodes[step.name] = Node(step, Template(step.name), {}, None, Reads(), Reads(node.on_failure))
+            more = (step.name,)
+        nodes[name] = replace(node, needs=Reads(node.needs.steps + more, node.needs.inputs)) if more else node
+    return replace(graph, nodes=nodes)
 
 
 def projected(graph: Graph, whole: Graph, outputs: Iterable[str]) -> Graph:
