@@ -62,7 +62,11 @@ async def served(rig, tmp_path):
     )
     steps = checked, tool("order", rig.tool_url), llm("reply", "{{ steps.topic.output }}")
     rig.urls["small"] = rig.tool_url
-    workflows = a_workflow(*steps, outputs=["order", "reply"]), durable(approval(), name="asking")
+    carrying = {
+        "inputs": [{"name": "message"}, {"name": "reply", "default": ""}],
+        "conversation": {"values": ["reply"]},
+    }
+    workflows = a_workflow(*steps, outputs=["order", "reply"], **carrying), durable(approval(), name="asking")
     files = save(tmp_path / "all.yaml", *workflows, *rig.fleet())
     async with LocalServer([str(files)]).serving(0) as url, aiohttp.ClientSession(url) as http:
         yield Served(http)

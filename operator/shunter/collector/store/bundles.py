@@ -9,7 +9,7 @@ from shunter.collector.store.database import Database
 from shunter.collector.store.tables import bundles
 from shunter.spec.formats.trajectory import NO_REVISION, BundleRow
 
-_USE_SECONDS = 600  # how stale a bundle's `used_at` may be
+USE_SECONDS = 600  # how stale a bundle's `used_at` may be
 
 
 async def keep_bundles(
@@ -41,6 +41,6 @@ async def keep_bundles(
         row.revision: row.used_at
         for row in await connection.execute(sa.select(c.revision, c.used_at).where(*these))
     }
-    if any(at < now - _USE_SECONDS for at in found.values()):
+    if any(at < now - USE_SECONDS for at in found.values()):
         await connection.execute(bundles.update().where(*these).values(used_at=now))
     return sorted(used - found.keys() - {NO_REVISION})

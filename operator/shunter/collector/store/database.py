@@ -11,7 +11,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -23,10 +23,14 @@ from sqlalchemy.sql.functions import FunctionElement
 from shunter.collector.store.postgresql_url import for_asyncpg
 
 HEAD = "4"
+SQLITE_NOW = "((julianday('now') - 2440587.5) * 86400)"
 POSTGRESQL_NOW = "date_part('epoch', clock_timestamp())"
 
 _MIGRATION_LOCK = 0x5368756E746572
 _BUSY_SECONDS = 20
+DIRECT_CONNECTIONS = 10
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +47,7 @@ class _Now(FunctionElement[float]):
 @compiles(_Now)
 def _read_clock(element: _Now, compiler: SQLCompiler, **_: Any) -> str:
     is_sqlite = compiler.dialect.name == "sqlite"
-    return "((julianday('now') - 2440587.5) * 86400)" if is_sqlite else POSTGRESQL_NOW
+    return SQLITE_NOW if is_sqlite else POSTGRESQL_NOW
 
 
 NOW = _Now()  # seconds since 1970 by the database's clock, which all replicas share
@@ -54,16 +58,17 @@ class Database:
         """`location` is a postgresql:// URL, or the path of a SQLite file."""
         self.is_sqlite = "://" not in location
         self._file = Path(location) if self.is_sqlite else None
-        self._pool: Any = None
+        self._idle: list[Any] = []  # asyncpg's own connections
+        self._turns = asyncio.Semaphore(DIRECT_CONNECTIONS)
+        self._direct: sqlite3.Connection | None = None
         if self.is_sqlite:
             # In one pool, the one writer would wait behind every reader, and all other writers behind it.
             self._engine, self._writer = _sqlite(location), _sqlite(location)
         else:
-            connect = _connector(location)
+            self._connect = _connector(location)
             self._engine = self._writer = create_async_engine(
-                "postgresql+asyncpg://", async_creator=connect, pool_pre_ping=True, hide_parameters=True
+                "postgresql+asyncpg://", async_creator=self._connect, pool_pre_ping=True, hide_parameters=True
             )
-            self._pool = _pool(connect)
         self._one_writer = asyncio.Lock() if self.is_sqlite else nullcontext()
 
     async def migrate(self) -> None:
@@ -85,18 +90,45 @@ class Database:
     async def close(self) -> None:
         await self._engine.dispose()
         await self._writer.dispose()
-        if self._pool:
-            (await self._pool).terminate()
+        if self._direct:
+            async with self._one_writer:
+                self._direct.close()
+        while self._idle:
+            self._idle.pop().terminate()
 
     async def at_once(self, statement: str, *arguments: Any) -> Any:
         """PostgreSQL only: a transaction of one statement, in one round trip. Returns its first row."""
-        import asyncpg
-
-        with _classified():
+        async with self._turns:
+            while self._idle and self._idle[-1].is_closed():
+                self._idle.pop()
+            with _classified():
+                connection = self._idle.pop() if self._idle else await self._connect()
             try:
-                return await (await self._pool).fetchrow(statement, *arguments)
-            except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError) as error:
-                raise StoreError(type(error).__name__) from None  # its message may quote a row
+                row = await connection.fetchrow(statement, *arguments)
+            except BaseException as error:
+                connection.terminate()
+                if isinstance(error, Exception):
+                    raise StoreError(type(error).__name__) from None  # its message may quote a row
+                raise
+            self._idle.append(connection)
+            return row
+
+    async def in_one_go(self, transaction: Callable[[sqlite3.Connection], T]) -> T:
+        """SQLite only: a whole transaction in one visit to a thread. `writing` makes several a statement."""
+        with _classified():
+            async with self._one_writer:
+                return await asyncio.to_thread(self._commit, transaction)
+
+    def _commit(self, transaction: Callable[[sqlite3.Connection], T]) -> T:
+        if self._direct is None:
+            direct = sqlite3.connect(
+                str(self._file), timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+            _prepare(direct)
+            self._direct = direct
+        with self._direct:
+            self._direct.execute("BEGIN IMMEDIATE")
+            return transaction(self._direct)
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[AsyncConnection]:
@@ -145,19 +177,15 @@ def _sqlite(path: str) -> AsyncEngine:
         connect_args={"timeout": _BUSY_SECONDS, "isolation_level": None},
         hide_parameters=True,
     )
-
-    @sa.event.listens_for(engine.sync_engine, "connect")
-    def prepare(connection: Any, _: Any) -> None:
-        cursor = connection.cursor()
-        for pragma in (
-            "synchronous=FULL",
-            "secure_delete=ON",
-            "journal_size_limit=16777216",
-        ):
-            cursor.execute(f"PRAGMA {pragma}")
-        cursor.close()
-
+    sa.event.listen(engine.sync_engine, "connect", lambda connection, _: _prepare(connection))
     return engine
+
+
+def _prepare(connection: Any) -> None:
+    cursor = connection.cursor()
+    for pragma in ("synchronous=FULL", "secure_delete=ON", "journal_size_limit=16777216"):
+        cursor.execute(f"PRAGMA {pragma}")
+    cursor.close()
 
 
 def _connector(url: str) -> Callable[[], Awaitable[Any]]:
@@ -184,16 +212,6 @@ def _connector(url: str) -> Callable[[], Awaitable[Any]]:
             raise StoreError("its URL is malformed; percent-encode the password") from None
 
     return connect
-
-
-def _pool(connect: Callable[[], Awaitable[Any]]) -> Any:
-    """It opens when it is awaited. Its connections hold no state, so nothing is sent to test or reset one."""
-    import asyncpg
-
-    async def leave(connection: Any) -> None:
-        pass
-
-    return asyncpg.create_pool(min_size=0, max_size=10, connect=lambda *_, **__: connect(), reset=leave)
 
 
 def _version(connection: sa.Connection) -> str | None:

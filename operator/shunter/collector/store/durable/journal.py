@@ -1,13 +1,14 @@
 """Appends to a run's entries, and reads them. Appending is what each durable step waits for."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import sqlalchemy as sa
 
 from shunter.collector.errors import RefusalError
-from shunter.collector.store.database import POSTGRESQL_NOW, Database
-from shunter.collector.store.durable import approvals
+from shunter.collector.store.database import Database
+from shunter.collector.store.durable import approvals, shortcuts
+from shunter.collector.store.durable.lines import ENTRY_BYTES, Line, lines_of
 from shunter.collector.store.durable.rows import RunRow, too_large
 from shunter.collector.store.tables import entries
 from shunter.spec.errors import Code
@@ -21,42 +22,11 @@ from shunter.spec.formats.durable import (
     EntryQuery,
 )
 
-ENTRY_BYTES = 128  # about what an entry takes besides its text
 PAGE_ENTRIES = 1000
 PAGE_BYTES = 4 * 1024 * 1024
 
 _c = entries.c
 _INSERT = entries.insert()
-
-# The usual append as one statement. It changes nothing unless the entries follow the last and are allowed.
-_APPEND_AT_ONCE = f"""
-WITH held AS (
-    UPDATE durable_runs
-    SET last_entry = last_entry + cardinality($6::int[]), size = size + $5, lapses = 0,
-        wake_at = {POSTGRESQL_NOW} + lease_seconds
-    WHERE namespace = $1 AND id = $2 AND fence = $3 AND holder IS NOT NULL AND last_entry = $4
-        AND size + $5 <= {MAX_RUN_BYTES} AND last_entry + cardinality($6::int[]) <= {MAX_ENTRIES}
-    RETURNING cancel_asked, settled
-), added AS (
-    INSERT INTO entries (namespace, run, number, size, event, body)
-    SELECT $1, $2, new.* FROM held, unnest($6::int[], $7::int[], $8::bytea[], $9::bytea[]) AS new
-)
-SELECT cancel_asked, settled FROM held
-"""
-
-
-class Line(NamedTuple):
-    number: int
-    size: int
-    event: bytes | None
-    body: bytes | None
-
-    @classmethod
-    def of(cls, number: int, event: str | None, body: str | None) -> "Line":
-        event_bytes, body_bytes = (None if text is None else text.encode() for text in (event, body))
-        return cls(
-            number, ENTRY_BYTES + len(event_bytes or b"") + len(body_bytes or b""), event_bytes, body_bytes
-        )
 
 
 class Journal:
@@ -65,12 +35,9 @@ class Journal:
 
     async def append(self, namespace: str, run: str, append: Append) -> Appended:
         lines = lines_of(append.entries)
-        if lines and not append.questions and not self._database.is_sqlite:
-            before, size = lines[0].number - 1, sum(line.size for line in lines)
-            if held := await self._database.at_once(
-                _APPEND_AT_ONCE, namespace, run, append.fence, before, size, *zip(*lines, strict=True)
-            ):
-                return Appended(cancel_asked=held[0], settled=held[1])
+        is_plain = lines and not append.questions
+        if is_plain and (done := await shortcuts.append(self._database, namespace, run, append.fence, lines)):
+            return done
         async with self._database.writing() as connection:
             row = await RunRow.find(connection, namespace, run, lock=True)
             row.require_lease(append.fence)
@@ -108,12 +75,6 @@ class Journal:
             found = await connection.execute(texts.where(*later, _c.number <= last).order_by(_c.number))
             shown = [Entry(number=number, event=event, body=body) for number, event, body in found]
         return Entries(run=row.head(), entries=shown, more=last < row.last_entry)
-
-
-def lines_of(given: Sequence[Entry]) -> list[Line]:
-    if any(entry.number != given[0].number + at for at, entry in enumerate(given)):
-        raise RefusalError(400, Code.INVALID_REQUEST, "entries: their numbers must follow one another")
-    return [Line.of(entry.number, entry.event, entry.body) for entry in given]
 
 
 async def write(run: RunRow, lines: Sequence[Line]) -> list[Line]:

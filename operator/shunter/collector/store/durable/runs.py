@@ -10,7 +10,8 @@ from shunter.collector.errors import RefusalError
 from shunter.collector.store import tables
 from shunter.collector.store.bundles import keep_bundles
 from shunter.collector.store.database import NOW, Database
-from shunter.collector.store.durable import approvals, journal
+from shunter.collector.store.durable import approvals, journal, shortcuts
+from shunter.collector.store.durable.lines import Line, lines_of
 from shunter.collector.store.durable.rows import SELECT, RunRow
 from shunter.collector.store.runs import ROW_BYTES
 from shunter.collector.store.tables import durable_runs
@@ -35,7 +36,9 @@ class DurableRuns:
     async def create(
         self, namespace: str, new: NewRun, bundles: Sequence[tuple[BundleRow, bytes]], now: float
     ) -> StoredRun:
-        request = journal.Line.of(0, None, new.request)
+        request = Line.of(0, None, new.request)
+        if done := await shortcuts.create(self._database, namespace, new, request):
+            return done
         columns = new.model_dump(by_alias=False, exclude={"request", "bundle"}) | {
             "namespace": namespace,
             "fence": int(bool(new.holder)),
@@ -82,13 +85,15 @@ class DurableRuns:
 
     async def finish(self, namespace: str, run: str, finish: Finish) -> RunHead:
         """No limit on size holds here, so that a run that has met one can still end."""
-        lines, result = journal.lines_of(finish.entries), finish.result.encode()
+        lines, result = lines_of(finish.entries, bodies=False), finish.result.encode()
+        if done := await shortcuts.finish(self._database, namespace, run, finish, lines):
+            return done
         async with self._database.writing() as connection:
             row = await RunRow.find(connection, namespace, run, lock=True)
             if row.ended_at and row.fence == finish.fence:  # it was sent again
                 return row.head()
             row.require_lease(finish.fence)
-            lines = await journal.write(row, [line._replace(body=None) for line in lines])
+            lines = await journal.write(row, lines)
             await approvals.withdraw(row, erase=True)
             await row.change(
                 status=finish.status,
