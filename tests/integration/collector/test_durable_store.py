@@ -261,6 +261,20 @@ async def test_content_goes_at_the_end_and_the_rest_a_day_later(red, store):
     assert await everything(red) == []
 
 
+async def test_a_shortcut_stores_what_the_general_code_would(red, store):
+    """The first run must send its bundle, and its end repeats an entry, so it takes no shortcut."""
+    for run, numbers in (("r1", (2, 3)), ("r2", (3,))):
+        await start(store, run, key=run)
+        await store.append(run, lines(1, 2))
+        with refused("lease_lost"):
+            await store.finish(run, DONE.model_copy(update={"fence": 0, "entries": lines(3).entries}))
+        await store.finish(run, DONE.model_copy(update={"entries": lines(*numbers).entries}))
+    rows = [[cell for cell in row if not isinstance(cell, float)] for row in await everything(red)]
+    first, second = (sorted(repr(row).replace(run, "") for row in rows if run in row) for run in ("r1", "r2"))
+    assert first == second
+    assert "private" not in repr(rows)
+
+
 async def test_a_waiting_run_keeps_its_bundle_and_one_that_no_router_takes_is_dropped(red, store):
     await start(store, "nobody's", holder=None)
     await start(store)
