@@ -32,14 +32,17 @@ class Cable:
     """A router's link to the collector, for its durable runs."""
 
     def __init__(self, link):
-        self._link, self.is_cut, self.refused = link, False, 0
+        self._link, self.is_cut = link, False
+        self.loses_reply = lambda path: False
 
     def __getattr__(self, name):
         async def send(*arguments):
             if self.is_cut:
-                self.refused += 1
                 raise RunError(Code.COLLECTOR_UNAVAILABLE, "the collector cannot be reached")
-            return await getattr(self._link, name)(*arguments)
+            reply = await getattr(self._link, name)(*arguments)
+            if self.loses_reply(arguments[1]):
+                raise RunError(Code.COLLECTOR_UNAVAILABLE, "the collector's reply was lost")
+            return reply
 
         return send
 

@@ -32,7 +32,7 @@ SPARE_BYTES = 1024 * 1024  # of a run's room, for answers to approvals
 Followed = tuple[int | None, str, dict[str, Any]]  # an event, with its entry's number if it is stored
 
 
-async def persistently(ask: Callable[[], Awaitable[T]], on_failure: Callable[[], None] = lambda: None) -> T:
+async def persistently(ask: Callable[[], Awaitable[T]]) -> T:
     """Asks the collector until it answers."""
     pause = RETRY_SECONDS[0]
     while True:
@@ -41,7 +41,6 @@ async def persistently(ask: Callable[[], Awaitable[T]], on_failure: Callable[[],
         except RunError as error:
             if error.code is not Code.COLLECTOR_UNAVAILABLE:
                 raise
-        on_failure()
         await asyncio.sleep(pause)
         pause = min(2 * pause, RETRY_SECONDS[1])
 
@@ -134,10 +133,12 @@ class StoredJournal:
         if self._unstored:
             self._append_now()
             with suppress(TimeoutError), Timeout(asyncio.get_running_loop().time() + self._patience):
-                while self._lacks(wanted) and not self._failing:
+                while self._lacks(wanted):
                     await self._changed.wait()
-            if self._lacks(wanted) and not self._failing:  # a collector that is only slow must get through
-                self._patience = min(2 * self._patience, 60.0)
+            if not self._lacks(wanted):
+                self._patience = PATIENCE_SECONDS
+            elif not self._failing:  # longer each time, so that a collector that is only slow gets through
+                self._failing, self._patience = True, min(2 * self._patience, 60.0)
         if self._fault:
             raise RunError(self._fault.code, str(self._fault))
         if self._lacks(wanted):
@@ -247,7 +248,7 @@ class StoredJournal:
 
     async def _append_all(self) -> None:
         try:
-            await persistently(self._append, self._note_failure)
+            await persistently(self._append)
         except RunError as error:
             if error.code is Code.LIMIT_EXCEEDED:
                 self._fault = error
@@ -271,10 +272,6 @@ class StoredJournal:
                 self.publish((one.number, *one.event))
         self._failing = False
         self.renewed(asked_at, cancelled=reply.cancel_asked, settled=reply.settled)
-
-    def _note_failure(self) -> None:
-        self._failing = True
-        self._signal()
 
     def _signal(self) -> None:
         self._changed.set()

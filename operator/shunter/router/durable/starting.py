@@ -13,6 +13,7 @@ from aiohttp import web
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
+from shunter.router.admission import interruption
 from shunter.router.durable.following import Feed, Json, events, standing
 from shunter.router.durable.held import HeldRun
 from shunter.router.durable.holder import Holder
@@ -58,6 +59,10 @@ class Started:
             return await standing(self.holder.store, await self.holder.store.get(self.stored.id))
         except RunError as error:  # an error would invite the caller to start it again
             if error.code is not Code.COLLECTOR_UNAVAILABLE:
+                raise
+            return {"id": self.stored.id, "status": "running"}
+        except asyncio.CancelledError:
+            if interruption() is None:
                 raise
             return {"id": self.stored.id, "status": "running"}
         finally:

@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from collections import Counter
 
+import aiohttp
 from aiohttp import web
 
 from shunter.load.backend_state import BackendState, Outage, Pressure
@@ -191,6 +193,40 @@ async def test_a_drain_lets_a_write_finish_and_hands_the_run_on(rig, replica):
     assert paths(rig) == ["/hold", "/two"]
 
 
+async def test_a_caller_whose_write_outlasts_the_drain_is_told_where_the_run_is(rig, replica):
+    rig.apply(two_writes(rig))
+    first = await replica(drain_seconds=0.2)
+    async with aiohttp.ClientSession(first.url) as http:
+        calling = asyncio.create_task(http.post("/v1/workflows/support/runs"))
+        await eventually(lambda: paths(rig))
+        stopping = asyncio.create_task(first.stop())
+        reply = await calling
+        assert reply.status == 202  # an error would have it start the run again
+        run = (await reply.json())["id"]
+    rig.tool.release.set()
+    await stopping
+    assert (await (await replica()).ended(run)).body["status"] == "succeeded"
+    assert paths(rig) == ["/hold", "/two"]
+
+
+async def test_nothing_is_repeated_when_the_collectors_replies_are_lost(rig, replica):
+    each = write("each", rig.tool_url + "/{{ item }}", forEach={"items": "[1, 2, 3]"}, after=["draft"])
+    last = write("last", rig.tool_url + "/last", after=["approve"])
+    rig.apply(durable(llm("draft"), each, approval(after=["each"]), last))
+    router, sent = await replica(), Counter()
+
+    def every_other(path):
+        sent[path] += 1
+        return sent[path] % 2 and path.endswith(("/runs", "/entries", "/release", "/finish"))
+
+    router.cable.loses_reply = every_other
+    run = (await router.run()).body["id"]
+    await router.answer(run)
+    assert (await router.ended(run)).body["status"] == "succeeded"
+    assert sorted(paths(rig)) == ["/1", "/2", "/3", "/last"]
+    assert rig.model_calls == 1
+
+
 async def test_a_router_that_lost_its_lease_sends_nothing(rig, replica):
     held = tool("look", rig.tool_url + "/hold")
     rig.apply(durable(held, write("pay", rig.tool_url + "/pay", after=["look"])))
@@ -207,7 +243,8 @@ async def test_a_router_that_lost_its_lease_sends_nothing(rig, replica):
     assert paths(rig).count("/pay") == 1
 
 
-async def test_a_run_waits_while_the_collector_is_down_and_others_do_not(rig, router):
+async def test_a_run_waits_while_the_collector_is_down_and_others_do_not(rig, router, monkeypatch):
+    monkeypatch.setattr("shunter.router.durable.journal.PATIENCE_SECONDS", 0.1)
     rig.apply(two_writes(rig))
     rig.apply(a_workflow(llm("reply"), name="plain"))
     run = await router.begin()
