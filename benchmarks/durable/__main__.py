@@ -11,13 +11,14 @@ import uvloop
 
 from benchmarks import common
 from benchmarks.durable import faults, steps
-from benchmarks.durable.shape import STEPS
+from benchmarks.durable.shape import CHAINS, STEPS
 from benchmarks.durable.stage import Stage
 from benchmarks.durable.trials import Trial
 from benchmarks.durable.waiting import waiting_costs
 from testbed.postgres import serve_postgres
 
 PARTS = ("faults", "steps", "waiting")
+SLOW_COMMIT_MS = 2
 
 
 def main() -> None:
@@ -36,6 +37,11 @@ async def _measure(server: str, parts: Sequence[str], scale: int, seed: int) -> 
         figures |= await under_faults([None, await new_database(server, "faults")], 500 * scale, seed=seed)
     if "steps" in parts:
         figures |= await beside_langgraph(await new_database(server, "steps"), 100 * scale)
+        print(f"With {SLOW_COMMIT_MS} ms added to each commit, as on a slower disk:")
+        slow = await new_database(
+            server, "slow", f"commit_delay = {1000 * SLOW_COMMIT_MS}", "commit_siblings = 0"
+        )
+        figures["slow_commits"] = await beside_langgraph(slow, 30 * scale)
     if "waiting" in parts:
         async with new_stage() as stage:
             found = await waiting_costs(stage, await new_database(server, "waiting"), 10_000)
@@ -61,14 +67,14 @@ async def under_faults(
     figures = _tally(every)
     headings = ("database", "fault", *(name.replace("_", " ") for name in figures))
     common.print_table("Runs that each met one fault.", headings, rows)
-    met = Counter(f"{trial.point.phase} {trial.met}" for trial in every if trial.met and trial.point)
+    met = Counter(f"{trial.point.phase} {trial.point.name}" for trial in every if trial.met and trial.point)
     return figures | {"faults_at": dict(sorted(met.items()))}
 
 
 def _tally(trials: Sequence[Trial]) -> dict[str, int]:
     outcomes = Counter(trial.outcome for trial in trials)
     return {
-        "faults": sum(bool(trial.met) for trial in trials),
+        "faults": sum(trial.met for trial in trials),
         "writes_repeated": sum(trial.writes_repeated for trial in trials),
         "runs_lost": outcomes["lost"],
         "outcome_unknown": outcomes["outcome_unknown"],
@@ -86,7 +92,7 @@ async def beside_langgraph(database: str, runs: int) -> dict[str, Any]:
         ("each step", steps.OURS, steps.THEIRS, steps.PLAIN, "ratio"),
         [(chain, *times.values(), ratios[chain]) for chain, times in found.items()],
     )
-    return {"step_vs_langgraph": max(ratios.values()), "step_ms": found}
+    return {"step_vs_langgraph": max(ratios[chain] for chain in CHAINS), "step_ms": found}
 
 
 @asynccontextmanager
@@ -96,9 +102,11 @@ async def new_stage() -> AsyncIterator[Stage]:
             yield Stage(stack, http)
 
 
-async def new_database(server: str, name: str) -> str:
+async def new_database(server: str, name: str, *settings: str) -> str:
     connection = await asyncpg.connect(f"{server}/postgres")
     await connection.execute(f"CREATE DATABASE {name}")
+    for setting in settings:
+        await connection.execute(f"ALTER DATABASE {name} SET {setting}")
     await connection.close()
     return f"{server}/{name}?sslmode=disable"
 

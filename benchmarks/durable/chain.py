@@ -1,6 +1,6 @@
 """The chains in LangGraph, checkpointed before each next step. Run with a port, the backend and the database.
 
-Its nodes call with bare aiohttp and its state is one string, so that little but LangGraph itself is timed.
+Its state is one string, and two of its chains call with bare aiohttp, so that little but LangGraph is timed.
 """
 
 import sys
@@ -13,8 +13,10 @@ import aiohttp
 import orjson
 import uvloop
 from aiohttp import web
+from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, StateGraph
+from pydantic import SecretStr
 
 from benchmarks.durable.shape import STEPS, WRITE_PATH, run_path
 from benchmarks.overhead.shape import CHAT_PATH, MODEL
@@ -35,6 +37,11 @@ async def application(backend: str, database: str) -> web.Application:
         async with http.post(CHAT_PATH, data=orjson.dumps(body)) as reply:
             return {"said": orjson.loads(await reply.read())["choices"][0]["message"]["content"]}
 
+    chat_model = ChatOpenAI(model=MODEL, base_url=f"{backend}/v1", api_key=SecretStr("none"))
+
+    async def chat(state: State) -> State:
+        return {"said": (await chat_model.ainvoke(state["said"])).text}
+
     async def write(state: State) -> State:
         async with http.post(WRITE_PATH, data=orjson.dumps(state)) as reply:
             return {"said": await reply.text()}
@@ -50,7 +57,7 @@ async def application(backend: str, database: str) -> web.Application:
     app = web.Application()
     app.on_cleanup.append(lambda _: stack.aclose())
     app.router.add_get("/health", health)
-    for node in (model, write):
+    for node in (model, write, chat):
         builder = StateGraph(State).add_sequence([(f"s{at}", node) for at in range(STEPS)])
         graph = builder.add_edge(START, "s0").compile(checkpointer=saver)
         app.router.add_post(run_path(node.__name__), partial(run, graph))

@@ -42,10 +42,10 @@ class Rounds:
             await self._call_for(trial := self._new(None, asyncio.Event()))
             if trial.outcome != "succeeded":
                 raise RuntimeError(f"a run failed with no fault: {trial.result}")
-        return [Point(phase, number) for phase, count in trial.passed.items() for number in range(count)]
+        return [Point(*kind, number) for kind, count in trial.passed.items() for number in range(count)]
 
     async def play(self, kind: str, points: Sequence[Point]) -> list[Trial]:
-        """A trial whose run takes fewer transitions than its point needs has no `met`."""
+        """Appends are batched by time, so a run may end without having met its point."""
         struck = asyncio.Event()
         trials = [self._new(point, struck) for point in points]
         async with asyncio.TaskGroup() as callers:
@@ -140,7 +140,7 @@ async def inject(
     found: dict[str, list[Trial]] = {kind: [] for kind in kinds}
     async with rounds_on(stage, database, seed) as rounds:
         points = await rounds.points()
-        while sum(bool(trial.met) for trials in found.values() for trial in trials) < faults:
+        while sum(trial.met for trials in found.values() for trial in trials) < faults:
             for kind in kinds:
                 found[kind] += await rounds.play(kind, rounds.random.sample(points, len(points)))
         await asyncio.sleep(LEASE_SECONDS)  # for any write that a deposed router still means to send

@@ -11,6 +11,7 @@ from benchmarks.overhead.contestants import resource
 from benchmarks.overhead.shape import ANSWER, MODEL
 
 OURS, THEIRS, PLAIN = "Shunter, durable", "LangGraph, sync", "Shunter, not durable"
+THROUGH_SDK = "model, by ChatOpenAI"
 WARMING_RUNS = 5
 
 
@@ -34,15 +35,15 @@ async def step_times(stage: Stage, database: str, runs: int) -> dict[str, dict[s
         return 1000 * (time.perf_counter() - began) / STEPS
 
     found = {}
-    for chain in CHAINS:
+    for row, chain, theirs in (*((chain, chain, chain) for chain in CHAINS), (THROUGH_SDK, "model", "chat")):
         urls = {
             OURS: router.url + run_path(chain),
-            THEIRS: peer.url + run_path(chain),
+            THEIRS: peer.url + run_path(theirs),
             PLAIN: router.url + run_path(f"plain-{chain}"),
         }
         # In turn, so that a machine's moods reach all alike.
         turns = [{name: await timed(url) for name, url in urls.items()} for _ in range(WARMING_RUNS + runs)]
-        found[chain] = {name: median(turn[name] for turn in turns[WARMING_RUNS:]) for name in urls}
+        found[row] = {name: median(turn[name] for turn in turns[WARMING_RUNS:]) for name in urls}
     return found
 
 

@@ -13,7 +13,8 @@ class Point(NamedTuple):
     """`before` and `after` are of a stored transition's commit; `call` is a call that has arrived."""
 
     phase: str
-    number: int  # among the run's points of that phase
+    name: str  # such as append, or write
+    number: int  # among the run's points of that phase and name
 
 
 @dataclass
@@ -22,8 +23,8 @@ class Trial:
     point: Point | None
     struck: asyncio.Event  # set once what the fault held up may go on
     is_dropped: bool = False  # what was held up died with a process
-    met: str | None = None  # the name of the transition or call that it was held at
-    passed: Counter[str] = field(default_factory=Counter)  # by phase
+    met: bool = False  # its run reached the point
+    passed: Counter[tuple[str, str]] = field(default_factory=Counter)
     writes: Counter[str] = field(default_factory=Counter)
     reads: Counter[str] = field(default_factory=Counter)  # of models and tools
     rests: asyncio.Event = field(default_factory=asyncio.Event)  # its run has just been released or finished
@@ -32,11 +33,11 @@ class Trial:
 
     async def reach(self, phase: str, name: str) -> bool:
         """Whether what has reached this point goes on."""
-        number = self.passed[phase]
-        self.passed[phase] += 1
-        if self.point != (phase, number) or self.struck.is_set():
+        number = self.passed[phase, name]
+        self.passed[phase, name] += 1
+        if self.point != (phase, name, number) or self.struck.is_set():
             return True
-        self.met = name
+        self.met = True
         self.in_place.set()
         await self.struck.wait()
         return not self.is_dropped

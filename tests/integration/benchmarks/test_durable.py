@@ -23,4 +23,4 @@ def test_a_second_write_and_a_missing_one_are_counted():
 async def test_both_contestants_run_both_chains():
     with serve_postgres("fsync=off") as server:
         figures = await beside_langgraph(await new_database(server, "steps"), 1)
-    assert figures["step_ms"].keys() == {"model", "write"}
+    assert figures["step_ms"].keys() >= {"model", "write"}
