@@ -11,7 +11,6 @@ import sys
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -35,12 +34,13 @@ class Loop:
         self.folder, self.port = folder, processes.free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.agent, self.tickets = Agent(f"{self.url}/v1", reference, steps), tickets()
+        self.audits_all = False
 
     def cost_of(self, runs: int) -> float:
         """A ticket's, less any audits."""
         before = self._spent()
-        for ticket in islice(self.tickets, runs):
-            self.agent.handle(*ticket)
+        for _ in range(runs):
+            self.handle_next()
         return (self._spent() - before) / runs
 
     def promises(self) -> list[dict[str, Any]]:
@@ -53,9 +53,24 @@ class Loop:
         except OSError:
             return ""
 
+    def handle_next(self) -> None:
+        """If all calls are audited, it waits for that, or tickets would take the audits' processor."""
+        before = self._audits()
+        self.agent.handle(*next(self.tickets))
+        if self.audits_all:  # a broken promise is audited no more
+            processes.wait_until(lambda: self._audits() > before or not self.holds(), "an audit")
+
+    def holds(self) -> bool:
+        return all(promise["holds"] for promise in self.promises())
+
+    def _audits(self) -> float:
+        return self._total({"shunter_audits_total": 1})
+
     def _spent(self) -> float:
+        return self._total({"shunter_cost_total": 1, "shunter_audit_cost_total": -1})
+
+    def _total(self, signs: dict[str, int]) -> float:
         families = text_string_to_metric_families(self.get("/metrics"))
-        signs = {"shunter_cost_total": 1, "shunter_audit_cost_total": -1}
         return sum(signs.get(one.name, 0) * one.value for family in families for one in family.samples)
 
 
@@ -91,8 +106,9 @@ def measure(reference: str, cheap: str, runs: int, steps: int, limit: float, aud
         text, audited = (folder / "app.yaml").read_text(), f"\nspec:\n  audit: {{percent: {audit}}}\n"
         (folder / "app.yaml").write_text(text.replace("\nspec:\n", audited, 1))
         router.wait_until(lambda: _serves(loop, folder), "the proposal to be served")
+        loop.audits_all = audit >= 100 and any(step["to"] != step["from"] for step in report["steps"])
         after = loop.cost_of(max(5, runs // 2))
-        held = all(promise["holds"] for promise in loop.promises())
+        held = loop.holds()
 
         cheap_server.close()
         (template := Path(name, "broken.jinja")).write_text(_BROKEN_TEMPLATE)
@@ -131,8 +147,8 @@ def _serves(loop: Loop, folder: Path) -> bool:
 
 def _runs_until_rolled_back(loop: Loop, steps: list[str]) -> int | None:
     """Until the first of them is. A bad model may happen to answer another as the reference does."""
-    for count, ticket in enumerate(islice(loop.tickets, MOST_RUNS_TO_NOTICE), 1):
-        loop.agent.handle(*ticket)
+    for count in range(1, MOST_RUNS_TO_NOTICE + 1):
+        loop.handle_next()
         if not all(promise["holds"] for promise in loop.promises() if promise["step"] in steps):
             return count
     return None

@@ -59,9 +59,9 @@ def test_a_mix_lies_between_the_models_on_the_hull():
     assert cost_of(hull, 0.6) == pytest.approx(0.7)
 
 
-@pytest.mark.usefixtures(
-    "real_models"
-)  # it starts servers of its own, and so must not run beside those tests
+# It starts servers of its own, and so must not run beside the other tests of real models.
+@pytest.mark.usefixtures("real_models")
+@pytest.mark.timeout(900)  # about 80 calls to models on a shared CPU
 def test_an_unchanged_agent_on_real_models_gets_cheaper_and_a_bad_model_is_rolled_back():
     found = live.measure(LARGE, SMALL, runs=15, steps=1, limit=0.5, audit=100)
     assert found["moved"] == ["order_number"]
