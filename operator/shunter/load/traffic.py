@@ -13,6 +13,7 @@ from shunter.spec.formats.load import Allotment, LoadSnapshot, Summary, Usage
 
 # An allotment outlasts a change of leader. After that, tiers steer runs among the replicas that there are.
 ALLOTMENT_SECONDS = 60.0
+ARRIVAL_SECONDS = 2.5  # short, so that prices rise before a burst has filled the slots
 HOLD_SECONDS = 3.0  # a level lasts for one to one and a half times this after the wait has fallen
 
 
@@ -24,7 +25,8 @@ class Traffic:
         self.leases = Leases()
         self.usable: Collection[str] | None = None  # by the controller's last word; None if there is none
         self.withdrawn: Collection[str] = ()  # by the bundles' word
-        self.arriving = defaultdict[str, Rate](Rate)  # by workflow, in seconds of its normal plan's calls
+        # By workflow, in seconds of its normal plan's calls.
+        self.arriving = defaultdict[str, Rate](partial(Rate, ARRIVAL_SECONDS))
         self._allotments: tuple[float, Mapping[str, Allotment]] = (0.0, {})
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})

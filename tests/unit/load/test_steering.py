@@ -12,9 +12,9 @@ from shunter.engine.plan_selector import PlanSelector
 from shunter.load.backend_state import MAX_HELD, Call, Ending, FlowSpec, Pressure
 from shunter.load.breaker import Breaker
 from shunter.load.fleet_load import FleetLoad
-from shunter.load.traffic import Traffic
+from shunter.load.traffic import ALLOTMENT_SECONDS, Traffic
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.load import BackendLoad, LoadSnapshot
+from shunter.spec.formats.load import Allotment, BackendLoad, LoadSnapshot, Share
 from shunter.spec.formats.plans import Level, Pace
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow
 from tests.support.properties import seeded
@@ -263,3 +263,39 @@ def test_the_quick_test_for_calm_never_overlooks_pressure(events):
             state.start(sent[-1], now)
         if state.is_calm(flow, now):
             assert state.pressure(flow, now, 0.999) == Pressure(Level.NORMAL, 0)
+
+
+def allotted(share_on_large, **spec):
+    router = Router(loaded_workflow(a_workflow(llm("a"), **spec)))
+    mix = [
+        Share(tier={}, share=share_on_large),
+        Share(tier={"large": Level.DOWN}, share=1 - share_on_large),
+    ]
+    allotments = {"support": Allotment(mix=mix, prices={"large": 0.05})}
+    router.traffic.absorb(LoadSnapshot(taken_at=0, backends={}, allotments=allotments), 0)
+    return router
+
+
+def test_an_allotment_divides_runs_in_fractions_before_there_is_any_queue():
+    router = allotted(0.25, objective={"maxQualityLoss": 0.2})
+    chosen = [router.begin(0).choose("a", 0).backend for _ in range(1000)]
+    assert chosen.count("large") == pytest.approx(250, abs=45)
+
+
+def test_a_run_with_no_leave_to_lose_quality_shows_a_move_in_its_tier():
+    selector = allotted(0, objective={"deadline": "60s"}).begin(0)
+    assert selector.choose("a", 0).backend == "small"
+    assert (selector.tier, selector.reason) == ("large=busy", "large has more demand than room")
+
+
+def test_an_allotment_that_is_not_renewed_is_forgotten():
+    router, later = allotted(0, objective={"maxQualityLoss": 0.5}), ALLOTMENT_SECONDS + 1
+    assert router.begin(1).choose("a", 1).backend == "small"
+    assert router.begin(later).choose("a", later).backend == "large"
+
+
+def test_an_allotted_run_still_leaves_a_backend_that_is_down():
+    router = allotted(0, objective={"maxQualityLoss": 0.5})
+    selector = router.begin(0)
+    router.hear(1, small="down")
+    assert selector.choose("a", 1).backend == "large"

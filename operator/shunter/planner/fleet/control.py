@@ -13,11 +13,18 @@ from statistics import fmean
 from shunter.load.fleet_load import REPORT_SECONDS, FleetLoad
 from shunter.load.scaling import DEFAULT_CONCURRENCY, Planned, Policy, Recommendation, Replicas
 from shunter.planner.fleet.choices import Choices
-from shunter.planner.fleet.problem import Allotments, Demand, FleetProblem, Limits, Sizing, Supply
+from shunter.planner.fleet.problem import (
+    SAMPLE_SECONDS,
+    Allotments,
+    Demand,
+    FleetProblem,
+    Limits,
+    Sizing,
+    Supply,
+)
 from shunter.planner.fleet.words import explained
 from shunter.spec.formats.load import Allotment
 
-SAMPLE_SECONDS = 2.0  # and between two solves for prices
 SIZING_SECONDS = 15.0
 IDLE_RATE = 1e-3  # a workflow with no traffic must still know where its next run is to go
 STARTS_REMEMBERED = 5  # demand is remembered for this many times the time that a replica takes to start

@@ -13,9 +13,10 @@ from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shunter.planner.fleet.choices import Choice
-from shunter.planner.fleet.problem import Allotments, Demand, FleetProblem, Sizing
+from shunter.planner.fleet.problem import SAMPLE_SECONDS, Allotments, Demand, FleetProblem, Sizing
 from shunter.planner.fleet.solver import CutShort, Program
 from shunter.spec.formats.load import Allotment, Share
 from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
@@ -52,11 +53,21 @@ class _Level:
     rates: Sequence[float]  # of each workflow
 
 
+SPAN = 1.0
+
+
+def _as_felt(demand: Demand) -> NDArray[np.float64]:
+    """A run fills a slot for as long as it works, so a burst that is shorter than that is spread over it."""
+    rates = np.array(demand.rates, dtype=float)
+    span = min(max(1, round(SPAN * demand.choices.work / SAMPLE_SECONDS)), len(rates))
+    return np.convolve(np.concatenate([rates[len(rates) - span + 1 :], rates]), np.ones(span) / span, "valid")
+
+
 def _levels(demands: Sequence[Demand], bounds: Sequence[float]) -> list[_Level]:
     """Moments of like total work are taken together, so workflows that peak apart can share replicas."""
     if not demands:
         return []
-    rates = np.array([demand.rates for demand in demands])
+    rates = np.array([_as_felt(demand) for demand in demands])
     work = np.array([demand.choices.work for demand in demands]) @ rates
     order = np.argsort(work, kind="stable")
     reached = (np.cumsum(work[order]) - work[order] / 2) / (work.sum() or 1.0)

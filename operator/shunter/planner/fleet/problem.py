@@ -8,6 +8,7 @@ from shunter.spec.formats.load import Allotment
 
 DEFAULT_GPU_HOUR_PRICE = 2.0
 LEAST_UTILIZATION = 0.5
+SAMPLE_SECONDS = 2.0  # between two rates of a Demand, and two solves for prices
 
 
 @dataclass(frozen=True)
