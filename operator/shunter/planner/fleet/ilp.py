@@ -23,6 +23,7 @@ from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 
 TIME_LIMIT_SECONDS = 10.0  # a safety net; the search stops on its gap or its nodes, which repeat exactly
 LEVELS = (0.0, 0.25, 0.5, 0.75, 0.93, 1.0)  # bounds, as shares of all work in order of demand
+MANY, LEVELS_OF_MANY = 100, (0.0, 0.5, 0.9, 1.0)  # the sum of that many workflows' demand is smoother
 LEAST_SLOTS = 1e-3  # any use of a fleet must need a replica, whatever the solver's tolerances
 
 # The objective is in GPUs. Quality within a workflow's allowance only breaks ties, and beyond it comes first.
@@ -94,7 +95,8 @@ class _Model:
     def __init__(self, problem: FleetProblem, *, sizing: bool) -> None:
         self._problem, self._is_sizing = problem, sizing
         self._demands = {name: one for name, one in problem.demands.items() if any(one.rates) and one.plans}
-        self._levels = _levels(list(self._demands.values()), LEVELS if sizing else (0.0, 1.0))
+        bounds = LEVELS if len(self._demands) <= MANY else LEVELS_OF_MANY
+        self._levels = _levels(list(self._demands.values()), bounds if sizing else (0.0, 1.0))
         self._program = Program()
         self._columns: dict[str, list[_Column]] = {}
         self._allowances: dict[str, tuple[int, int, float]] = {}  # its row, its excess, its quality's weight

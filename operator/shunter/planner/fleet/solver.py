@@ -13,8 +13,10 @@ import highspy
 import numpy as np
 
 GAP = 0.002
-NODES_BY_SIZE = 500_000  # the node limit times the number of variables; counted, so that answers repeat
+NODES_BY_SIZE = 200_000  # the node limit times the number of variables; counted, so that answers repeat
 MAX_NODES = 2000
+LARGE = 3000  # variables, past which the interior-point method finds the first basis sooner
+_DEVEX = 1  # its edge weights need no setting up at each node
 _WHOLE = 1e-7
 
 Bounds = dict[int, tuple[float, float]]
@@ -91,6 +93,7 @@ class Program:
         for at, (least, most) in bounds.items():
             highs.changeColBounds(at, least, most)
         highs.run()
+        highs.setOptionValue("solver", "simplex")
         if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
             return None
         found = highs.getSolution()
@@ -112,5 +115,7 @@ class Program:
         highs.setOptionValue("output_flag", False)
         highs.setOptionValue("threads", 1)
         highs.setOptionValue("presolve", "off")
+        highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
+        highs.setOptionValue("solver", "ipm" if len(self.costs) > LARGE else "simplex")
         highs.passModel(model)
         return highs
