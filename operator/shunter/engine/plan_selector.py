@@ -5,7 +5,7 @@ within minQuality and maxCost.
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from shunter.engine.loaded import LoadedWorkflow
@@ -20,6 +20,7 @@ from shunter.spec.formats.plans import NORMAL, Level, Tier, tier_name
 
 SPREAD = 0.5  # a run's remaining time is taken to be log-normal, with this deviation
 TOLERATED_RISK = 0.01  # of missing the deadline by queueing, before other plans are weighed
+REFUSED_RISK = 0.03  # below this, no price refuses a run: a queue may yet absorb the burst
 CLOSED_PRICE = 1e3
 RETHINK_SECONDS = 0.25
 START_RETRY_SECONDS = 15.0
@@ -181,14 +182,30 @@ class PlanSelector:
     def _admit(self, now: float) -> None:
         lateness = self._steer(now)
         stuck = [s for s in self.plan_set.sure if self._closed(self._plan[s]) and not self._detour(s, ())]
-        if not stuck and lateness <= 0:
+        wait = self._wait_if_outbid(now) if not stuck and lateness <= 0 else 0.0
+        if not stuck and lateness <= 0 and not wait:
             return
         for step, pick in self.plan_set.normal.items():
             self._count(step, None, now, pick.chance, pick.chance)
         if stuck:
             raise self._unavailable(self._closed(self._plan[stuck[0]]))
-        message = f"no plan within the objective can meet the deadline now: {self._describe()}"
-        raise RunError(Code.OVERLOADED, message, retry_after=lateness)
+        cause = "no plan within the objective can meet the deadline now"
+        if wait:
+            cause = "the fleet has no room for every run, and this one might well be late"
+        raise RunError(Code.OVERLOADED, f"{cause}: {self._describe()}", retry_after=wait or lateness)
+
+    def _wait_if_outbid(self, now: float) -> float:
+        """Zero, unless the run's chance of being on time is worth less than the models' time that it takes.
+
+        Prices are that high only when some runs must be lost. Refusing them keeps the others on time.
+        """
+        if not self._allotment:
+            return 0.0
+        waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
+        risk = self._risk(self._plan, self._lateness(self._plan, waits, now), now)
+        if risk > REFUSED_RISK and math.exp(-risk) < _toll(self._plan.values(), self._allotment.prices):
+            return sum(pick.wait(waits) for pick in self._plan.values())
+        return 0.0
 
     def _read(self, now: float) -> Tier:
         self._pressures = {
@@ -267,10 +284,7 @@ class PlanSelector:
         loss = sum(pick.loss for pick in ahead)
         if not (allotment := self._allotment):
             return loss
-        prices = allotment.prices | dict.fromkeys(allotment.closed, CLOSED_PRICE)
-        return loss + sum(
-            p.chance * use.seconds * prices.get(use.backend, 0) for p in ahead for use in p.uses
-        )
+        return loss + _toll(ahead, allotment.prices | dict.fromkeys(allotment.closed, CLOSED_PRICE))
 
     def _usable(self, plan: Assignment) -> bool:
         ahead = (pick for step, pick in plan.items() if step not in self._ends)
@@ -389,6 +403,10 @@ class PlanSelector:
                     f"{name} has more demand than room" if short else f"{name} had a queue moments ago"
                 )
         return "; ".join(clauses) or "the run is short of time"
+
+
+def _toll(picks: Iterable[Pick], prices: Mapping[str, float]) -> float:
+    return sum(pick.chance * use.seconds * prices.get(use.backend, 0) for pick in picks for use in pick.uses)
 
 
 def _chance_within(limit: float, expected: float) -> float:

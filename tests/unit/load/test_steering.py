@@ -294,6 +294,21 @@ def test_an_allotment_that_is_not_renewed_is_forgotten():
     assert router.begin(later).choose("a", later).backend == "large"
 
 
+def priced_behind_a_queue(price):
+    router = Router(loaded_workflow(a_workflow(llm("a"), backends=["large"], objective={"deadline": "12s"})))
+    queue = BackendLoad(waiting=500, outstanding=600, slots=100, service_seconds=1)
+    allotments = {"support": Allotment(mix=[Share(tier={}, share=1)], prices={"large": price})}
+    router.traffic.absorb(LoadSnapshot(taken_at=0, backends={"large": queue}, allotments=allotments), 0)
+    return router
+
+
+def test_a_run_that_may_be_late_is_refused_only_when_its_time_is_worth_more_to_others():
+    assert priced_behind_a_queue(0.02).begin(0).choose("a", 0).backend == "large"
+    with pytest.raises(RunError, match="no room for every run") as refused:
+        priced_behind_a_queue(0.25).begin(0)
+    assert refused.value.retry_after == pytest.approx(5, abs=0.1)
+
+
 def test_an_allotted_run_still_leaves_a_backend_that_is_down():
     router = allotted(0, objective={"maxQualityLoss": 0.5})
     selector = router.begin(0)
