@@ -140,9 +140,10 @@ def _start(
     }
 
     def finish() -> dict[str, Any]:
-        figures = {}
+        figures: dict[str, Any] = {}
         if limit:
-            figures |= report.at_fixed_capacity({n: f.result() for n, f in unscaled.items()}, limit.result())
+            results = {name: future.result() for name, future in unscaled.items()}
+            figures |= report.at_fixed_capacity(results, limit.result())
         for scenario, futures in flexible.items():
             own = {loss: future.result() for loss, future in futures.items()}
             figures |= report.with_objective(scenario.name, own, curves[scenario].result())

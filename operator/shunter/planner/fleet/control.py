@@ -30,6 +30,7 @@ IDLE_RATE = 1e-3  # a workflow with no traffic must still know where its next ru
 STARTS_REMEMBERED = 5  # demand is remembered for this many times the time that a replica takes to start
 LEAST_MEMORY_SECONDS, MOST_MEMORY_SECONDS = 60.0, 3600.0
 LEAST_HOLD_SECONDS = 20.0
+START_COST = 0.5  # a new replica loads for one start time, and is sure to be needed for about two
 STRETCH_SECONDS = 120.0  # over which calls' lengths are held against their Profiles
 QUIET_SECONDS = 3.0  # with no call, before a fleet's last replica goes
 
@@ -181,12 +182,12 @@ class FleetPlanner:
         return policy.up_window if measured is None or policy.is_set("up_window") else measured
 
     def _hold(self, fleet: str) -> float:
-        """A replica is kept until it has been spare for as long as it would take to get it back."""
+        """A replica is kept until it has been spare for half of the time that it would take to get it back."""
         policy = self._governed[fleet]
         return (
             policy.down_window
             if policy.is_set("down_window")
-            else max(self._up_window(fleet), LEAST_HOLD_SECONDS)
+            else max(self._up_window(fleet) / 2, LEAST_HOLD_SECONDS)
         )
 
     def _sample(self, now: float) -> None:
@@ -287,7 +288,7 @@ class FleetPlanner:
             {namespace: most - taken[namespace] for namespace, most in limits.gpus_by_namespace.items()},
             limits.gpu_hour_price,
         )
-        return FleetProblem(supplies, demands, left, min(1.0, self._start_seconds / self._memory_seconds))
+        return FleetProblem(supplies, demands, left, START_COST)
 
     def _rates(self, name: str, samples: Sequence[Mapping[str, float]]) -> list[float]:
         work = self._workflows[name].choices.work

@@ -24,6 +24,7 @@ from shunter.spec.kinds.workflow import DEFAULT_PRIORITY
 TIME_LIMIT_SECONDS = 10.0  # a safety net; the search stops on its gap or its nodes, which repeat exactly
 LEVELS = (0.0, 0.25, 0.5, 0.75, 0.93, 1.0)  # bounds, as shares of all work in order of demand
 MANY, LEVELS_OF_MANY = 100, (0.0, 0.5, 0.9, 1.0)  # the sum of that many workflows' demand is smoother
+SPAN = 1.5  # the time that a run works and may queue, over the time that it works
 LEAST_SLOTS = 1e-3  # any use of a fleet must need a replica, whatever the solver's tolerances
 
 # The objective is in GPUs. Quality within a workflow's allowance only breaks ties, and beyond it comes first.
@@ -54,11 +55,8 @@ class _Level:
     rates: Sequence[float]  # of each workflow
 
 
-SPAN = 1.0
-
-
 def _as_felt(demand: Demand) -> NDArray[np.float64]:
-    """A run fills a slot for as long as it works, so a burst that is shorter than that is spread over it."""
+    """A burst that is shorter than a run is spread over the run's length. The samples are taken as a ring."""
     rates = np.array(demand.rates, dtype=float)
     span = min(max(1, round(SPAN * demand.choices.work / SAMPLE_SECONDS)), len(rates))
     return np.convolve(np.concatenate([rates[len(rates) - span + 1 :], rates]), np.ones(span) / span, "valid")
