@@ -182,7 +182,7 @@ class FleetPlanner:
         return policy.up_window if measured is None or policy.is_set("up_window") else measured
 
     def _hold(self, fleet: str) -> float:
-        """A replica is kept until it has been spare for half of the time that it would take to get it back."""
+        """A spare replica is kept for half of the time that it would take to get it back."""
         policy = self._governed[fleet]
         return (
             policy.down_window

@@ -58,7 +58,7 @@ def test_workflows_that_peak_apart_share_replicas():
 
 
 def test_a_burst_shorter_than_a_run_is_spread_over_the_run():
-    assert size(problem(demand(0, [9, 0] * 50))).replicas["large"] == 2
+    assert size(problem(demand(0, [14, 0, 0] * 30))).replicas["large"] == 2
 
 
 def test_a_workflow_that_cannot_wait_gets_room_to_spare():
