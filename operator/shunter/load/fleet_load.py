@@ -35,6 +35,7 @@ class Use:
     unplanned: float  # passed calls, and callers that bypass Shunter
     expected: float  # what `planned` would be, by the Profiles
     in_flight: float
+    ejected: bool  # some router avoids it, since its calls fail
 
 
 @dataclass
@@ -48,6 +49,7 @@ class _Totals:
     planned: float = 0
     flexible: float = 0
     expected: float = 0
+    ejected: bool = False
     priority: float = 0
     most_in_flight: float = 0  # of late, since that may be what the metrics still show
     most_awaiting: float = 0
@@ -133,6 +135,7 @@ class FleetLoad:
             outside + (passed if passed > 1e-6 else 0.0),
             totals.expected,
             totals.in_flight,
+            totals.ejected,
         )
 
     def slots(self, now: float) -> float | None:
@@ -182,6 +185,7 @@ class FleetLoad:
             totals.planned += planned
             totals.flexible += min(usage.flexible, planned)
             totals.expected += usage.expected
+            totals.ejected |= usage.ejected
             totals.held += usage.held
             totals.diverted += usage.diverted
             totals.routers.update((report.namespace, name) for name in usage.priorities)

@@ -6,7 +6,7 @@ result to `accept`. Until then, and if a solve is cut short, the last answers st
 
 import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
@@ -33,6 +33,11 @@ LEAST_HOLD_SECONDS = 20.0
 START_COST = 0.5  # a new replica loads for one start time, and is sure to be needed for about two
 STRETCH_SECONDS = 120.0  # over which calls' lengths are held against their Profiles
 QUIET_SECONDS = 3.0  # with no call, before a fleet's last replica goes
+MOST_WORK = (
+    1e5  # slots of one workflow; far past this, a replica serves too small a share to seem worth having
+)
+STARTS_AWAITED = 2  # a fleet that serves nothing for this many start times is no longer counted on
+TURNOVER_SECONDS = 30.0  # for routers to get an edit, and for their averages to show it
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,12 @@ class _Memory:
     served: float = 0.0  # fading sums of the slots that planned calls filled, and were expected to
     expected: float = 0.0
     busy_at: float = -math.inf
+    out_for: float = 0.0  # how long it has been meant to serve, and has not
+    loading_for: float = 0.0  # since a replica last turned ready
+    ready: int = 0
+    mixed_until: float = (
+        -math.inf
+    )  # until then, reports count a workflow that turned flexible among the others
     wanted: deque[tuple[float, int, str]] = field(default_factory=deque)  # when, how many, and why
     target: tuple[int, str] | None = None
 
@@ -98,6 +109,13 @@ class _Memory:
     def stretch(self) -> float:
         prior = max(1.0, self.expected / 20)  # a few calls prove little
         return min(max((self.served + prior) / (self.expected + prior), 0.25), 20.0)
+
+    def note_service(self, replicas: Replicas, *, ejected: bool) -> None:
+        is_out = ejected or (replicas.desired and not replicas.ready)
+        self.out_for = self.out_for + SAMPLE_SECONDS if is_out else 0.0
+        is_waiting = replicas.loading and replicas.ready <= self.ready
+        self.loading_for = self.loading_for + SAMPLE_SECONDS if is_waiting else 0.0
+        self.ready = replicas.ready
 
 
 class FleetPlanner:
@@ -140,6 +158,7 @@ class FleetPlanner:
         self, workflows: Mapping[str, Workflow], fleets: Mapping[str, Fleet], limits: Limits, now: float
     ) -> Question | None:
         """Call it when `is_due`. None if there is nothing to solve, which is usual with no objective set."""
+        self._note_edits(workflows, now)
         self._workflows, self._fleets = workflows, fleets
         used = {fleet for one in workflows.values() if one.is_flexible for fleet in one.fleets.values()}
         self._governed = {n: f.policy for n, f in fleets.items() if n in used and f.policy and f.replicas}
@@ -176,6 +195,10 @@ class FleetPlanner:
     def _memory_seconds(self) -> float:
         return min(max(STARTS_REMEMBERED * self._start_seconds, LEAST_MEMORY_SECONDS), MOST_MEMORY_SECONDS)
 
+    @property
+    def _patience(self) -> float:
+        return STARTS_AWAITED * max(self._start_seconds, LEAST_HOLD_SECONDS)
+
     def _up_window(self, fleet: str) -> float:
         replicas, policy = self._fleets[fleet].replicas, self._governed[fleet]
         measured = replicas.start_seconds if replicas else None
@@ -190,13 +213,24 @@ class FleetPlanner:
             else max(self._up_window(fleet) / 2, LEAST_HOLD_SECONDS)
         )
 
+    def _note_edits(self, workflows: Mapping[str, Workflow], now: float) -> None:
+        """A workflow that turns flexible must not count among the other callers too.
+
+        Its part in their past is not known, so all of that is forgotten. They keep their reserved replicas.
+        """
+        for name, workflow in workflows.items():
+            if workflow.is_flexible and (old := self._workflows.get(name)) and not old.is_flexible:
+                for memory in (self._memories[fleet] for fleet in old.fleets.values()):
+                    memory.others = deque((unplanned, unplanned) for _, unplanned in memory.others)
+                    memory.mixed_until = now + TURNOVER_SECONDS
+
     def _sample(self, now: float) -> None:
         self._began = now if self._began is None else self._began
         self._sampled_at, kept = now, math.ceil(self._memory_seconds / SAMPLE_SECONDS)
         self._reports = {key: one for key, one in self._reports.items() if now - one[0] <= REPORT_SECONDS}
         work = defaultdict[str, float](float)
         for (workflow, _), (_, arriving) in self._reports.items():
-            work[workflow] += arriving
+            work[workflow] = min(work[workflow] + arriving, MOST_WORK)
         self._samples.append(dict(work))
         while len(self._samples) > kept:
             self._samples.popleft()
@@ -205,16 +239,23 @@ class FleetPlanner:
         fading = math.exp(-SAMPLE_SECONDS / STRETCH_SECONDS)
         for name, fleet in self._fleets.items():
             memory, use = self._memories[name], fleet.load.use(now)
-            memory.others.append((use.unplanned + use.inflexible, use.unplanned))
+            inflexible = use.inflexible if now >= memory.mixed_until else 0.0
+            memory.others.append((use.unplanned + inflexible, use.unplanned))
             while len(memory.others) > kept:
                 memory.others.popleft()
             memory.served = memory.served * fading + use.planned
             memory.expected = memory.expected * fading + use.expected
             memory.busy_at = now if use.in_flight else memory.busy_at
+            memory.note_service(fleet.replicas or Replicas(1, 1), ejected=use.ejected)
 
     def _hold_targets(self, now: float) -> None:
         """A fleet grows at once. It shrinks after its hold, and not while a replica to relieve it loads."""
-        loading = {name for name in self._governed if (r := self._fleets[name].replicas) and r.loading}
+        loading = {
+            name
+            for name in self._governed
+            if (replicas := self._fleets[name].replicas) and replicas.loading
+            if self._memories[name].loading_for <= self._patience
+        }
         for name, memory in self._memories.items():
             if name not in self._governed:
                 memory.wanted.clear()
@@ -227,9 +268,15 @@ class FleetPlanner:
                     wanted.popleft()
                 _, count, reason = max(reversed(wanted), key=lambda entry: entry[1])
                 held = min(memory.target[0], replicas.desired) if memory.target else replicas.desired
-                if count < held and (loading - {name} or wanted[0][0] > since):
+                if count < held and (wanted[0][0] > since or self._may_be_relieved(name, loading - {name})):
                     count, reason = held, f"{reason}; it shrinks once that has held, and others have loaded"
                 memory.target = count, reason
+
+    def _may_be_relieved(self, fleet: str, others: Set[str]) -> bool:
+        return any(
+            one.is_flexible and fleet in one.fleets.values() and not others.isdisjoint(one.fleets.values())
+            for one in self._workflows.values()
+        )
 
     def _is_time_to_size(self, now: float) -> bool:
         """The first minutes may be one burst, so they size nothing unless a workflow has nowhere to run."""
@@ -260,8 +307,9 @@ class FleetPlanner:
         return FleetProblem(supplies, demands)
 
     def _sizing(self, limits: Limits) -> FleetProblem:
+        out = {name for name, memory in self._memories.items() if memory.out_for > self._patience}
         demands = {
-            name: Demand(one.choices, one.fleets, self._rates(name, self._samples))
+            name: Demand(one.choices, one.fleets, self._rates(name, self._samples)).avoiding(out)
             for name, one in self._workflows.items()
             if one.is_flexible
         }
@@ -271,9 +319,10 @@ class FleetPlanner:
             if policy := self._governed.get(name):
                 placeable = fleet.last.placeable if fleet.last else None
                 most = policy.max_replicas if placeable is None else min(policy.max_replicas, placeable)
+                kept = supply.replicas if name in out else 0  # they may yet load, or recover
                 supply = replace(
                     supply,
-                    least=min(max(policy.min_replicas, fleet.reserved), most),
+                    least=min(max(policy.min_replicas, fleet.reserved, kept), most),
                     most=most,
                     gpus=fleet.gpus,
                     target_utilization=policy.target_utilization

@@ -1,7 +1,7 @@
 """The fleet's problem and its answers, as plain numbers that can go to a worker process."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from shunter.planner.fleet.choices import Choice, Choices
 from shunter.spec.formats.load import Allotment
@@ -38,6 +38,11 @@ class Demand:
     @property
     def plans(self) -> list[Choice]:
         return [plan for plan in self.choices.plans if plan.seconds.keys() <= self.fleets.keys()]
+
+    def avoiding(self, fleets: Collection[str]) -> "Demand":
+        """Without those fleets, unless that would leave it no plan."""
+        others = replace(self, fleets={name: one for name, one in self.fleets.items() if one not in fleets})
+        return others if others.plans else self
 
 
 @dataclass(frozen=True)

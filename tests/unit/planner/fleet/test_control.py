@@ -15,17 +15,18 @@ from shunter.simulation.runs import Fate
 from shunter.simulation.setting import Arrival, Assumptions
 from shunter.simulation.summary import Service
 from shunter.simulation.world import World
+from shunter.spec.formats.load import Usage
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow
 
 
-def world_of(loss, times, *, large=None, replicas=None, **assumed):
+def world_of(loss, times, *, large=None, small=None, replicas=None, **assumed):
     def backend(name, price, gpus, more):
         scaling = {"targetRef": {"name": name}, "minReplicas": 0, "maxReplicas": 8, "gpusPerReplica": gpus}
         return a_backend(name, price, concurrencyPerReplica=8, scaling=scaling | (more or {}))
 
-    fleet = [backend("large", 10, 4, large), backend("small", 1, 1, None), *a_fleet()[2:]]
+    fleet = [backend("large", 10, 4, large), backend("small", 1, 1, small), *a_fleet()[2:]]
     objective = {"deadline": "30s"} | ({} if loss is None else {"maxQualityLoss": loss})
     return World(
         [loaded_workflow(a_workflow(llm("a"), objective=objective), *fleet)],
@@ -116,3 +117,40 @@ def test_lasting_overload_keeps_the_scarce_model_full_and_runs_on_time():
     moments = world.fleets["large"].moments[30:110]
     assert sum(moment.running for moment in moments) / len(moments) > 7
     assert sum(outcome.fate is not Fate.ANSWERED for outcome in world.outcomes) < 0.01 * len(world.outcomes)
+
+
+def test_a_workflow_that_gains_a_loss_is_not_counted_twice():
+    world, later = world_of(None, poisson(4, 130), replicas={"large": 3, "small": 1}), world_of(0.05, [])
+    world.clock.advance(70)
+    world._scripts, world.controller._workflows = later._scripts, later.controller._workflows
+    assert max(counts(world.play(), "large")) == 3
+
+
+def test_a_sleeping_model_relieves_one_whose_replica_never_loads():
+    world = world_of(0.3, poisson(1, 200), replicas={"large": 0, "small": 0})
+    world.fleets["small"].servers._open = lambda: None
+    assert service_after(world.play(), 150).refused == 0
+    assert counts(world, "small")[-1] == 1  # it may yet recover
+
+
+def test_a_sleeping_model_relieves_one_that_routers_have_ejected():
+    world = world_of(0.3, poisson(1, 150), replicas={"large": 0, "small": 1})
+    load = world.fleets["small"].fleet_load
+    world.clock.advance(60)
+    world.clock.every(1, lambda: load.report("another", "", Usage(ejected=True), world.clock.now))
+    large = counts(world.play(), "large")
+    assert (max(large[:70]), large[-1]) == (0, 1)
+
+
+def test_the_largest_report_that_a_router_may_send_is_solved():
+    world = world_of(0.1, poisson(1, 70))
+    planner = world.controller.planner
+    world.clock.every(1, lambda: planner.report("another", "support", 1e9, world.clock.now))
+    assert counts(world.play(), "small")[-1] == 8
+    assert planner.cut_short == 0
+
+
+def test_a_replica_that_never_loads_does_not_stop_other_fleets_shrinking():
+    world = world_of(0.01, poisson(0.3, 150), replicas={"large": 4, "small": 1}, small={"minReplicas": 2})
+    world.fleets["small"].servers._open = lambda: None
+    assert counts(world.play(), "large")[-1] == 1
