@@ -47,6 +47,7 @@ class PlanSelector:
         self._arriving = traffic.arriving[loaded.bundle.name]
         self._is_flexible = loaded.bundle.workflow.objective.max_quality_loss is not None
         self._allotment = traffic.allotment(loaded.bundle.name, now)
+        self._required = self._not_to_be_spared(loaded) if self._is_flexible else ()
         self._plan = self._home = plan_set.normal  # what it runs on unless a queue or an outage moves it
         self._watched = self.flows
         if self._allotment:
@@ -65,6 +66,16 @@ class PlanSelector:
             self._resume(resumed, now)
         elif not self._is_calm(now):
             self._admit(now)
+
+    def _not_to_be_spared(self, loaded: LoadedWorkflow) -> Collection[str]:
+        """Backends that this run's language or added steps need, which the fleet's planner cannot know."""
+        own, known = self.plan_set, loaded.plan_set(loaded.bundle.goals[0].outputs, None)
+        closed = self._allotment.closed if self._allotment else ()
+        return [
+            name
+            for name in (self.flows if own is not known else ())
+            if any(known.can_spare(gone) and not own.can_spare(gone) for gone in ([name], [name, *closed]))
+        ]
 
     def _take(self, allotment: Allotment) -> None:
         """Draws this run's plan from the workflow's mix."""
@@ -133,6 +144,17 @@ class PlanSelector:
         if (pick := self._detour(step, avoid)) is None:
             return None
         return self._commit(step, pick, {**self._plan_tier, **dict.fromkeys(avoid, Level.DOWN)}, now, cause)
+
+    def cannot_use(self, step: str, unable: Collection[str], now: float) -> None:
+        """The request is beyond those backends, so the step's cheapest other one must not be left asleep."""
+        if self._is_flexible:
+            picks = self.plan_set.tasks[step].avoiding(unable)
+            pick = min(picks, key=lambda one: (self._lacks_replica(one, now), one.cost), default=None)
+            for use in pick.uses if pick else ():
+                self.flows[use.backend].state.require(use.seconds, now)
+
+    def _lacks_replica(self, pick: Pick, now: float) -> bool:
+        return any(self.flows[name].state.has_no_replica(now) for name in pick.backends)
 
     def is_down(self, backend: str, now: float) -> bool:
         flow = self.flows[backend]
@@ -373,6 +395,9 @@ class PlanSelector:
             self._arriving.add(times * use.seconds, now)
         for use in actual.uses if actual else ():
             self.flows[use.backend].state.expected.add(times * use.seconds, now)
+        for use in (actual or preferred).uses if self._required else ():
+            if use.backend in self._required:
+                self.flows[use.backend].state.require(chance * use.seconds, now)
         for use in preferred.uses if preferred is not actual and not self._is_flexible else ():
             spared = use.seconds - (actual.seconds_on(use.backend) if actual else 0.0)
             if spared > 0:

@@ -1,6 +1,6 @@
 """A goal's compiled plans, ready to be compared at run time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from shunter.planner.problem import Assignment, Axis, Problem
 from shunter.planner.replan import HALVINGS, replan
@@ -53,6 +53,9 @@ class PlanSet:
         by_mildness = sorted(self._tiers, key=lambda pair: (sum(pair[0].values()), tier_name(pair[0])))
         self._ranked = [(next(tier for tier, own in by_mildness if own is plan), plan) for plan in ranked]
         self._nearest: dict[frozenset[tuple[str, Level]], Assignment | None] = {}
+        self._footprints = {
+            frozenset(backend for pick in plan.values() for backend in pick.backends) for plan in ranked
+        }
 
     def plans_for(self, tier: Tier) -> Iterator[tuple[Tier, Assignment]]:
         """That tier's plan, then the others from best to worst, each with the mildest tier that has it."""
@@ -62,6 +65,10 @@ class PlanSet:
         for mildest, plan in self._ranked:
             if plan is not own:
                 yield mildest or tier, plan
+
+    def can_spare(self, backends: Collection[str]) -> bool:
+        """Whether some plan uses none of them."""
+        return any(used.isdisjoint(backends) for used in self._footprints)
 
     def _prefer(self, plan: Assignment) -> None:
         """Makes it the normal plan, and that of each tier that had the old one and whose load it spares."""

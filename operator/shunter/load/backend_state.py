@@ -100,6 +100,7 @@ class BackendState:
         self.breaker = Breaker(rng.uniform(0.8, 1.2))
         self.diverted = Rate()
         self.expected = Rate()
+        self._required = Rate()
         self.leases = Leases()  # of the whole router
         self.refusal: str | None = None  # why it turns down our key or model, until a call succeeds
         self._lacks: dict[str, float] = {}  # until when
@@ -137,12 +138,16 @@ class BackendState:
             served=self._served.read(now),
             diverted=self.diverted.read(now),
             planned=self._planned.read(now),
-            flexible=self._flexible.read(now),
+            flexible=max(0.0, self._flexible.read(now) - self._required.read(now)),
             expected=self.expected.read(now),
             refusal=self.refusal,
             ejected=self.breaker.lately_ejected(now),
             priorities={flow.spec.workflow: flow.spec.priority for flow in flows if flow.active(now)},
         )
+
+    def require(self, seconds: float, now: float) -> None:
+        """Work of a flexible workflow that can go nowhere else, so the backend is scaled or woken for it."""
+        (self.diverted if self.has_no_replica(now) else self._required).add(seconds, now)
 
     def found_to_lack(self, api: str, now: float) -> None:
         self._lacks[api] = now + LACK_SECONDS

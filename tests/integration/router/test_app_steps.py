@@ -288,3 +288,16 @@ async def test_a_call_with_an_image_goes_only_to_a_backend_that_can_see(rig, sdk
     rig.tool.script.append(chat_reply("a wagon"))
     assert await backend_of(sdk, "triage") == "small"
     assert await backend_of(sdk, "triage", messages=[{"role": "user", "content": parts}]) == "large"
+
+
+@pytest.mark.parametrize("limit", ["tools", "length"])
+async def test_a_call_that_only_a_sleeping_model_can_take_asks_for_it(rig, sdk, limit):
+    await rig.simulate("small", context_tokens=2 if limit == "length" else 1000)
+    small = a_backend("small", 1, url=rig.urls["small"], capabilities={"tools": False})
+    rig.apply(agent({"maxQualityLoss": 0.5}), rig.fleet()[0], small, *rig.fleet()[2:])
+    traffic, clock = rig.ports.traffic, asyncio.get_running_loop().time
+    traffic.keep_only(rig.catalog.workflows["agent"].flow_specs.values())
+    traffic.absorb(LoadSnapshot(taken_at=0, backends={"large": BackendLoad(down=True)}), clock())
+    with pytest.raises(openai.BadRequestError):
+        await step(sdk, "triage", **{"tools": TOOLS} if limit == "tools" else {})
+    assert traffic.usage(clock())["large"].diverted > 0

@@ -11,14 +11,14 @@ import pytest
 
 from shunter.planner.fleet import control
 from shunter.planner.fleet.problem import Limits
-from shunter.simulation.runs import Fate
+from shunter.simulation.runs import Fate, Script
 from shunter.simulation.setting import Arrival, Assumptions
 from shunter.simulation.summary import Service
 from shunter.simulation.world import World
 from shunter.spec.formats.load import Usage
 from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
-from tests.support.factories import a_backend, a_fleet, a_workflow, llm, loaded_workflow
+from tests.support.factories import a_backend, a_fleet, a_profile, a_row, a_workflow, llm, loaded_workflow
 
 
 def world_of(loss, times, *, large=None, small=None, replicas=None, **assumed):
@@ -154,3 +154,15 @@ def test_a_replica_that_never_loads_does_not_stop_other_fleets_shrinking():
     world = world_of(0.01, poisson(0.3, 150), replicas={"large": 4, "small": 1}, small={"minReplicas": 2})
     world.fleets["small"].servers._open = lambda: None
     assert counts(world.play(), "large")[-1] == 1
+
+
+@pytest.mark.parametrize("replicas", [0, 1])
+def test_a_language_that_needs_the_large_model_wakes_it_and_keeps_it(replicas):
+    weak = a_profile("small", a_row("write", 0.7), a_row("write", 0.3, language="ja"))
+    workflow = a_workflow(llm("a"), objective={"maxQualityLoss": 0.3, "minQuality": 0.6})
+    loaded = loaded_workflow(workflow, *a_fleet()[:3], weak)
+    world = world_of(0.3, poisson(0.5, 200), replicas={"large": replicas, "small": 1})
+    world._scripts["support"] = script = Script(loaded)
+    script.plan_set = loaded.plan_set(["a"], "ja")
+    assert service_after(world.play(), 0 if replicas else 40).refused == 0
+    assert set(counts(world, "large", 20)) == {1}
