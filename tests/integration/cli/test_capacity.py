@@ -11,15 +11,15 @@ TRACE = "seconds\n" + "\n".join(str(n / 2) for n in range(240))
 
 @pytest.fixture
 def command(tmp_path):
-    def run(name, *flags, most=20, objective=None, small=None):
+    def run(name, *flags, most=20, objective=None, small=None, backends=("large", "small"), trace=TRACE):
         scaling = {"targetRef": {"name": "large"}, "maxReplicas": most, "gpusPerReplica": 4}
         large = a_backend("large", 10, concurrencyPerReplica=4, scaling=scaling)
-        workflow = a_workflow(llm("a"), objective=objective or {"deadline": "30s"})
+        workflow = a_workflow(llm("a"), backends=backends, objective=objective or {"deadline": "30s"})
         files = save(
             tmp_path / "all.yaml", workflow, large, a_backend("small", **small or {}), *a_fleet()[2:]
         )
         flags = "-f", files, "--trace", "-", "--plot", tmp_path / "p.svg", "-o", "json", *flags
-        return shunter(name, *flags, stdin=TRACE)
+        return shunter(name, *flags, stdin=trace)
 
     return run
 
@@ -74,3 +74,8 @@ async def test_recorded_runs_of_many_namespaces_stand_in_for_a_trace(tmp_path):
         report = (await shunter("capacity", "-f", EXAMPLES / "teams", *flags)).json
     assert {one["name"]: one["runs"] for one in report["workflows"]} == {"tickets": 9, "intent": 9}
     assert report["replicas"] == {"large": 1, "small": 1}
+
+
+async def test_with_no_deadline_a_queue_that_only_grows_meets_no_objective(command):
+    report = (await command("capacity", objective={"optimize": "Quality"}, backends=["large"])).json
+    assert report["replicas"] == {"large": 3}  # the runs fill 8 slots, and more as batches slow them
