@@ -17,15 +17,24 @@ BURST = ((180, 0.5), (420, 2.5), (900, 0.5))
 
 
 def dealt(rows: Sequence[Row], workflows: Sequence[str], path: str) -> list[Arrival]:
-    """Rows that name no workflow are dealt out evenly, at random."""
+    """Rows that name no workflow are dealt out evenly, at random, within their namespace if they name one."""
     rng = random.Random("deal")
     known: dict[str, str] = {}
+    among: dict[str | None, Sequence[str]] = {None: workflows}
     for row in rows:
         if row.workflow is not None and row.workflow not in known:
             known[row.workflow] = meant(
                 row.workflow, workflows, f"{path}:{row.line}: the files hold no AgentWorkflow", "they hold"
             )
-    return [Arrival(row.at, known[row.workflow] if row.workflow else rng.choice(workflows)) for row in rows]
+        if row.workflow is None and row.namespace not in among:
+            among[row.namespace] = [name for name in workflows if name.startswith(f"{row.namespace}/")]
+            if not among[row.namespace]:
+                space = json.dumps(str(row.namespace)[:63])
+                raise FatalError(f"{path}:{row.line}: the files hold no AgentWorkflow in namespace {space}")
+    return [
+        Arrival(row.at, known[row.workflow] if row.workflow else rng.choice(among[row.namespace]))
+        for row in rows
+    ]
 
 
 def meant(given: str, names: Sequence[str], lack: str, offer: str) -> str:

@@ -79,3 +79,22 @@ async def test_recorded_runs_of_many_namespaces_stand_in_for_a_trace(tmp_path):
 async def test_with_no_deadline_a_queue_that_only_grows_meets_no_objective(command):
     report = (await command("capacity", objective={"optimize": "Quality"}, backends=["large"])).json
     assert report["replicas"] == {"large": 3}  # the runs fill 8 slots, and more as batches slow them
+
+
+async def test_a_service_of_another_namespace_is_not_taken_to_be_hosted(command):
+    report = (await command("capacity", small={"url": "http://small.models:8000/v1"})).json
+    assert "small" in report["replicas"]
+
+
+@pytest.mark.parametrize(("space", "runs", "note"), [("default", 1, "left out"), ("prod", 3, "ignored")])
+async def test_rows_of_other_namespaces_are_not_counted_in_silence(command, space, runs, note):
+    report = (await command("capacity", trace=f"seconds,namespace\n0,{space}\n1,other\n2,other")).json
+    assert report["runs"] == runs
+    assert note in report["notes"][-1]
+
+
+async def test_a_row_with_only_a_namespace_goes_to_a_workflow_there(tmp_path):
+    flags = "simulate", "-f", EXAMPLES / "teams", "--trace", "-", "--plot", tmp_path / "p.svg", "-o", "json"
+    report = (await shunter(*flags, stdin="seconds,namespace" + "\n1,search" * 20)).json
+    assert [one["name"] for one in report["workflows"]] == ["search/intent"]
+    assert 'in namespace "gone"' in (await shunter(*flags, stdin="seconds,namespace\n1,gone")).err

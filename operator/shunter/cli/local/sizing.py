@@ -76,6 +76,8 @@ class Cast:
 def traced(cast: Cast, trace: str, rate_scale: float, notes: list[str]) -> list[Arrival]:
     rows, names = read_trace(trace, notes.append), [place.name for place in cast.places]
     spaces = {place.namespace for place in cast.places}
+    if len(spaces) == 1:
+        rows = _of_namespace(rows, cast.places[0].namespace, notes)
     if names[1:] and rows[0].workflow is None:
         notes.append('the trace has no column "workflow", so its rows are shared evenly among the workflows')
 
@@ -89,6 +91,17 @@ def traced(cast: Cast, trace: str, rate_scale: float, notes: list[str]) -> list[
         return replace(row, workflow=name.removeprefix(f"{cast.places[0].namespace}/"))
 
     return _some(arrivals.scaled(arrivals.dealt(list(map(named, rows)), names, trace), rate_scale))
+
+
+def _of_namespace(rows: list[Row], space: str, notes: list[str]) -> list[Row]:
+    """Files that name no namespace may well be those of the trace's only one."""
+    named = {row.namespace for row in rows if row.namespace}
+    if named and space not in named:
+        notes.append(f'no row is of namespace {space}, so the column "namespace" is ignored; see -n')
+    elif others := sum(row.namespace not in (None, space) for row in rows):
+        notes.append(f"{others:,} rows are of another namespace than {space}, and are left out")
+        rows = [row for row in rows if row.namespace in (None, space)]
+    return [replace(row, namespace=None) for row in rows] if named else rows
 
 
 def recorded(
@@ -127,9 +140,10 @@ def _some(played: list[Arrival]) -> list[Arrival]:
 
 
 def _counts_by_price(backend: ModelBackend) -> bool:
-    spec, service = backend.spec, Address.of(backend).service
-    if service and (service.certain or service.namespace == backend.namespace):
-        return False
+    spec, address = backend.spec, Address.of(backend)
+    service = address.service
+    if service and (service.certain or service.namespace == backend.namespace or address.scheme == "http"):
+        return False  # `a.b` may be a Service or a provider, but no provider is called without TLS
     return not (spec.scaling or spec.concurrency_per_replica) and spec.cost.of(1, 1) > 0 and is_hosted(spec)
 
 
