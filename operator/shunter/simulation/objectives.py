@@ -8,7 +8,7 @@ from shunter.spec.kinds.workflow import Objective
 
 MISSED_TOLERANCE = 0.02  # of runs, late or refused
 QUALITY_TOLERANCE = 0.005
-MOST_SLOWDOWN = 2.0  # of p95 with no deadline, or a queue that only grows would pass
+MOST_DELAY_SECONDS = 60.0  # added to p95 with no deadline, or a queue that only grows would pass
 MOST_MISSED = 0.1  # with no queue at all; past this, the deadline is at fault
 
 
@@ -21,7 +21,7 @@ def breaches(objective: Objective, service: Service, unqueued: Service) -> list[
     found = []
     if missed(service) > (most := missed(unqueued) + MISSED_TOLERANCE):
         found.append(f"{missed(service):.1%} of runs are late or refused, and {most:.1%} may be")
-    took, most = service.p95_seconds or 0.0, MOST_SLOWDOWN * (unqueued.p95_seconds or 0.0)
+    took, most = service.p95_seconds or 0.0, MOST_DELAY_SECONDS + (unqueued.p95_seconds or 0.0)
     if objective.deadline is None and took > most:
         found.append(f"its p95 is {took:.1f} s, and with no deadline may be {most:.1f} s")
     lost, allowed = service.quality_given_up or 0.0, (objective.max_quality_loss or 0.0) + QUALITY_TOLERANCE

@@ -78,7 +78,7 @@ async def test_recorded_runs_of_many_namespaces_stand_in_for_a_trace(tmp_path):
 
 async def test_with_no_deadline_a_queue_that_only_grows_meets_no_objective(command):
     report = (await command("capacity", objective={"optimize": "Quality"}, backends=["large"])).json
-    assert report["replicas"] == {"large": 3}  # the runs fill 8 slots, and more as batches slow them
+    assert report["replicas"] == {"large": 2}  # the runs fill 8 slots, and a replica has 4
 
 
 async def test_a_service_of_another_namespace_is_not_taken_to_be_hosted(command):
