@@ -21,6 +21,7 @@ def capacity(
     ] = None,
     gpus: Annotated[int | None, Option(min=0, metavar="N", help="The most GPUs that it may take.")] = None,
     gpu_hour_price: simulate.GpuHourPrice = simulate.GPU_HOUR_PRICE,
+    batch_slowdown: simulate.BatchSlowdown = simulate.BATCH_SLOWDOWN,
     rate_scale: simulate.RateScale = 1.0,
     routers: simulate.Routers = 3,
     since: Since = None,
@@ -40,11 +41,12 @@ def capacity(
     from shunter.simulation.setting import Assumptions
     from shunter.spec.formats.trajectory import RunFilter
 
-    simulate.check(files, trace, rate_scale, gpu_hour_price, plot)
+    simulate.check(files, trace, rate_scale, gpu_hour_price, batch_slowdown, plot)
     if (trace is None) == (since is None) or (until and not since):
         raise BadParameter("give either it, or --since for recorded runs", param_hint="--trace")
     period = checked(RunFilter, since=moment(since, "--since"), until=moment(until, "--until"))
-    assumed, notes = Assumptions(routers, limits=Limits(gpus, gpu_hour_price=gpu_hour_price)), list[str]()
+    limits, notes = Limits(gpus, gpu_hour_price=gpu_hour_price), list[str]()
+    assumed = Assumptions(routers, limits=limits, batch_slowdown=batch_slowdown)
     with errors_as(output):
         cast = sizing.Cast.of(Workspace.read(files, namespace))
         if trace is not None:

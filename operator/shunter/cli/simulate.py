@@ -14,6 +14,10 @@ GPU_HOUR_PRICE = 2.0
 GpuHourPrice = Annotated[
     float, Option(metavar="PRICE", help="Of a GPU for an hour, to weigh against hosted backends' cost.")
 ]
+BATCH_SLOWDOWN = 0.25
+BatchSlowdown = Annotated[
+    float, Option(metavar="SHARE", help="How much longer a call takes in a full batch than alone.")
+]
 RateScale = Annotated[float, Option(metavar="FACTOR", help="Multiplies the rate of arrivals.")]
 Routers = Annotated[int, Option(min=1, max=1000, metavar="N", help="Routers that share the load.")]
 Plot = Annotated[Path, Option(metavar="FILE", help="Where to save the SVG.")]
@@ -38,6 +42,7 @@ def simulate(
         int | None, Option(min=0, metavar="N", help="The GPU budget of backends with scaling. Default: none.")
     ] = None,
     gpu_hour_price: GpuHourPrice = GPU_HOUR_PRICE,
+    batch_slowdown: BatchSlowdown = BATCH_SLOWDOWN,
     plot: Plot = Path("simulation.svg"),
     namespace: Namespace = None,
     output: FormatOption = Format.TEXT,
@@ -52,7 +57,7 @@ def simulate(
     from shunter.spec.kinds.duration import seconds
     from shunter.spec.kinds.patterns import DURATION
 
-    check(files, trace, rate_scale, gpu_hour_price, plot)
+    check(files, trace, rate_scale, gpu_hour_price, batch_slowdown, plot)
     if not re.fullmatch(DURATION, replica_start):
         raise BadParameter("must be a duration, such as 90s or 3m", param_hint="--replica-start")
     assumed = Assumptions(
@@ -60,6 +65,7 @@ def simulate(
         seconds(replica_start),
         dict(map(_count, replicas or ())),
         limits=Limits(gpus, gpu_hour_price=gpu_hour_price),
+        batch_slowdown=batch_slowdown,
     )
     with errors_as(output):
         world, report = sizing.simulate(Workspace.read(files, namespace), trace, rate_scale, assumed)
@@ -71,10 +77,14 @@ def simulate(
         sizing.show(new_console(), report)
 
 
-def check(files: list[str], trace: str | None, rate_scale: float, price: float, plot: Path) -> None:
+def check(
+    files: list[str], trace: str | None, rate_scale: float, price: float, slowdown: float, plot: Path
+) -> None:
     for flag, value in (("--rate-scale", rate_scale), ("--gpu-hour-price", price)):
         if not 0 < value <= 1e6:
             raise BadParameter("must be above 0, and at most a million", param_hint=flag)
+    if not 0 <= slowdown <= 100:
+        raise BadParameter("must be from 0 to 100, such as 0.25", param_hint="--batch-slowdown")
     if plot.suffix.lower() != ".svg":
         raise BadParameter("must end in .svg", param_hint="--plot")
     if trace == "-" and "-" in files:

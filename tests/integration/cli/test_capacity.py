@@ -98,3 +98,13 @@ async def test_a_row_with_only_a_namespace_goes_to_a_workflow_there(tmp_path):
     report = (await shunter(*flags, stdin="seconds,namespace" + "\n1,search" * 20)).json
     assert [one["name"] for one in report["workflows"]] == ["search/intent"]
     assert 'in namespace "gone"' in (await shunter(*flags, stdin="seconds,namespace\n1,gone")).err
+
+
+@pytest.mark.parametrize("name", ["capacity", "simulate"])
+async def test_the_slowing_of_a_batch_can_be_set(command, name):
+    async def median(slowdown):
+        report = (await command(name, "--batch-slowdown", slowdown, trace="seconds\n0\n0\n0")).json
+        return report["workflows"][0]["p50Seconds"]
+
+    assert await median(0) < await median(0.5)
+    assert "--batch-slowdown" in (await command(name, "--batch-slowdown", "nan")).err

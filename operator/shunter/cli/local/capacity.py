@@ -99,9 +99,10 @@ def plot(report: Mapping[str, Any]) -> str:
 
 def show(console: Console, report: Mapping[str, Any]) -> None:
     period = f"{report['runs']:,} runs over {number(report['seconds'] / 60)} min"
-    found = f"{report['gpus']:,} GPUs meet every objective" if report["fits"] else "no fleet fits"
+    gpus = "1 GPU meets" if report["gpus"] == 1 else f"{report['gpus']:,} GPUs meet"
+    found = f"{gpus} every objective" if report["fits"] else "no fleet fits"
     console.print(f"Simulated: {found}, for {period}\n", style="bold", soft_wrap=True)
-    if report["met"]:
+    if report["met"] and report["replicas"]:
         each = report["gpusPerReplica"]
         rows = [(name, str(count), str(count * each[name])) for name, count in report["replicas"].items()]
         indented(console, table(("backend", "replicas", "GPUs"), rows))
@@ -158,7 +159,7 @@ def _limits(search: Search, best: Trial, problem: FleetProblem) -> Iterator[tupl
         return
     for space, over in search.excesses(best.replicas).items():
         gpus = search.gpus(best.replicas, space)
-        limit = f"the ModelGrant's share for namespace {space} of" if space else "--gpus"
+        limit = f"in namespace {space}, the ModelGrant's share of" if space else "--gpus"
         message = f"{limit} {gpus - over} binds: it would take {gpus} GPUs"
         if (least := search.gpus({n: s.least for n, s in search.supplies.items()}, space)) > gpus - over:
             message += f", and minReplicas alone take {least}"
