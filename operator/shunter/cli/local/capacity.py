@@ -10,8 +10,7 @@ from rich.console import Console
 from shunter.cli.local.sizing import Cast, camel, notes_on, services, show_services
 from shunter.load.fleets import group
 from shunter.planner.fleet.choices import choices_of
-from shunter.planner.fleet.control import SAMPLE_SECONDS
-from shunter.planner.fleet.problem import Demand, FleetProblem, Supply
+from shunter.planner.fleet.problem import SAMPLE_SECONDS, Demand, FleetProblem, Supply
 from shunter.runtime.errors import FatalError
 from shunter.runtime.printing import say
 from shunter.runtime.terminal import indented, number, table
