@@ -37,6 +37,7 @@ class Fleet:
             assumed.replicas.get(owner.name, scaling.min_replicas if scaling else 1),
             assumed.replica_start_seconds,
             assumed.batch_slowdown,
+            is_full=assumed.full_batches and not self.is_hosted,
         )
         self.fleet_load = FleetLoad(spec.concurrency_per_replica)
         self.moments: list[Moment] = []

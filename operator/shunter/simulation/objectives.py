@@ -17,7 +17,7 @@ def missed(service: Service) -> float:
 
 
 def breaches(objective: Objective, service: Service, unqueued: Service) -> list[str]:
-    """`unqueued` is how the same runs fare on a fleet with no limit."""
+    """`unqueued` is how the same runs fare with no queue, at the speed of a full batch."""
     found = []
     if missed(service) > (most := missed(unqueued) + MISSED_TOLERANCE):
         found.append(f"{missed(service):.1%} of runs are late or refused, and {most:.1%} may be")

@@ -40,7 +40,14 @@ class Job:
 
 class Servers:
     def __init__(
-        self, clock: Clock, concurrency: int, replicas: int, start_seconds: float, slowdown: float = 0.0
+        self,
+        clock: Clock,
+        concurrency: int,
+        replicas: int,
+        start_seconds: float,
+        slowdown: float = 0.0,
+        *,
+        is_full: bool = False,
     ) -> None:
         self.concurrency = concurrency
         self.ready = replicas
@@ -51,7 +58,7 @@ class Servers:
         self._queue: deque[Job] = deque()
         self._ended: deque[tuple[float, float]] = deque()  # when, and after how long
         self._scraped_at = -math.inf
-        self._slowdown, self._stretch = slowdown, 1.0
+        self._slowdown, self._stretch, self._is_full = slowdown, 1.0, is_full
         self._lag = self._paced_at = 0.0  # how far progress was behind the clock, and when
         self._batch: list[tuple[float, int, float, Job]] = []  # by the progress at its end; and its start
         self._order = itertools.count()
@@ -133,7 +140,7 @@ class Servers:
     def _pace(self) -> None:
         now, progress, batch = self._clock.now, self._progress(), self._batch
         self._lag, self._paced_at = now - progress, now
-        each = min(self.running / (self.ready or 1), self.concurrency)
+        each = self.concurrency if self._is_full else min(self.running / (self.ready or 1), self.concurrency)
         self._stretch = stretch(each, self.concurrency, self._slowdown)
         if batch:
             wait = max(0.0, batch[0][0] - progress) * self._stretch

@@ -32,6 +32,7 @@ class Assumptions:
     limits: Limits = field(default_factory=Limits)
     hosted: frozenset[str] = frozenset()  # backends that have no limit and no GPUs, and count by price
     batch_slowdown: float = 0.25  # how much longer a call takes in a full batch than alone
+    full_batches: bool = False  # calls are that slow however few they are
 
 
 @dataclass(frozen=True)

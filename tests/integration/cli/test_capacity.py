@@ -33,6 +33,13 @@ async def test_the_fleet_meets_the_objective_and_one_replica_fewer_does_not(comm
     assert set(fewer) == {False}
 
 
+async def test_replicas_are_not_bought_to_keep_batches_empty(command):
+    """Two runs a second fill under three replicas, even at 5 s each in a full batch."""
+    objective = {"deadline": "9s"}
+    report = (await command("capacity", objective=objective, backends=("large",))).json
+    assert report["replicas"]["large"] <= 4
+
+
 async def test_an_allowed_loss_moves_work_to_a_hosted_backend(command):
     hosted = {"engine": "other"}
     report = (await command("capacity", objective={"maxQualityLoss": 0.3}, small=hosted)).json

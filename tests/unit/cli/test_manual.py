@@ -44,7 +44,10 @@ def test_every_make_target_and_benchmark_in_the_manual_exists():
     assert set(re.findall(r"(?m)(?:^|`|&& )make ([a-z0-9-]+)", MANUAL)) <= targets
     runnable = {path.parent.name for path in ROOT.glob("benchmarks/*/__main__.py")}
     runnable |= {path.stem for path in ROOT.glob("benchmarks/*.py") if '"__main__"' in path.read_text()}
-    assert set(re.findall(r"-m benchmarks\.(\w+)", PAGES[ROOT / "docs" / "benchmarks.md"])) == runnable
+    named = re.findall(r"-m benchmarks\.([\w.]+)", PAGES[ROOT / "docs" / "benchmarks.md"])
+    assert {name for name in named if "." not in name} == runnable
+    parts = [ROOT / "benchmarks" / f"{name.replace('.', '/')}.py" for name in named if "." in name]
+    assert [part for part in parts if '"__main__"' not in part.read_text()] == []
 
 
 def test_the_reference_of_commands_is_current():

@@ -39,7 +39,7 @@ def size(cast: Cast, played: Sequence[Arrival], assumed: Assumptions, notes: lis
         for one, place in zip(cast.workflows, cast.places, strict=True)
     }
     say(f"Simulating {len(played):,} runs on a fleet with no limit", file=sys.stderr)
-    ample = replace(assumed, replicas=dict.fromkeys(problem.supplies, UNLIMITED))
+    ample = replace(assumed, replicas=dict.fromkeys(problem.supplies, UNLIMITED), full_batches=True)
     unqueued = services(cast, cast.world(played, ample, _FIXED).play())
     short = _short_names(list(problem.supplies))
 
