@@ -1,11 +1,9 @@
 """The web page, in real Chromium."""
 
 import json
-import shutil
 
 import aiohttp
-import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from shunter.cli.local.server import LocalServer
 from shunter.collector.access import Access, Principal
@@ -14,36 +12,13 @@ from shunter.spec.formats.recording import Recording
 from shunter.spec.kinds.workflow import Capture
 from testbed import REPOSITORY
 from tests.support.agents import looks_up, tool_loop
+from tests.support.browser import MARKUP
 from tests.support.cli import save, shunter
 from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step, a_sum
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.rig import a_rig
 
-MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></pre><b>bold</b>'
 BUNDLE = (REPOSITORY / "tests" / "contracts" / "bundle-format-1.json").read_text()
-
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-async def page():
-    """Fails its test if a script breaks, the security policy is broken, or anything outside is fetched."""
-    chromium = shutil.which("chromium") or pytest.fail("install Debian's chromium")
-    async with async_playwright() as playwright:
-        # No name resolves, so neither the page nor the browser itself can reach out.
-        only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        browser = await playwright.chromium.launch(
-            executable_path=chromium, args=[only_loopback, "--no-proxy-server"]
-        )
-        page, faults, fetched = await browser.new_page(), [], []
-        page.set_default_timeout(60_000)
-        page.on("pageerror", faults.append)
-        page.on("console", lambda line: faults.append(line.text) if "status of 4" not in line.text else None)
-        page.on("request", lambda request: fetched.append(request.url))
-        yield page
-        await browser.close()
-    assert faults == []
-    assert all(url.startswith("http://127.0.0.1:") for url in fetched)
 
 
 async def test_serve_shows_runs_failures_and_plans_and_keeps_markup_as_text(page, tmp_path):
