@@ -65,6 +65,7 @@ generate: install ## Regenerate the CRDs, schemas, reference pages and plain man
 	$(BIN)/python -m shunter.spec.kinds.generate
 	$(BIN)/python -m shunter.router.openapi >docs/openapi.json
 	$(BIN)/python -m shunter.cli.reference >docs/reference/cli.md
+	$(BIN)/python -m testbed.reference
 	$(BIN)/python -m testbed.plain
 
 lock: install ## Pin the image's dependencies in requirements.txt; ARGS=--upgrade takes newer ones

@@ -66,16 +66,24 @@ class Collector:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._received = Counter(
-            "shunter_collector_trajectories", "Trajectories received.", ["outcome"], registry=registry
+            "shunter_collector_trajectories",
+            "Trajectories received. The outcome is `stored`, which includes copies, or `rejected`.",
+            ["outcome"],
+            registry=registry,
         )
         self._removed = Counter(
-            "shunter_collector_removed", "Runs removed, for age or for size.", ["reason"], registry=registry
+            "shunter_collector_removed",
+            "Runs removed, for `age`, for `size`, or as `abandoned`: a durable run that no router took.",
+            ["reason"],
+            registry=registry,
         )
         self._errors = Counter(
             "shunter_collector_database_errors", "Failed uses of the database.", registry=registry
         )
         self._stored = Gauge(
-            "shunter_collector_stored_bytes", "What the runs take, at the last sweep.", registry=registry
+            "shunter_collector_stored_bytes",
+            "What stored runs took at the last sweep. It counts against `--max-megabytes`.",
+            registry=registry,
         )
         self._held = Gauge(
             "shunter_collector_durable_bytes", "What durable runs and conversations take.", registry=registry

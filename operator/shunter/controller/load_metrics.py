@@ -11,19 +11,20 @@ from shunter.controller.backends import Backends, load_known
 from shunter.controller.monitoring.monitor import Fleet
 from shunter.controller.planning import Planning
 
-_HELP = {
-    "load_known": "1 while every replica's metrics are read or there is no replica, else 0.",
+BACKEND_LABELS = ["namespace", "backend"]
+BACKEND_GAUGES = {
+    "load_known": "1 while every replica's metrics are read or there is no replica, as in `LoadKnown`.",
     "demand_slots": "Requests that it would be serving if none waited or were sent elsewhere.",
     "diverted_slots": "The part of demand that routers sent elsewhere or refused.",
-    "running_requests": "Requests being served.",
-    "waiting_requests": "Requests in the servers' queues.",
-    "kv_cache_ratio": "Share of the KV cache in use.",
-    "first_token_seconds": "Recent mean time to the first token.",
-    "service_seconds": "Recent mean time of a request, without queueing.",
+    "running_requests": "Requests being served, summed over replicas.",
+    "waiting_requests": "Requests in the servers' queues, summed over replicas.",
+    "kv_cache_ratio": "The share of the KV cache in use, averaged over replicas.",
+    "first_token_seconds": "Mean time to the first token, in the last minute in which requests ended.",
+    "service_seconds": "Mean time of a request without queueing, in the last minute in which any ended.",
     "replicas": "The replica count that the workload has been set.",
     "ready_replicas": "Replicas that are ready.",
     "recommended_replicas": "The count that demand calls for, within the bounds and the GPU budget.",
-    "gpus": "GPUs that count against the budget, terminating pods' included.",
+    "gpus": "GPUs that count against the GPU budget, terminating pods' included.",
 }
 
 
@@ -34,8 +35,8 @@ class LoadCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         now = asyncio.get_running_loop().time()
         gauges = {
-            name: GaugeMetricFamily(f"shunter_backend_{name}", text, labels=["namespace", "backend"])
-            for name, text in _HELP.items()
+            name: GaugeMetricFamily(f"shunter_backend_{name}", text, labels=BACKEND_LABELS)
+            for name, text in BACKEND_GAUGES.items()
         }
         for fleet, site in self._backends.sites.items():
             load = _load(fleet, now)
@@ -57,7 +58,7 @@ class LoadCollector(Collector):
 def _planned(planning: Planning) -> Iterator[Metric]:
     losses = GaugeMetricFamily(
         "shunter_predicted_quality_loss",
-        "Mean quality below its best plan's, by the fleet's latest plan.",
+        "How far the latest fleet plan puts a workflow's mean quality below that of its best plan.",
         labels=["namespace", "workflow"],
     )
     sizing = planning.planner.sizing
@@ -66,7 +67,9 @@ def _planned(planning: Planning) -> Iterator[Metric]:
             losses.add_metric(name.split("/"), max(0.0, loss))
     yield losses
     yield CounterMetricFamily(
-        "shunter_fleet_solves_cut_short", "Solves that failed or ran out of time.", planning.planner.cut_short
+        "shunter_fleet_solves_cut_short",
+        "Solves of the fleet plan that failed or ran out of time.",
+        planning.planner.cut_short,
     )
 
 

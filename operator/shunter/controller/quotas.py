@@ -113,15 +113,21 @@ class QuotaBoard(Collector):
         )
 
     def collect(self) -> Iterator[Metric]:
-        labels, now = ["namespace", "owner", "grant"], self._clock()
+        now = self._clock()
         used = GaugeMetricFamily(
             "shunter_quota_used",
-            "Tokens in the last minute, or spend in this period.",
-            labels=[*labels, "quota"],
+            "A team's use of a quota: `tokens` in the last minute, or `spend` in this period.",
+            labels=["namespace", "owner", "grant", "quota"],
         )
-        limit = GaugeMetricFamily("shunter_quota_limit", "The limit on that.", labels=[*labels, "quota"])
+        limit = GaugeMetricFamily(
+            "shunter_quota_limit",
+            "The most that a team may use of a quota.",
+            labels=["namespace", "owner", "grant", "quota"],
+        )
         refused = CounterMetricFamily(
-            "shunter_quota_refusals", "Calls that a quota stopped or moved.", labels=labels
+            "shunter_quota_refusals",
+            "Calls that a quota stopped or moved.",
+            labels=["namespace", "owner", "grant"],
         )
         for key, entry in self._entries.items():
             if (grant := self._grant(key)) is None:

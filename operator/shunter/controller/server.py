@@ -38,7 +38,9 @@ class Server:
         self._registry = CollectorRegistry()
         self._own_registry = CollectorRegistry()  # all that a standby has to say
         ProcessCollector(registry=self._own_registry)
-        leading = Gauge("shunter_controller_leading", "1 while it leads.", registry=self._own_registry)
+        leading = Gauge(
+            "shunter_controller_leading", "1 while this controller leads.", registry=self._own_registry
+        )
         leading.set_function(lambda: lease.leading)
         self._registry.register(_ReconcilerCollector(reconciler))
         self._registry.register(TroubleCollector(reconciler.cache))
@@ -203,7 +205,9 @@ class _ReconcilerCollector(Collector):
                 unverified.add_metric([key.namespace, key.name], 1)
         yield unverified
         yield GaugeMetricFamily(
-            "shunter_reconciles_pending", "Objects being reconciled.", len(reconciler.queue)
+            "shunter_reconciles_pending",
+            "Objects being reconciled or waiting for a retry.",
+            len(reconciler.queue),
         )
         yield CounterMetricFamily(
             "shunter_reconcile_failures", "Reconciles that were retried.", reconciler.failures

@@ -21,7 +21,7 @@ class TroubleCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         troubles = GaugeMetricFamily(
             "shunter_trouble",
-            "1 for each condition that calls for attention.",
+            "1 for each condition that calls for attention. `Suspended` does not.",
             labels=["kind", "namespace", "name", "condition", "reason"],
         )
         for key in (key for kind in WATCHED if kind.group == GROUP for key in self._cache.keys_of(kind)):

@@ -38,7 +38,10 @@ class Metrics(Observer):
             "shunter_requests_rejected", "Requests refused before a run began.", ["code"], registry=registry
         )
         self.admitted = Counter(
-            "shunter_caller_requests", "Requests with a good key.", ["caller"], registry=registry
+            "shunter_caller_requests",
+            "Requests to a shared router that had a good key.",
+            ["caller"],
+            registry=registry,
         )
         self.calls = Counter(
             "shunter_calls",
@@ -47,7 +50,10 @@ class Metrics(Observer):
             registry=registry,
         )
         self.feedback = Counter(
-            "shunter_feedback", "Callers' verdicts on runs.", ["workflow", "ok"], registry=registry
+            "shunter_feedback",
+            "Runs that callers marked as right or wrong.",
+            ["workflow", "ok"],
+            registry=registry,
         )
         self.would_stop = Counter(
             "shunter_shadow_stops",
@@ -57,12 +63,15 @@ class Metrics(Observer):
         )
         self.audits = Counter(
             "shunter_audits",
-            "Sampled calls of steps with a promise.",
+            "Calls that were drawn for the audit of a promise.",
             ["workflow", "step", "outcome"],
             registry=registry,
         )
         self.audit_cost = Counter(
-            "shunter_audit_cost", "What audits have cost.", ["workflow", "step"], registry=registry
+            "shunter_audit_cost",
+            "What audits have cost. It is part of `shunter_cost_total` too.",
+            ["workflow", "step"],
+            registry=registry,
         )
         self._warnings = Counter(
             "shunter_call_warnings",
@@ -73,7 +82,7 @@ class Metrics(Observer):
         self._logged_at: dict[str, float] = {}
         self._shadow = Counter(
             "shunter_shadow_calls",
-            "What plans would have chosen.",
+            "Calls in shadow, by the backend that the plan would have used.",
             ["workflow", "step", "backend", "would_use"],
             registry=registry,
         )
@@ -82,7 +91,7 @@ class Metrics(Observer):
         )
         self._run_seconds = Histogram(
             "shunter_run_duration_seconds",
-            "Time of a run.",
+            "How long runs took.",
             ["workflow"],
             buckets=_SECONDS,
             registry=registry,
@@ -109,7 +118,10 @@ class Metrics(Observer):
             registry=registry,
         )
         self._avoided_cost = Counter(
-            "shunter_avoided_cost", "What those steps were expected to cost.", ["workflow"], registry=registry
+            "shunter_avoided_cost",
+            "The expected cost of the steps that needed no call.",
+            ["workflow"],
+            registry=registry,
         )
         self._tokens = Counter(
             "shunter_tokens",
@@ -119,12 +131,15 @@ class Metrics(Observer):
         )
         self._team_tokens = Counter(
             "shunter_team_tokens",
-            "A gateway's tokens, by its callers' namespaces.",
+            "The tokens that each team has used through a gateway.",
             ["team", "backend"],
             registry=registry,
         )
         self._team_cost = Counter(
-            "shunter_team_cost", "What those cost.", ["team", "backend"], registry=registry
+            "shunter_team_cost",
+            "What each team's calls through a gateway have cost.",
+            ["team", "backend"],
+            registry=registry,
         )
         self._cost = Counter(
             "shunter_cost", "Tokens times the backend's prices.", ["workflow", "backend"], registry=registry
@@ -196,7 +211,7 @@ class _CatalogCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         served = GaugeMetricFamily(
-            "shunter_bundle_info", "The bundles being served.", labels=["workflow", "revision"]
+            "shunter_bundle_info", "1 for each bundle that is being served.", labels=["workflow", "revision"]
         )
         for name, loaded in self._catalog.workflows.items():
             served.add_metric([name, loaded.release.revision], 1)
@@ -215,13 +230,25 @@ class _CatalogCollector(Collector):
         yield from self._pressures()
 
     def _pressures(self) -> Iterator[Metric]:
-        labels, now = ["workflow", "backend"], asyncio.get_running_loop().time()
-        level = GaugeMetricFamily("shunter_pressure_level", "From 0, normal, to 5, down.", labels=labels)
-        wait = GaugeMetricFamily(
-            "shunter_expected_wait_seconds", "Queueing that a call would meet.", labels=labels
+        now = asyncio.get_running_loop().time()
+        level = GaugeMetricFamily(
+            "shunter_pressure_level",
+            "A backend's pressure level, from 0 for normal to 5 for down.",
+            labels=["workflow", "backend"],
         )
-        held = GaugeMetricFamily("shunter_calls_held", "Calls queued in the router.", labels=labels)
-        ejected = GaugeMetricFamily("shunter_backend_ejected", "1 while it is ejected.", labels=["backend"])
+        wait = GaugeMetricFamily(
+            "shunter_expected_wait_seconds",
+            "How long a new call would wait in a queue.",
+            labels=["workflow", "backend"],
+        )
+        held = GaugeMetricFamily(
+            "shunter_calls_held", "Calls queued in the router.", labels=["workflow", "backend"]
+        )
+        ejected = GaugeMetricFamily(
+            "shunter_backend_ejected",
+            "1 while the router avoids a backend that keeps failing.",
+            labels=["backend"],
+        )
         for backend, state in self._catalog.traffic.states.items():
             ejected.add_metric([backend], state.breaker.ejected)
             for workflow, flow in state.flows.items():

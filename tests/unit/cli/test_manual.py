@@ -8,7 +8,6 @@ from typer.main import get_command
 
 from shunter.cli.main import app
 from shunter.cli.reference import reference_page
-from shunter.spec.errors import Code
 from shunter.spec.kinds.status import Reason
 from tests.support.cli import EXAMPLES
 from tests.support.manual import ROOT, shell_of
@@ -54,13 +53,14 @@ def test_the_reference_of_commands_is_current():
     assert PAGES[ROOT / "docs" / "reference" / "cli.md"] == reference_page() + "\n", "run `make generate`"
 
 
-def test_every_reason_error_code_and_metric_is_explained():
+def test_every_reason_is_explained():
     assert [one for one in Reason if f"`{one}`" not in PAGES[ROOT / "docs" / "troubleshooting.md"]] == []
-    assert [one for one in Code if f"`{one}`" not in MANUAL] == []
-    source = "\n".join(path.read_text() for path in (ROOT / "operator").rglob("*.py"))
-    metrics = set(re.findall(r'(?:Family|Counter|Gauge|Histogram|counter|gauge)\(\s*"(shunter_\w+)"', source))
-    assert len(metrics) > 15
-    assert [name for name in metrics if f"`{name}" not in MANUAL] == []
+
+
+def test_the_index_names_every_page():
+    docs = ROOT / "docs"
+    indexed = {docs / path for path in re.findall(r"\]\(([^)#]+)", PAGES[docs / "README.md"])}
+    assert set(docs.rglob("*.md")) - indexed == {docs / "README.md"}
 
 
 def test_every_link_in_the_docs_leads_somewhere():

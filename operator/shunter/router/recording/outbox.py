@@ -106,18 +106,25 @@ class Outbox(Collector):
 
     def collect(self) -> Iterator[Metric]:
         dropped = CounterMetricFamily(
-            "shunter_trajectories_dropped", "Trajectories that were lost.", labels=["reason"]
+            "shunter_trajectories_dropped",
+            "Trajectories that were lost. The reason is `spool_full`, `disk_error`, `rejected`, "
+            "`too_large` (over 16 MiB), or `backlog` (20,000 were already waiting to be packed).",
+            labels=["reason"],
         )
         for reason in DROP_REASONS:
             dropped.add_metric([reason], self.spool.dropped[reason])
         yield dropped
         uncounted = CounterMetricFamily(
-            "shunter_costs_dropped_calls", "Model calls whose sums were lost.", labels=["reason"]
+            "shunter_costs_dropped_calls",
+            "Model calls whose costs were lost before they reached the collector.",
+            labels=["reason"],
         )
         for reason in ("spool_full", "disk_error", "rejected"):
             uncounted.add_metric([reason], self.spool.dropped_calls[reason])
         yield uncounted
         yield CounterMetricFamily(
-            "shunter_trajectories_sent", "Those that the collector acknowledged.", self._sent
+            "shunter_trajectories_sent", "Trajectories that the collector acknowledged.", self._sent
         )
-        yield GaugeMetricFamily("shunter_spool_bytes", "What waits for the collector.", self.spool.size)
+        yield GaugeMetricFamily(
+            "shunter_spool_bytes", "The size of what waits to be sent to the collector.", self.spool.size
+        )
