@@ -62,7 +62,7 @@ class Event:
 
 
 class ShunterError(Exception):
-    """`code` is the router's; or `unreachable` if no reply came, or `bad_reply` if it was not a router's."""
+    """`code` is the router's, or `unreachable` (no reply), `bad_reply` (another's) or `outputs_not_kept`."""
 
     def __init__(
         self,
@@ -121,6 +121,12 @@ def result_of(last: Event) -> Run:
     match last.data:
         case {"error": {"message": str(message), "code": code}}:
             raise ShunterError(message, str(code), run=run_of(last.data) if "steps" in last.data else None)
+        case {"status": "succeeded", "id": run} if "outputs" not in last.data:
+            message = (
+                f"run {run} succeeded, and its outputs went only to the caller that waited for them; "
+                "they are kept for a run that has an idempotency key or runs in the background"
+            )
+            raise ShunterError(message, "outputs_not_kept")
     return run_of(last.data)
 
 

@@ -10,7 +10,7 @@ from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.durable import MAX_APPROVAL_BYTES, Question
 from shunter.spec.graph.schemas import Schema
-from shunter.spec.graph.templates import Scope
+from shunter.spec.graph.templates import Scope, TemplateError
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.tools import Asking, Http
 
@@ -54,7 +54,7 @@ async def decision(
             raise RunError(Code.LIMIT_EXCEEDED, f"its approval's prompt and value are larger than {limit}")
         await journal.stored()  # nobody is asked for a run that is being cancelled
         question = Question(step=name, prompt=prompt, value=value, timeout_seconds=seconds(asking.timeout))
-        terms = {"editable": value is not None, "schema": schema and schema.document}
+        terms = {"editable": value is not None or schema is not None, "schema": schema and schema.document}
         journal.ask(question, {terms_key(name): terms}, ("approval", {"step": name, "status": "pending"}))
     if asking.notify:
         told = scope.plus(approval={"run": journal.run, "step": name, "prompt": prompt, "value": value})
@@ -66,6 +66,8 @@ async def decision(
 async def _notified(sending: Awaitable[Any]) -> None:
     try:
         await sending
+    except TemplateError as error:  # the question is open, so no model may be told to go on without it
+        raise RunError(Code.TEMPLATE_FAILED, f"its notifying call {error}") from None
     except RunError as error:
         if error.code is Code.OUTCOME_UNKNOWN:  # the question stands, and is listed
             return

@@ -143,11 +143,13 @@ class Checkpoints:
             return found["output"]  # type: ignore[no-any-return]
         if "error" in found:
             raise _error_from(found["error"])
+        if is_unknown := found == _INTENT and effect is Effect.WRITE:
+            record.effects = max(record.effects, 1)  # also in a cancelled run, which gets no further
         self.journal.admit()
         begun = False
         try:
-            if found == _INTENT and effect is Effect.WRITE:
-                record.attempts, record.effects = record.attempts + 1, record.effects + 1
+            if is_unknown:
+                record.attempts += 1
                 message = "its write may have been sent, and no reply was stored; it is not sent again"
                 raise RunError(Code.OUTCOME_UNKNOWN, message)
             if effect is not Effect.READ:
@@ -188,7 +190,9 @@ class Checkpoints:
         if (left := until - time.time()) > LONGEST_SLEEP:
             self.journal.wake_at(until)
             raise Waiting
-        await asyncio.sleep(left)
+        if left > 0:
+            self.journal.admit()  # a run that was cancelled before it came here is not interrupted again
+            await asyncio.sleep(left)
 
     def is_done(self) -> bool:
         return "output" in self.journal.known.get(place.get(), _UNSENT)

@@ -73,6 +73,13 @@ async def test_waiting_for_a_cancelled_or_unknown_run_raises(rig, refund, call):
         assert caught.value.code == code
 
 
+async def test_waiting_for_outputs_that_were_not_kept_says_so(rig, call):
+    rig.apply(a_workflow(tool("look", rig.tool_url), durable=True))
+    run = await call(rig.url, "run", "support", {})
+    with pytest.raises(ShunterError, match="went only to the caller that waited"):
+        await call(rig.url, "wait", run.id)
+
+
 async def test_a_stream_that_breaks_is_joined_after_its_last_whole_event(rig, call):
     rig.tool.script += [
         web.Response(

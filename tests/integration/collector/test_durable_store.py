@@ -16,6 +16,7 @@ from shunter.collector import api
 from shunter.collector.access import GET_RUNS, LIST_RUNS, UPDATE_RUNS, Access, Principal
 from shunter.collector.store import database, tables
 from shunter.collector.store.retention import Retention, sweep
+from shunter.router.durable.following import standing
 from shunter.router.recording.link import CollectorLink
 from shunter.router.recording.stored_runs import CollectorRunStore
 from shunter.runtime.kube.tokens import Identity
@@ -275,7 +276,7 @@ async def test_a_shortcut_stores_what_the_general_code_would(red, store):
     assert "private" not in repr(rows)
 
 
-async def test_a_waiting_run_keeps_its_bundle_and_one_that_no_router_takes_is_dropped(red, store):
+async def test_a_waiting_run_keeps_its_bundle_and_one_that_no_router_takes_is_given_up(red, store):
     await start(store, "nobody's", holder=None)
     await start(store)
     await store.release("r1", Release(fence=1))
@@ -287,6 +288,26 @@ async def test_a_waiting_run_keeps_its_bundle_and_one_that_no_router_takes_is_dr
     await sweep(red.database, Retention(), time.time() + 100 * DAY)
     with refused("bundle_not_found"):
         await store.bundle("v1")
+
+
+@pytest.mark.parametrize(
+    ("days", "status", "code"), [(0.01, "cancelled", "run_cancelled"), (15, "failed", "run_abandoned")]
+)
+async def test_a_run_that_no_router_takes_ends_with_the_cause_and_keeps_its_key(
+    red, store, days, status, code
+):
+    await start(store, key="k", lease_seconds=60)
+    await store.append("r1", Append(fence=1, entries=[Entry(number=1, body="private")]))
+    if status == "cancelled":
+        await store.cancel("r1")
+    await sweep(red.database, Retention(), time.time())
+    assert not (await store.get("r1")).has_ended
+    await sweep(red.database, Retention(), time.time() + days * DAY)
+    shown = await standing(store, await start(store, "r2", key="k"))
+    assert (shown["id"], shown["status"], shown["error"]["code"]) == ("r1", status, code)
+    assert "private" not in repr(await everything(red))
+    with refused("lease_lost"):
+        await store.finish("r1", DONE)
 
 
 async def test_a_namespace_past_its_share_may_begin_nothing_and_others_may(red, store):

@@ -6,16 +6,29 @@ from contextlib import suppress
 from typing import Any
 
 from shunter.engine.run_store import RunStore
+from shunter.router.durable.held import cancellation
 from shunter.router.durable.holder import Holder
 from shunter.router.durable.journal import Followed
+from shunter.router.replies import failure_body
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.durable import StoredRun
 
 POLL_SECONDS = (0.05, 1.0)  # for a run that another router holds, or none: sooner while much happens
+UNCACHED = {"Cache-Control": "no-store"}
 
 Json = dict[str, Any]
 Feed = asyncio.Queue[Followed | None]
+
+
+async def find(store: RunStore, run: str) -> StoredRun:
+    try:
+        return await store.get(run)
+    except RunError as error:
+        if error.code is not Code.RUN_NOT_FOUND:
+            raise
+        message = f'there is no durable run "{run[:128]}"; only a workflow with spec.durable has them'
+        raise RunError(Code.RUN_NOT_FOUND, message) from None
 
 
 async def events(
@@ -72,8 +85,8 @@ async def standing(store: RunStore, stored: StoredRun) -> Json:
         "revision": stored.revision,
         "status": stored.status,
     }
-    if stored.has_ended:
-        return {**head, **await data.parsed_own((stored.result or "{}").encode())}
+    if stored.result:
+        return {**head, **await data.parsed_own(stored.result.encode())}
     steps, after, more = dict[str, Json](), 0, stored.last_entry > 0
     while more:
         page = await store.entries(stored.id, after, bodies=False)
@@ -82,6 +95,12 @@ async def standing(store: RunStore, stored: StoredRun) -> Json:
             if entry.event and (told := data.loads(entry.event.encode()))[0] == "step":
                 steps[told[1]["name"]] = told[1]
         more = page.more
+    if stored.has_ended:  # by the collector, since no router took it
+        cause = RunError(
+            Code.RUN_ABANDONED, f"no router that serves {stored.workflow} took the run up in time"
+        )
+        error = cancellation() if stored.status == "cancelled" else cause
+        return head | failure_body(error) | {"steps": list(steps.values())}
     pending = [one for one in stored.approvals if one.status == "pending"]
     for name in {one.step.partition(":")[0].partition("~")[0] for one in pending} & steps.keys():
         steps[name]["status"] = "waiting"

@@ -93,7 +93,7 @@ class HeldRun:
             await journal.load()
         except (BundleError, UnknownFormat) as error:
             if journal.cancelled:
-                return await self._end_unrun(_cancelled(), "cancelled")
+                return await self._end_unrun(cancellation(), "cancelled")
             log.warning("a run of %s needs a later release of the router: %s", stored.workflow, error)
             return await self._release(HAND_ON_SECONDS)
         except RunError as error:
@@ -158,7 +158,7 @@ class HeldRun:
 
     async def _end(self, run: Executor, keep_seconds: float) -> None:
         record, outcomes = run.record, self._means.outcomes
-        error = _cancelled() if record.status is Status.CANCELLED else record.error
+        error = cancellation() if record.status is Status.CANCELLED else record.error
         result = failure_body(error, record) if error else record.to_json()
         # A caller who waits is answered first. Otherwise the trajectory goes before the journal does.
         if recorded := not self.journal.attended:
@@ -201,5 +201,5 @@ class HeldRun:
         self.result = result
 
 
-def _cancelled() -> RunError:
+def cancellation() -> RunError:
     return RunError(Code.RUN_CANCELLED, "the run was cancelled")

@@ -43,10 +43,15 @@ class Holder:
         self._lease_seconds, self._drain_seconds = lease_seconds, drain_seconds
         self._name = f"{socket.gethostname()[:200]}-{os.urandom(4).hex()}"
         self._gone_at = 0.0
+        self._arriving = 0  # runs that it will hold once the collector has answered
 
     @property
     def is_wanted(self) -> bool:
         return any(loaded.bundle.workflow.durable for loaded in self._catalog.workflows.values())
+
+    @property
+    def _room(self) -> int:
+        return MAX_HELD - len(self.held) - self._arriving
 
     def add_to(self, app: web.Application) -> None:
         app.cleanup_ctx.append(self._holding)
@@ -56,18 +61,23 @@ class Holder:
         self, loaded: LoadedWorkflow, request: StoredRequest, key: str | None, digest: str | None
     ) -> tuple[StoredRun, HeldRun | None]:
         """The run may be one that the key already names. It is held here only if it is new, and has room."""
-        takes = len(self.held) < MAX_HELD and not self.leaving.is_set()
+        text = await off_loop(request.dumps)
+        takes = self._room > 0 and not self.leaving.is_set()
         new = NewRun(
             id=os.urandom(16).hex(),
             workflow=loaded.bundle.name,
             revision=loaded.release.revision,
-            request=await off_loop(request.dumps),
+            request=text,
             key=key,
             digest=digest,
             holder=self._name if takes else None,
             lease_seconds=self._lease_seconds,
         )
-        asked_at, stored = time.monotonic(), await self._create(new, loaded.release.text)
+        self._arriving += takes
+        try:
+            asked_at, stored = time.monotonic(), await self._create(new, loaded.release.text)
+        finally:
+            self._arriving -= takes
         if stored.id != new.id or stored.holder != self._name or stored.id in self.held:
             return stored, None
         return stored, self._hold(stored.model_copy(update={"request": new.request}), asked_at)
@@ -78,6 +88,8 @@ class Holder:
             try:
                 return await self.store.create(new, bundle)
             except RunError as error:
+                if error.code is Code.LIMIT_EXCEEDED:
+                    raise RunError(error.code, f"the request must be stored first, and {error}") from None
                 if error.code is not Code.COLLECTOR_UNAVAILABLE:
                     raise
                 if not pauses:
@@ -86,13 +98,16 @@ class Holder:
                     raise RunError(error.code, message, retry_after=2) from None
             await asyncio.sleep(pauses.pop(0))
 
-    async def hurry(self, run: str) -> None:
-        """After an answer or a cancellation, so that the run need not wait for the next poll."""
+    async def hurry(self, run: str, cancelled_of: str | None = None) -> None:
+        """After an answer or a cancellation, so that the run need not wait for the next poll.
+
+        A cancelled run makes no call, so any router may take it. `cancelled_of` is then its workflow.
+        """
         with suppress(RunError):
             if run in self.held:
                 await self._renew()
             if run not in self.held or self.held[run][0].journal.lost:
-                await self._claim(run)
+                await self._claim(run, cancelled_of)
 
     def _hold(self, stored: StoredRun, asked_at: float) -> HeldRun:
         if earlier := self.held.get(stored.id):
@@ -109,18 +124,18 @@ class Holder:
         task.add_done_callback(let_go)
         return run
 
-    async def _claim(self, run: str | None = None) -> bool:
-        """Whether it took any."""
-        room = MAX_HELD - len(self.held)
+    async def _claim(self, run: str | None = None, workflow: str | None = None) -> bool:
+        """Whether it took any. It has the Secrets only of the workflows that it serves."""
+        workflows = [workflow] if workflow else list(self._catalog.workflows)
         # A claim could take a lapsed run from this very router, and with it results that are not yet stored.
         lapsed = run is None and any(one.journal.has_lapsed for one, _ in self.held.values())
-        if room <= 0 or lapsed or self.leaving.is_set() or not self._catalog.workflows:
+        if self._room <= 0 or lapsed or self.leaving.is_set() or not workflows:
             return False
         claim = Claim(
             holder=self._name,
-            workflows=list(self._catalog.workflows),  # it has the Secrets of no others
+            workflows=workflows,
             run=run,
-            limit=min(room, CLAIMED_AT_ONCE),
+            limit=min(self._room, CLAIMED_AT_ONCE),
             lease_seconds=self._lease_seconds,
         )
         asked_at, claimed = time.monotonic(), await self.store.claim(claim)

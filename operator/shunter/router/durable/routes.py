@@ -5,21 +5,17 @@ import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, suppress
 from functools import partial
-from typing import Any
 
 from aiohttp import web
-from pydantic import ValidationError
 
-from shunter.engine.approvals import terms_key
 from shunter.models.sse import event
-from shunter.router.durable.following import Json, events, standing
+from shunter.router.durable import approvals
+from shunter.router.durable.following import UNCACHED, Json, events, find, standing
 from shunter.router.durable.holder import Holder
-from shunter.router.durable.journal import Followed, persistently, read_journal
+from shunter.router.durable.journal import Followed, persistently
 from shunter.router.durable.starting import Started
 from shunter.router.recording.archive import Archive
-from shunter.router.recording.sums import current_caller
 from shunter.router.replies import STATUSES, cross_site_reply, is_rebound, json_reply
-from shunter.router.requests import read_json
 from shunter.router.sink import HttpSink
 from shunter.runtime.fairness import off_loop
 from shunter.spec import data
@@ -30,19 +26,11 @@ from shunter.spec.formats.durable import (
     ANSWERS_PATH,
     APPROVALS_PATH,
     CANCELLATION_PATH,
-    ApprovalQuery,
-    StepAnswer,
-    StoredRun,
 )
 from shunter.spec.formats.trajectory import RUN_PATH, path_of
-from shunter.spec.graph.schemas import Schema
-from shunter.spec.kinds.problems import suggestion
 
 KEEP_ALIVE_SECONDS = 15.0
 CANCEL_SECONDS = 3.0  # for the run to end, before the reply says only that it will
-MAX_BY = 128
-
-_UNCACHED = {"Cache-Control": "no-store"}
 
 Route = Callable[[Holder, web.Request], Awaitable[web.StreamResponse]]
 
@@ -82,8 +70,8 @@ class DurableRoutes:
         routes: tuple[tuple[str, str, Route], ...] = (
             ("GET", runs.EVENTS_PATH, _follow),
             ("POST", CANCELLATION_PATH, _cancel),
-            ("POST", ANSWERS_PATH, _answer),
-            ("GET", APPROVALS_PATH, _list_approvals),
+            ("POST", ANSWERS_PATH, approvals.answer),
+            ("GET", APPROVALS_PATH, approvals.list_open),
         )
         for method, path, route in routes:
             app.router.add_route(method, path, partial(self._serve, route))
@@ -114,26 +102,16 @@ class DurableRoutes:
         shown = await standing(self._holder.store, stored)
         if stored.has_ended and (found := await self._archive.answer(RUN_PATH, request)).status == 200:
             assert isinstance(found.body, bytes)
-            result = {name: shown[name] for name in ("outputs", "error") if name in shown}
+            result = {name: shown[name] for name in ("status", "outputs", "error") if name in shown}
             shown = await data.parsed_own(found.body) | result
-        return json_reply(shown, headers=_UNCACHED)
-
-
-async def _find(holder: Holder, request: web.Request) -> StoredRun:
-    try:
-        return await holder.store.get(run := request.match_info["id"])
-    except RunError as error:
-        if error.code is not Code.RUN_NOT_FOUND:
-            raise
-        message = f'there is no durable run "{run[:128]}"; only a workflow with spec.durable has them'
-        raise RunError(Code.RUN_NOT_FOUND, message) from None
+        return json_reply(shown, headers=UNCACHED)
 
 
 async def _follow(holder: Holder, request: web.Request) -> web.StreamResponse:
     after = request.headers.get("Last-Event-ID") or request.query.get("after") or "0"
     if not (after.isascii() and after.isdigit() and len(after) < 10):
         raise _invalid("Last-Event-ID must be the id of one of this run's events")
-    stored, sink = await _find(holder, request), HttpSink(request)
+    stored, sink = await find(holder.store, request.match_info["id"]), HttpSink(request)
     if int(after) > stored.last_entry:
         raise _invalid(f"Last-Event-ID is {after}, and the run has got only to {stored.last_entry}")
     following = events(holder, stored.id, int(after), until_it_waits=False)
@@ -166,10 +144,10 @@ async def _last_event(outcome: Json) -> bytes:
 
 
 async def _cancel(holder: Holder, request: web.Request) -> web.Response:
-    run = (await _find(holder, request)).id
+    run = (await find(holder.store, request.match_info["id"])).id
     head = await holder.store.cancel(run)
     if not head.has_ended:
-        await asyncio.shield(holder.hurry(run))
+        await asyncio.shield(holder.hurry(run, head.workflow))
         with suppress(TimeoutError):
             async with asyncio.timeout(CANCEL_SECONDS):
                 async for _ in events(holder, run, head.last_entry, until_it_waits=False):
@@ -177,57 +155,6 @@ async def _cancel(holder: Holder, request: web.Request) -> web.Response:
         head = await holder.store.get(run)
     said = {"id": run, "status": head.status}
     return json_reply(said) if head.has_ended else json_reply(said | {"cancelling": True}, 202)
-
-
-async def _answer(holder: Holder, request: web.Request) -> web.Response:
-    answer, stored = (
-        _parse_answer(request.match_info["step"], await read_json(request)),
-        await _find(holder, request),
-    )
-    asked = {one.step: one for one in stored.approvals}
-    if answer.step not in asked:
-        pending = [step for step, one in asked.items() if one.status == "pending"]
-        hint = f"; it waits for {', '.join(pending[:20])}" if pending else "; it waits for none"
-        raise RunError(Code.APPROVAL_NOT_FOUND, f'the run has not asked for "{answer.step[:200]}"{hint}')
-    if answer.value is not None and asked[answer.step].status == "pending":
-        terms = (await read_journal(holder.store, stored.id))[0].get(terms_key(answer.step))
-        if terms and not terms["editable"]:
-            raise _invalid('this approval proposes no value, so its answer cannot have "value"')
-        if terms and terms["schema"] and (violation := Schema(terms["schema"]).violation(answer.value)):
-            raise _invalid(f'"value" breaks its schema: {violation}')
-    approval = await holder.store.answer(stored.id, answer)
-    await asyncio.shield(holder.hurry(stored.id))
-    return json_reply(approval.model_dump(exclude_none=True))
-
-
-def _parse_answer(step: str, body: Any) -> StepAnswer:
-    """On a shared router, `by` begins with the name of the caller's key, which no body can change."""
-    if not isinstance(body, dict) or not isinstance(body.get("approved"), bool):
-        raise _invalid('the body must say yes or no, as in {"approved": true}')
-    for name in body.keys() - (known := ("approved", "value", "by")):
-        raise _invalid(f'the body has an unknown field "{name[:100]}"{suggestion(name[:100], known)}')
-    by = body.get("by")
-    if by is not None and not (isinstance(by, str) and 0 < len(by) <= MAX_BY and by.isprintable()):
-        raise _invalid(f'"by" must be a name of at most {MAX_BY} characters')
-    by = "/".join(filter(None, (current_caller.get()[:100], by))) or None
-    try:
-        return StepAnswer(step=step, approved=body["approved"], value=body.get("value"), by=by)
-    except ValidationError:
-        raise RunError(Code.APPROVAL_NOT_FOUND, "no approval has such a name") from None
-
-
-async def _list_approvals(holder: Holder, request: web.Request) -> web.Response:
-    for name in request.query.keys() - ApprovalQuery.model_fields.keys():
-        raise _invalid(
-            f'there is no parameter "{name[:100]}"{suggestion(name[:100], ApprovalQuery.model_fields)}'
-        )
-    try:
-        query = ApprovalQuery.model_validate(dict(request.query))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _invalid(f'parameter "{first["loc"][0]}": {first["msg"]}') from None
-    page = await holder.store.approvals(query)
-    return json_reply(page.model_dump(exclude_none=True), headers=_UNCACHED)
 
 
 def _invalid(message: str) -> RunError:

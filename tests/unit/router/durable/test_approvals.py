@@ -81,6 +81,14 @@ async def test_an_answer_may_edit_the_value_within_its_schema(rig, router):
     assert bodies(rig) == [{"amount": 25}]
 
 
+async def test_an_answer_may_supply_a_value_that_turned_out_to_be_none(rig, router):
+    rig.apply(refunding(rig))
+    run = (await router.run({"amount": None})).body["id"]
+    assert (await router.answer(run, value=5)).status == 200
+    await router.ended(run)
+    assert bodies(rig) == [{"amount": 5}]
+
+
 async def test_bad_answers_are_refused_with_the_cause(rig, router):
     rig.apply(refunding(rig, using={}))
     run = await waiting(router)
@@ -171,13 +179,13 @@ async def test_what_a_repair_has_rewritten_needs_a_new_approval(rig, router):
     assert len({call.headers["Idempotency-Key"] for call in rig.tool.calls}) == 2
 
 
-def an_agent(rig, amount):
+def an_agent(rig, amount, **asking):
     rig.answers["hello"] = Call("refund", {"amount": amount})
     refund = {
         "name": "refund",
         "parameters": {"type": "object", "properties": {"amount": {"type": "number"}}},
         "http": {"url": rig.tool_url, "method": "POST", "body": {"amount": "{{ arguments.amount }}"}},
-        "approval": {"when": "arguments.amount > 10", "prompt": "Refund {{ arguments.amount }}?"},
+        "approval": {"when": "arguments.amount > 10", "prompt": "Refund {{ arguments.amount }}?"} | asking,
     }
     return durable(llm("agent", using={"tools": ["refund"]}), tools=[refund])
 
@@ -197,6 +205,14 @@ async def test_a_models_call_waits_for_a_person(rig, router, answer, sent, told)
     assert (await router.ended(run)).body["outputs"]["agent"].startswith(told)
     assert bodies(rig) == sent
     assert rig.model_calls == 2
+
+
+async def test_a_model_does_not_go_on_past_an_open_question_that_could_not_be_notified(rig, router):
+    rig.apply(an_agent(rig, 40, notify={"url": rig.tool_url + "/{{ approval.value.absent }}"}))
+    reply = await router.run()
+    assert reply.code == "template_failed"
+    assert "notifying call" in reply.message
+    assert rig.model_calls == 1
 
 
 async def test_a_call_that_does_not_meet_the_condition_asks_nobody(rig, router):

@@ -109,6 +109,25 @@ async def test_a_waiting_run_is_cancelled_and_keeps_its_trajectory(rig, router):
     assert rig.model_calls == 1
 
 
+async def test_a_run_of_a_deleted_workflow_can_be_cancelled(rig, router):
+    rig.apply(durable(llm("draft"), approval(after=["draft"]), write("pay", rig.tool_url, after=["approve"])))
+    run = (await router.run()).body["id"]
+    rig.catalog.drop("support")
+    await router.answer(run)
+    await router.request("POST", f"/v1/runs/{run}/cancel")
+    ended = await router.until(run, "cancelled")
+    assert ended.steps() == {"draft": "succeeded", "approve": "succeeded", "pay": "cancelled"}
+    assert not rig.tool.calls
+
+
+async def test_a_run_whose_outputs_cannot_be_stored_is_shown_as_failed(rig, router, monkeypatch):
+    monkeypatch.setattr("shunter.router.recording.link.MAX_MESSAGE_BYTES", 100_000)
+    rig.apply(durable(llm("reply"), outputs={"all": "[inputs.text] * 20", "reply": "steps.reply.output"}))
+    ended = await router.ended(await router.begin({"text": "x" * 10_000}))
+    assert (ended.body["status"], ended.body["error"]["code"]) == ("failed", "limit_exceeded")
+    assert "the request must be stored first" in (await router.run({"text": "x" * 100_000})).message
+
+
 async def test_the_same_key_names_the_same_run(rig, replica):
     rig.apply(durable(write("pay", rig.tool_url + "/hold", {"to": "{{ inputs.to }}"})))
     routers = [await replica(), await replica()]
@@ -172,8 +191,8 @@ async def test_a_bad_request_is_refused_before_anything_is_stored(rig, router):
 async def test_past_its_room_a_router_leaves_new_runs_to_be_claimed(rig, router, monkeypatch):
     monkeypatch.setattr("shunter.router.durable.holder.MAX_HELD", 1)
     rig.apply(durable(tool("look", rig.tool_url + "/hold")))
-    runs = [await router.begin(), await router.begin()]
-    assert list(router.holder.held) == runs[:1]
+    runs = await asyncio.gather(router.begin(), router.begin())
+    assert len(router.holder.held) == 1
     rig.tool.release.set()
     assert [(await router.ended(run)).body["status"] for run in runs] == ["succeeded"] * 2
 

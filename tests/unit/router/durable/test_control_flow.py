@@ -84,6 +84,14 @@ async def test_a_run_that_was_put_aside_for_a_delay_wakes_by_itself(rig, router,
     assert len(rig.tool.calls) == 2
 
 
+async def test_a_cancelled_run_does_not_sit_out_its_delay(rig, router, monkeypatch):
+    rig.apply(durable(tool("poll", rig.tool_url, repeat={"until": "index == 1", "delay": "50m"})))
+    run = await waiting(router)
+    monkeypatch.setattr(checkpoints, "LONGEST_SLEEP", 3600)
+    await router.request("POST", f"/v1/runs/{run}/cancel")
+    assert (await router.ended(run)).body["status"] == "cancelled"
+
+
 async def test_growth_that_was_repaired_is_found_again(rig, router):
     def plan(q):
         return json.dumps({"steps": [{"name": "a", "template": "t", "arguments": {"q": q}}], "result": "a"})

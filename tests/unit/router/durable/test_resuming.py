@@ -84,6 +84,18 @@ async def test_a_write_whose_reply_was_not_stored_is_not_sent_again(rig, replica
     assert paths(rig) == ["/hold"]
 
 
+async def test_a_run_that_is_cancelled_after_a_crash_shows_the_write_that_may_have_been_sent(rig, replica):
+    rig.apply(durable(write("refund", rig.tool_url + "/hold")))
+    first = await replica()
+    run = await first.begin()
+    await eventually(lambda: rig.tool.calls)
+    await first.crash()
+    await rig.store.cancel(run)
+    ended = await (await replica()).ended(run)
+    assert ended.body["status"] == "cancelled"
+    assert ended.body["steps"][0]["sideEffects"]
+
+
 async def test_an_idempotent_write_is_sent_again_with_the_same_key(rig, replica):
     rig.apply(durable(write("refund", rig.tool_url + "/hold", using={"idempotent": True})))
     assert (await crashed_at_hold(rig, replica)).body["status"] == "succeeded"

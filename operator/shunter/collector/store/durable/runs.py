@@ -94,17 +94,7 @@ class DurableRuns:
                 return row.head()
             row.require_lease(finish.fence)
             lines = await journal.write(row, lines)
-            await approvals.withdraw(row, erase=True)
-            await row.change(
-                status=finish.status,
-                result=result,
-                size=ROW_BYTES * (1 + row.asked) + len(result) + await journal.erase_bodies(row),
-                last_entry=row.last_entry + len(lines),
-                holder=None,
-                wake_at=None,
-                ended_at=row.now,
-                expires_at=row.now + finish.keep_seconds,
-            )
+            await end(row, finish.status, result, finish.keep_seconds, last_entry=row.last_entry + len(lines))
         return row.head()
 
     async def delete(self, namespace: str, run: str) -> bool:
@@ -130,6 +120,21 @@ async def stored(run: RunRow, its_approvals: list[Approval]) -> StoredRun:
     else:
         content = {"request": await journal.request_of(run)}
     return StoredRun.model_validate(vars(run) | content | {"approvals": its_approvals})
+
+
+async def end(run: RunRow, status: str, result: bytes, keep_seconds: float, **columns: Any) -> None:
+    """Removes a locked run's content."""
+    await approvals.withdraw(run, erase=True)
+    await run.change(
+        status=status,
+        result=result,
+        size=ROW_BYTES * (1 + run.asked) + len(result) + await journal.erase_bodies(run),
+        holder=None,
+        wake_at=None,
+        ended_at=run.now,
+        expires_at=run.now + keep_seconds,
+        **columns,
+    )
 
 
 async def remove(connection: AsyncConnection, keys: Sequence[Sequence[str]]) -> None:
