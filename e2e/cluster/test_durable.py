@@ -2,7 +2,7 @@
 
 import json
 
-import yaml
+from ruamel.yaml import YAML
 
 from e2e.cluster.fleet import POD_PORT, a_model_server
 from e2e.cluster.resources import Object, an_idle_pod
@@ -27,7 +27,7 @@ def test_a_refund_waits_for_approval_and_another_pod_pays_it_once(tenant: Tenant
     text = (EXAMPLE / "workflow.yaml").read_text()
     text = text.replace("127.0.0.1:8400", "shop").replace("127.0.0.1:8000", "simulated")
     tenant.apply(
-        *a_shop(tenant.image), *a_model_server("simulated", tenant.image, 1), *yaml.safe_load_all(text)
+        *a_shop(tenant.image), *a_model_server("simulated", tenant.image, 1), *YAML(typ="safe").load_all(text)
     )
     tenant.until_planned("refund")
     tenant.apply(an_idle_pod("first", tenant.image), an_idle_pod("second", tenant.image))
