@@ -53,13 +53,13 @@ async def test_serve_shows_runs_failures_and_plans_and_keeps_markup_as_text(page
             await page.locator(".node", has_text="reply").click()
             await expect(page.locator("#step h2")).to_contain_text("reply")
             await expect(page.locator("#step pre").last).to_have_text(MARKUP)
-            assert (await page.locator("main :is(img, script, b)").count(), await page.title()) == (
-                0,
-                "Shunter",
-            )
+            assert await page.locator("main :is(img, script, b)").count() == 0
+            assert await page.title() == f"Run {run[:8]}… of support · Shunter"
 
             await page.get_by_role("link", name="Failures").click()
-            await expect(page.locator("tbody td")).to_have_text(["support", "topic", "", "", "1", "1", "1"])
+            await expect(page.locator("tbody td")).to_have_text(
+                ["support", "topic", "", "", "1", "1", "1"], use_inner_text=True
+            )
             await page.get_by_role("link", name="Plans").click()
             await expect(page.locator("tbody tr", has_text="large=down").first).to_contain_text("small")
 

@@ -101,7 +101,9 @@ class PlannedSelector(Selector):
         self._avoid |= (barred := self._context.loaded.barred_by(error, backend))
         if error.lacks or error.code is Code.CONTEXT_LENGTH_EXCEEDED:
             self._plans.cannot_use(self._record.name, self._avoid, self._context.clock())
-        return bool(barred) and self._reroute(f"{backend} gave {error.code} for {self._record.name}")
+        if moved := bool(barred) and self._reroute(f"{backend} gave {error.code} for {self._record.name}"):
+            self._record.failovers = (self._record.failovers or {}) | {backend: error.code}
+        return moved
 
     def return_to(self, backend: str) -> bool:
         self._avoid.discard(backend)
@@ -148,7 +150,8 @@ class PlannedStep:
             request,
             like=(record.planned, Prompt),
         )
-        record.messages, llm = None if request else prompt.messages, node.step.llm
+        record.note_messages(None if request else prompt.messages)
+        llm = node.step.llm
         assert llm is not None
 
         async def verified() -> Answer:

@@ -34,13 +34,15 @@ async def talk(
 ) -> Answer:
     ports, caller, checkpoints = context.ports, planned.caller, context.checkpoints
     counts = Counter[str]()
+    messages: Any = None  # its own last, since a loop's items share the record
 
     def next_of(kind: str) -> str:
         counts[kind] += 1
         return f"{kind}-{counts[kind] - 1}"
 
     async def consult(backend: str, request: ModelRequest, read: Callable[[Completion], T]) -> T:
-        record.messages = request.body["messages"]
+        nonlocal messages
+        record.note_messages(messages := request.body["messages"])
         if checkpoints is None:
             return await ask(backend, request, read)
 
@@ -94,5 +96,5 @@ async def talk(
         )
     )
     if checkpoints and checkpoints.journal.captures:
-        checkpoints.journal.put({f"messages {place.get()}": record.messages})
+        checkpoints.journal.put({f"messages {place.get()}": messages})
     return answer

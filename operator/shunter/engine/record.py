@@ -1,9 +1,11 @@
 """What a run did, in the shape that the runs route returns."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from shunter.engine import turns
 from shunter.engine.language import UNSTATED, RequestLanguage
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.plans import NORMAL
@@ -53,6 +55,7 @@ class StepRecord:
     tool: str | None = None  # if it stands for a tool that an application ran
     supplied: bool = False
     fallback: str | None = None  # the code of the error after which its `onError` gave its output
+    failovers: dict[str, str] | None = None  # the backends that it left, each with the code of its error
     fields: tuple[str, ...] | None = None
     effects: int = 0  # calls that are not idempotent, were sent, and may have taken effect
     acting: int = 0  # those of them that are under way, and so must not be cancelled
@@ -61,6 +64,15 @@ class StepRecord:
     error_code: Code | None = None
     messages: Any = None  # the last that a model was asked
     call: Any = None  # the last ToolCall or McpCall
+    loop: turns.Turns | None = None
+
+    def note_messages(self, messages: Any) -> None:
+        self.messages = messages
+        turns.note("prompt", messages)
+
+    def note_call(self, call: Any) -> None:
+        self.call = call
+        turns.note("call", call)
 
     @property
     def planned(self) -> str:
@@ -136,6 +148,8 @@ class RunRecord:
     failed_checks: list[str] = field(default_factory=list)  # outputs
     would_stop: Code | None = None  # in shadow: why its plan would have ended it
     replay_of: str | None = None
+    reused: Sequence[str] = ()  # of a replay: the steps that kept the original's outputs
+    withheld: Sequence[str] = ()  # of a replay: those whose side effects were not sent
     request_language: RequestLanguage = UNSTATED
 
     @property

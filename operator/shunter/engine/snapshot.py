@@ -31,7 +31,7 @@ class RunSnapshot:
         """Lets go of its payloads. The run's own record keeps its outputs, for the reply."""
         record = self.state.record
         for step in record.steps.values():
-            step.messages = step.call = None
+            step.messages = step.call = step.loop = None
         if self.scope:
             error = record.error and RunError(record.error.code, "")
             self.state, self.scope = (

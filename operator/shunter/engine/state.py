@@ -90,8 +90,8 @@ def _defaults(kind: type, *left_out: str) -> list[tuple[str, Any]]:
 
 _OF_STATE = _defaults(RunState, "record")
 _OF_RECORD = _defaults(RunRecord, "steps", "error", "outputs")
-_OF_STEP = _defaults(StepRecord, "messages", "call")
-_OF_CHECKPOINT = _defaults(StepRecord, "messages", "call", "name", "status", "error_code", "acting")
+_OF_STEP = _defaults(StepRecord, "messages", "call", "loop")
+_OF_CHECKPOINT = _defaults(StepRecord, "messages", "call", "loop", "name", "status", "error_code", "acting")
 _TYPES: dict[str, Any] = {
     "status": Status,
     "error_code": Code,

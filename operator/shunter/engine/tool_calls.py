@@ -64,7 +64,8 @@ async def call_tool(
     )
     if context.checkpoints and call.effect is not Effect.READ:
         call = _with_key(call, context.checkpoints.idempotency_key())
-    record.call, effect = call, int(call.effect is Effect.WRITE)
+    record.note_call(call)
+    effect = int(call.effect is Effect.WRITE)
 
     async def attempt() -> Any:
         context.before_sending()

@@ -5,6 +5,8 @@ export class NeedsToken extends Error {}
 // In place of a workflow, for calls that named none.
 export const UNTAGGED = "(untagged)";
 
+const PATIENCE_SECONDS = 15;
+
 export const token = {
   get: () => sessionStorage.getItem("token"),
   set: (value) => sessionStorage.setItem("token", value),
@@ -15,24 +17,51 @@ export const token = {
 export const namespace = new URLSearchParams(location.search).get("namespace") ?? "";
 export const ALL = "*";
 
-// Whether the server lets people choose a namespace, as its latest reply said.
-export const server = { offersNamespaces: false };
+// What the server's latest reply said of it.
+export const server = { offersNamespaces: false, headers: new Headers() };
 
-export async function get(path, query = {}) {
+export function get(path, query = {}) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  return send("GET", `${path}?${given}`);
+}
+
+// `body` is JSON as text. An error that the server answered with has its `code` and `status`.
+export async function send(method, path, body, { seconds = PATIENCE_SECONDS } = {}) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
   if (namespace) headers["Shunter-Namespace"] = encodeURIComponent(namespace);
-  const reply = await fetch(`../v1/${path}?${given}`, { headers }).catch(() => {
-    throw new Error("the server cannot be reached");
-  });
-  server.offersNamespaces = reply.headers.has("Shunter-Access");
-  if (reply.status === 401) throw new NeedsToken();
-  if (reply.ok) return JSON.parse(await reply.text(), exact);
-  const body = await reply.json().catch(() => null);
-  if (body?.error?.code === "namespace_required") {
-    throw new Error("Enter one namespace above. Costs can also be shown for all, as *.");
+  if (method !== "GET") headers["Content-Type"] = "application/json";
+  const [reply, text] = await exchange(`../v1/${path}`, { method, headers, body }, seconds);
+  if (reply.status < 500) {
+    Object.assign(server, { offersNamespaces: reply.headers.has("Shunter-Access"), headers: reply.headers });
   }
-  throw new Error(body?.error?.message ?? `the server answered ${reply.status}`);
+  if (reply.status === 401) throw new NeedsToken();
+  const answer = parsed(text);
+  if (reply.ok && answer) return answer;
+  const { code, message = `The server answered ${reply.status}, with nothing that this page can read.` } = answer?.error ?? {};
+  const words = code === "namespace_required" ? "Enter one namespace above. Costs can also be shown for all, as *." : message;
+  throw Object.assign(new Error(words), { code, status: reply.status });
+}
+
+async function exchange(url, options, seconds) {
+  const stop = new AbortController();
+  const timer = setTimeout(() => stop.abort(), seconds * 1000);
+  try {
+    const reply = await fetch(url, { ...options, signal: stop.signal });
+    return [reply, await reply.text()];
+  } catch {
+    throw new Error(stop.signal.aborted ? `The server did not answer within ${seconds} seconds.` : "The server cannot be reached.");
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+// Undefined if it is not JSON.
+export function parsed(text) {
+  try {
+    return JSON.parse(text, exact);
+  } catch {
+    return undefined;
+  }
 }
 
 // An order number of twenty digits must be shown as it was.

@@ -1,7 +1,8 @@
 // Calls, tokens and cost: of one namespace, or of all.
 
 import { ALL, get, namespace } from "./api.js";
-import { PERIODS, card, filter, h, link, moment, note, since, table } from "./dom.js";
+import { card, currency, filter, h, link, moment, note, table } from "./dom.js";
+import { period, periodFilter } from "./period.js";
 
 const GROUPS = new Map([
   ["workflow,backend", "Workflow and backend"],
@@ -21,7 +22,7 @@ const teamLink = (name) => h("a", { href: `?${new URLSearchParams({ namespace: n
 
 export async function costsView(asked) {
   const query = { ...asked, by: asked.by ?? (namespace === ALL ? "namespace" : "workflow,backend") };
-  const costs = await get("costs", { by: query.by, since: since(query.hours) });
+  const costs = await get("costs", { by: query.by, ...period(query) });
   const label = (row, name) => (name === "namespace" && namespace === ALL ? teamLink(row[name]) : row[name] || "–");
   const headings = costs.by.map((name) => name[0].toUpperCase() + name.slice(1));
   const rows = costs.rows.map((row) => [...costs.by.map((name) => label(row, name)), ...figures(row)]);
@@ -31,11 +32,13 @@ export async function costsView(asked) {
     h("h1", {}, "Costs"),
     h("div", { class: "filters" },
       filter("costs", query, "by", "By", [...GROUPS]),
-      filter("costs", query, "hours", "Period", [...PERIODS, ["720", "Last 30 days"]])),
+      periodFilter("costs", query)),
     card(null, rows.length
       ? [
-          table([...headings, ">Calls", ">Input tokens", ">Cached", ">Output tokens", ">Cost"], [...rows, total]),
-          note(`Since ${moment(Math.max(costs.since ?? 0, costs.countedSince))}.`,
+          table([...headings, ">Calls", "~>Input tokens", "~>Cached", "~>Output tokens", `>Cost (${currency})`], [...rows, total]),
+          note(`Counted by the whole hour, from ${moment(Math.max(costs.since ?? 0, costs.countedSince))}`,
+            costs.until ? ` to ${moment(costs.until)}.` : ".",
+            " Costs are in the currency of the backends' prices.",
             unknown > 0 && ` Backends reported no tokens for ${unknown.toLocaleString("en")} of these calls.`),
         ]
       : note("No call was counted.")),

@@ -21,12 +21,13 @@ export const card = (title, ...children) => h("section", { class: "card" }, titl
 
 export const note = (...children) => h("p", { class: "note" }, children);
 
-// A heading that begins with ">" is of a column of numbers.
+// A heading may begin with "~", if a phone can do without its column, and with ">", if it is of numbers.
 export function table(headings, rows) {
-  const side = (at) => ({ class: headings[at].startsWith(">") && "number" });
-  const row = (cells) => h("tr", {}, cells.map((cell, at) => h("td", side(at), cell)));
-  const head = h("tr", {}, headings.map((text, at) => h("th", side(at), text.replace(/^>/, ""))));
-  return h("div", { class: "scroll" }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map(row))));
+  const marks = headings.map((text) => text.match(/^[~>]*/)[0]);
+  const kind = (at) => ({ class: [marks[at].includes(">") && "number", marks[at].includes("~") && "spare"].filter(Boolean).join(" ") || null });
+  const row = (cells) => h("tr", {}, cells.map((cell, at) => h("td", { ...kind(at), "data-heading": headings[at].slice(marks[at].length) }, cell)));
+  const head = h("tr", {}, headings.map((text, at) => h("th", kind(at), text.slice(marks[at].length))));
+  return h("div", { class: "scroll", tabindex: 0 }, h("table", {}, h("thead", {}, head), h("tbody", {}, rows.map(row))));
 }
 
 export const facts = (pairs) =>
@@ -38,33 +39,77 @@ export function link(path, query = {}) {
   return `#/${path}${given && "?"}${given}`;
 }
 
+export const runLink = (id, query) => link(`runs/${encodeURIComponent(id)}`, query);
+
+// Draws the present screen again, from fresh data.
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+// Goes to the first page of the view, with these parts of its address changed.
+export const change = (path, query, parts) => (location.hash = link(path, { ...query, after: "", before: "", ...parts }));
+
 // A menu that sets one part of the address, so that every view can be bookmarked.
 export function filter(path, query, name, label, options) {
   const chosen = query[name] ?? "";
   const all = !chosen || options.some(([value]) => value === chosen) ? options : [...options, [chosen, chosen]];
-  const onchange = (event) => (location.hash = link(path, { ...query, after: "", [name]: event.target.value }));
+  const onchange = (event) => change(path, query, { [name]: event.target.value });
   const choices = all.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
   return h("label", {}, label, h("select", { name, onchange }, choices));
 }
 
-export const PERIODS = [["", "All"], ["1", "Last hour"], ["24", "Last day"], ["168", "Last week"]];
-
-export const since = (hours) => (hours ? Math.max(0, Date.now() / 1000 - hours * 3600) : null);
-
 export const number = (value) =>
   value == null ? "–" : value.toLocaleString("en", { maximumSignificantDigits: 3 });
 
-export const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${number(seconds)} s`);
+// Backends' prices are in one currency, which the server may have been told the name of.
+export const currency = document.querySelector("meta[name=currency]").content || "units";
 
-export const moment = (time) =>
-  new Date(time * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+export const cost = (value) => (value == null ? "–" : `${number(value)}\u00a0${currency}`);
+
+export function duration(seconds) {
+  if (seconds < 1) return `${Math.round(seconds * 1000)} ms`;
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  return `${number(seconds / size)} ${unit}`;
+}
+
+const DAY = { year: "numeric", month: "short", day: "numeric" };
+const TIME = { hour: "2-digit", minute: "2-digit", second: "2-digit", timeZoneName: "short" };
+
+export const moment = (time) => new Date(time * 1000).toLocaleString(undefined, { ...DAY, ...TIME });
+
+export const timeOfDay = (time) => new Date(time * 1000).toLocaleTimeString(undefined, TIME);
+
+const RIGHT_TO_LEFT = /[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]/;
+
+// Most of its words decide. The browser would go by the first, which may be a Latin name.
+function direction(text) {
+  const words = text.match(/[\p{L}\p{M}]+/gu) ?? [];
+  return 2 * words.filter((word) => RIGHT_TO_LEFT.test(word)).length >= Math.max(words.length, 1) ? "rtl" : "ltr";
+}
+
+// What a person or a model wrote, with each line in its own direction.
+export const said = (text) =>
+  RIGHT_TO_LEFT.test(text ?? "")
+    ? text.split(/(\n)/).map((line) => (RIGHT_TO_LEFT.test(line) ? h("bdi", { dir: direction(line) }, line) : line))
+    : text;
 
 export const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
 
 export const TONES = { succeeded: "good", failed: "bad" };
 
+const FAILURES = { check: "failed check", feedback: "wrong answer" };
+
+const REPLAYS = {
+  check: ["failed check", "bad"],
+  feedback: ["wrong answer", "bad"],
+  repeated: ["same wrong answer", "bad"],
+  expected: ["expected answer", "good"],
+  same: ["same answer", "quiet"],
+  changed: ["another answer", "quiet"],
+};
+
+// A replay that ran to its end may have mended nothing, so it is never said to have succeeded.
 export function outcome(run) {
-  const failures = { error: run.errorCode ?? "error", check: "failed check", feedback: "wrong answer" };
-  if (run.failure) return badge(failures[run.failure], "bad");
+  if (run.status === "failed") return badge(run.errorCode ?? "error", "bad");
+  if (run.replayOf && run.status === "succeeded") return badge(...(REPLAYS[run.replayOutcome] ?? ["ended", "quiet"]));
+  if (run.failure) return badge(FAILURES[run.failure], "bad");
   return badge(run.status, TONES[run.status] ?? "quiet");
 }

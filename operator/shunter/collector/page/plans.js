@@ -1,7 +1,7 @@
 // A workflow's plans, tier by tier, from the latest bundle that a router has sent.
 
-import { get } from "./api.js";
-import { badge, card, duration, filter, h, note, number, table } from "./dom.js";
+import { get, parsed } from "./api.js";
+import { badge, card, currency, duration, filter, h, link, moment, note, number, table } from "./dom.js";
 
 const SHOWN_TIERS = 3;
 const LEVELS = ["normal", "busy", "heavy", "severe", "overloaded", "down"];
@@ -11,13 +11,38 @@ const tierName = (tier) =>
 
 const goalName = (goal) => goal.outputs.join(", ") + (goal.language ? ` (${goal.language})` : "");
 
+const goalKey = (outputs, language) => JSON.stringify([outputs.toSorted(), language ?? null]);
+
+// The plans that a run was served by: of its revision, for its outputs, in its language.
+export const planLink = (run) =>
+  link("plans", { workflow: run.workflow, revision: run.revision, goal: run.demanded.length > 0 && goalKey(run.demanded, run.planLanguage) });
+
+// A goal goes by its outputs and language, or by its place in the bundle.
+function chosenGoal(bundle, asked) {
+  const find = (key) => bundle.goals.find((goal, at) => key === `${at}` || key === goalKey(goal.outputs, goal.language));
+  const goal = find(asked ?? "0");
+  if (goal) return [goal];
+  const [outputs, language] = Array.isArray(parsed(asked)) ? parsed(asked) : [];
+  const whole = Array.isArray(outputs) && find(goalKey(bundle.goals[0].outputs, language));
+  if (!whole) throw new Error(`Revision ${bundle.revision} has no plan for ${asked}.`);
+  return [whole, `No plan was compiled for just ${outputs.join(", ")}. The router made one from the plan below, which is for all outputs, so the run's own steps say what it used.`];
+}
+
+const warning = (...words) => h("p", { class: "notice" }, words);
+
 export async function plansView(query) {
   const { bundles } = await get("bundles");
-  const heading = h("h1", {}, "Plans by tier");
-  if (!bundles.length) return [heading, card(null, note("No router has sent a plan yet."))];
-  const { workflow, revision } = bundles.find((each) => each.workflow === query.workflow) ?? bundles[0];
-  const bundle = await get(`bundles/${encodeURIComponent(query.revision ?? revision)}`);
-  const goal = bundle.goals[query.goal] ?? bundle.goals[0];
+  const asked = query.workflow ?? bundles[0]?.workflow;
+  const latestOf = (name) => bundles.find((each) => each.workflow === name);
+  const heading = (name) => h("h1", { "data-title": name && `Plans of ${name}` }, "Plans by tier");
+  const workflows = (workflow) => filter("plans", { workflow }, "workflow", "Workflow", bundles.map((each) => [each.workflow, each.workflow]));
+  if (!asked && !query.revision) return [heading(), card(null, note("No router has sent a plan yet."))];
+  if (!query.revision && !latestOf(asked)) {
+    return [heading(), h("div", { class: "filters" }, workflows(asked)), card(null, h("p", { role: "alert" }, `No router has sent a plan of a workflow named "${asked}".`))];
+  }
+  const bundle = await get(`bundles/${encodeURIComponent(query.revision ?? latestOf(asked).revision)}`);
+  const latest = latestOf(bundle.name);
+  const [goal, caveat] = chosenGoal(bundle, query.goal);
   const normal = bundle.plans[goal.plans[0]];
   const steps = bundle.workflow.steps.map(({ name }) => name).filter((name) => Object.hasOwn(normal.steps, name));
   const tiers = Map.groupBy(bundle.tiers, (tier, at) => goal.plans[at]);
@@ -36,13 +61,17 @@ export async function plansView(query) {
     });
     return [names, ...options, number(plan.quality), duration(plan.latencySeconds), number(plan.cost)];
   });
+  const keyOf = (each) => goalKey(each.outputs, each.language);
   return [
-    heading,
+    heading(bundle.name),
     h("div", { class: "filters" },
-      filter("plans", { workflow: bundle.name ?? workflow }, "workflow", "Workflow", bundles.map((each) => [each.workflow, each.workflow])),
-      filter("plans", query, "goal", "Outputs", bundle.goals.map((each, at) => [at ? `${at}` : "", goalName(each)]))),
+      workflows(bundle.name),
+      filter("plans", { ...query, goal: keyOf(goal) }, "goal", "Outputs", bundle.goals.map((each) => [keyOf(each), goalName(each)]))),
+    latest && latest.revision !== bundle.revision && warning(`This revision was superseded. The latest was published on ${moment(latest.publishedAt)}: `,
+      h("a", { href: link("plans", { workflow: bundle.name }) }, latest.revision), "."),
+    caveat && warning(caveat),
     card(null,
-      table(["Tiers", ...steps, ">Quality", ">Latency", ">Cost"], rows),
-      note(`Revision ${bundle.revision}. Tiers that share a plan share a row, and a marked option differs from the normal plan. Figures are predictions, with no queueing.`)),
+      h("div", { class: "records" }, table(["Tiers", ...steps, ">Quality", ">Latency", `>Cost (${currency})`], rows)),
+      note(`Revision ${bundle.revision}, published on ${moment(bundle.publishedAt)}. Tiers that share a plan share a row, and a marked option differs from the normal plan. Figures are predictions for one run, with no queueing.`)),
   ];
 }

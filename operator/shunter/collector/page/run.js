@@ -1,51 +1,64 @@
-// One run: who is to blame, its graph and timeline, and what each step was asked and answered.
+// One run: how it ended, who is to blame, its steps, and its inputs and outputs.
 
 import { UNTAGGED, get } from "./api.js";
-import { TONES, badge, card, duration, facts, h, link, moment, note, number, outcome, table } from "./dom.js";
-import { graph, option, status, timeline } from "./graph.js";
+import { named, shown } from "./content.js";
+import { badge, card, clipped, cost, duration, facts, h, moment, note, number, outcome, runLink, said, table } from "./dom.js";
+import { planLink } from "./plans.js";
+import { runsTable } from "./runs.js";
+import { stepsOf } from "./steps.js";
 
 const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "another answer", wording: "other words" };
 
-export async function runView(id) {
-  const run = await get(`runs/${encodeURIComponent(id)}`);
+export async function runView(id, query) {
+  let run;
+  try {
+    run = await get(`runs/${encodeURIComponent(id)}`);
+  } catch (error) {
+    if (error.code !== "run_not_found") throw error;
+    return startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
+  }
   if (["running", "waiting"].includes(run.status)) throw new Error(`The run is ${run.status}, and has no trajectory until it ends.`);
-  const detail = h("section", { class: "card", id: "step" });
-  const choose = (step) => {
-    detail.replaceChildren(h("div", {}, stepDetail(step)));
-    for (const each of view.querySelectorAll("[data-step]")) each.classList.toggle("chosen", each.dataset.step === step.name);
-  };
-  const view = h("div", { class: "view" },
-    summary(run),
-    attribution(run),
-    card("Graph", graph(run, choose)),
-    h("div", { class: "columns" }, h("div", { class: "view" }, card("Timeline", timeline(run, choose)), recovery(run)), detail),
-    runContent(run));
-  const first = run.steps.find((step) => step.name === run.attribution?.step)
-    ?? run.steps.find((step) => step.status === "failed")
-    ?? run.steps.findLast((step) => step.startSeconds != null)
-    ?? run.steps[0];
-  if (first) choose(first);
-  return view;
+  const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
+  return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), runContent(run)];
 }
 
+async function startingWith(idPrefix, query, unknown) {
+  const { runs } = idPrefix && idPrefix.length < 253 ? await get("runs", { idPrefix, replays: true }) : { runs: [] };
+  if (!runs.length) throw unknown;
+  if (runs.length > 1) return [h("h1", {}, `Runs whose ids begin with ${idPrefix}`), card(null, runsTable(runs))];
+  history.replaceState(null, "", runLink(runs[0].id, query));
+  return runView(runs[0].id, query);
+}
+
+// The run can be shown without these two, so a refusal of either is no fault.
+const unlessRefused = (error) => (error.status < 500 ? undefined : Promise.reject(error));
+
+const bundleOf = (run) => run.workflow !== UNTAGGED && get(`bundles/${encodeURIComponent(run.revision)}`).catch(unlessRefused);
+
+const outcomeOfReplay = (run) =>
+  run.replayOf && get("runs", { idPrefix: run.id, since: run.startedAt, replays: true })
+    .then(({ runs }) => runs.find(({ id }) => id === run.id)?.replayOutcome, unlessRefused);
+
 function summary(run) {
-  const ran = run.steps.filter((step) => step.startSeconds != null).length;
+  const ran = run.steps.filter((step) => step.startSeconds != null && !(step.given || step.reused || step.withheld)).length;
   const planned = run.workflow !== UNTAGGED;
   return [
-    h("h1", {}, run.workflow, h("span", { class: "mono muted id" }, run.id), outcome(run),
-      run.byApplication && badge("run by the application", "quiet")),
+    h("h1", { "data-title": `${run.replayOf ? "Replay" : "Run"} ${clipped(run.id, 9)} of ${run.workflow}` },
+      run.workflow, h("span", { class: "mono muted id" }, run.id), outcome(run),
+      run.replayOf && badge("replay", "quiet"), run.byApplication && badge("run by the application", "quiet")),
     facts([
       ["Started", moment(run.startedAt)],
       ["Time", duration(run.seconds)],
-      ["Cost", number(run.cost)],
+      ["Cost", cost(run.cost)],
       ["Steps run", `${ran} of ${run.steps.length}`],
-      ["Cost avoided", run.avoided.cost && number(run.avoided.cost)],
-      ["Tier", planned && h("span", { title: run.tierReason }, run.tier)],
+      ["Cost avoided", run.avoided.cost && cost(run.avoided.cost)],
+      ["Tier", planned && run.tier],
+      ["Cause of the tier", planned && run.tier !== "normal" && run.tierReason],
       ["Language", run.language],
       ["Failed checks", run.failedChecks.join(", ")],
       ["Its plan would have stopped it", run.wouldStop && badge(run.wouldStop, "warn")],
-      ["Plan", planned && h("a", { class: "mono", href: link("plans", { workflow: run.workflow, revision: run.revision }) }, run.revision)],
-      ["Replay of", run.replayOf && h("a", { class: "mono", href: link(`runs/${encodeURIComponent(run.replayOf)}`) }, run.replayOf)],
+      ["Plan", planned && h("a", { class: "mono", href: planLink(run) }, run.revision)],
+      ["Replay of", run.replayOf && h("a", { class: "mono", href: runLink(run.replayOf) }, run.replayOf)],
     ]),
   ];
 }
@@ -60,15 +73,15 @@ function attribution({ attribution: found, failure, replayOf }) {
     : "No step could be blamed";
   return h("section", { class: found.step ? "card accusation" : "card", id: "attribution" },
     h("h2", {}, heading),
-    found.reason && h("p", {}, found.reason),
-    found.evidence.map((cited) => h("blockquote", {}, h("span", { class: "muted" }, `${cited.step}: `), cited.quote)),
+    found.reason && h("p", {}, said(found.reason)),
+    found.evidence.map((cited) => h("blockquote", {}, h("span", { class: "muted" }, `${cited.step}: `), said(cited.quote))),
     found.replays.length > 0 && h("p", { class: "tiers" }, found.replays.map((replay) =>
       h("span", { class: `badge ${replay.saved ? "good" : "quiet"}`, title: replay.note },
         `${replay.step}${replay.option ? ` on ${replay.option}` : ""}: ${saved(replay)}`))),
     found.comparisons.length > 0 && table(["Call", "Put to", "Result", "Recorded", "Its answer"],
-      found.comparisons.map((one) => [one.step, one.backend, [PARTINGS[one.parting] ?? "cannot tell", one.note && `; ${one.note}`], one.recorded, one.answer])),
+      found.comparisons.map((one) => [one.step, one.backend, [PARTINGS[one.parting] ?? "cannot tell", one.note && `; ${one.note}`], said(one.recorded), said(one.answer)])),
     found.votes.length > 0 && table(["Evaluator", "Step", ">Confidence", "Reason"],
-      found.votes.map((vote) => [vote.evaluator, vote.step ?? "abstains", number(vote.confidence), vote.reason])));
+      found.votes.map((vote) => [vote.evaluator, vote.step ?? "abstains", number(vote.confidence), said(vote.reason)])));
 }
 
 function recovery({ repairs }) {
@@ -80,48 +93,10 @@ function recovery({ repairs }) {
 function runContent({ content, feedback, workflow, byApplication }) {
   if (byApplication && content && !feedback) return null; // its content is all in its steps
   const verdict = feedback && [h("h3", {}, "Feedback", feedback.ok ? badge("right", "good") : badge("wrong", "bad")),
-    feedback.expected && h("pre", {}, `expected ${asText(feedback.expected)}`)];
+    feedback.expected && named(feedback.expected, "expected ")];
   const parts = [...(content ? ["inputs", "outputs", "error"] : []).map((field) => shown(content, field)), verdict];
   return card("Inputs and outputs",
-    !content && note("Content is not captured. Set ", h("code", {}, workflow === UNTAGGED ? "--record content" : "spec.capture.content: true"), " to keep it."),
+    !content && note("Content is not captured, or your rights do not cover it. Set ",
+      h("code", {}, workflow === UNTAGGED ? "--record content" : "spec.capture.content: true"), " to keep it."),
     h("div", { class: "columns thin" }, parts.filter(Boolean).map((part) => h("div", {}, part))));
-}
-
-function stepDetail(step) {
-  return [
-    h("h2", {}, step.name, badge(status(step), TONES[step.status] ?? "quiet"), step.truncated && badge("stopped at its token limit", "warn")),
-    facts([
-      ["Agent", step.agent],
-      [step.backend ? "Model" : "Kind", option(step) ?? step.kind],
-      ["API", step.content?.api],
-      ["Verdict", step.verdict],
-      ["Answered by", step.answeredBy !== step.backend && step.answeredBy],
-      ["Plan would use", step.wouldUse],
-      ["Tier", step.tier !== "normal" && step.tier],
-      ["Tokens", step.backend && `${step.inputTokens} in, ${step.outputTokens} out`],
-      ["Cost", step.cost && number(step.cost)],
-      ["Calls", step.attempts > 1 && step.attempts],
-      ["Iterations", step.iterations > 1 && step.iterations],
-      ["Tool calls", step.toolCalls],
-      ["Side effects", step.sideEffects && "yes"],
-      ["Error", step.errorCode],
-    ]),
-    step.status === "skipped" && note("Its condition was false."),
-    step.status === "notDemanded" && note("No output that was asked for needed it."),
-    step.content && ["prompt", "call", "output", "error", "request"].map((field) => shown(step.content, field)),
-  ];
-}
-
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
-
-function shown(content, field) {
-  const value = content[field];
-  if (value == null) return null;
-  const marks = ["cut", "redacted"].filter((mark) => content[mark].includes(field)).map((mark) => badge(mark, "warn"));
-  const turn = (message) => {
-    const { role, content: said, ...rest } = Object(message);
-    const parts = [said, Object.keys(rest).length ? rest : null].filter((part) => part != null);
-    return h("pre", {}, h("span", { class: "role" }, asText(role ?? "")), parts.map(asText).join("\n"));
-  };
-  return [h("h3", {}, field, marks), field === "prompt" && Array.isArray(value) ? value.map(turn) : h("pre", {}, asText(value))];
 }

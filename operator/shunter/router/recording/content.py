@@ -27,6 +27,8 @@ MAX_HIDDEN = 1000
 MIN_KEY = 8
 
 _KEY_HEADERS = ("Authorization", "x-api-key", "api-key")
+_NOT_SAID = ("api", "turns", "index", "ended")  # each of the turns is made storable by itself
+_SENT = {"prompt", "call"}
 
 
 def with_content(
@@ -39,7 +41,7 @@ def with_content(
     if record.error:
         whole["error"] = str(record.error)
     run["content"] = whole
-    contents = [whole]
+    contents, turns = [whole], list[Json]()
     for entry in run["steps"]:
         if (step := record.steps.get(name := entry["name"])) is None:
             continue
@@ -54,9 +56,13 @@ def with_content(
             content["error"] = whole["error"]
         if step.fallback and (names := snapshot.nodes[name].names):
             content["error"] = names["error"]["message"]
+        if step.loop and (own := [_turn(turn) for turn in step.loop.kept if turn.keys() & _SENT]):
+            content["turns"] = sorted(own, key=lambda turn: turn["index"])
+            turns += content["turns"]
         if content:
             entry["content"] = content
             contents.append(content)
+    contents += turns  # last, since a replay needs the others whole
 
     def pack() -> bytes:
         for content in contents:
@@ -70,6 +76,10 @@ def with_content(
         return dumps(run)
 
     return pack
+
+
+def _turn(noted: Json) -> Json:
+    return {part: value for part, value in noted.items() if value is not None} | {"ended": "output" in noted}
 
 
 def keys_in(headers: Mapping[str, str], body: Json) -> frozenset[str]:
@@ -178,7 +188,7 @@ def _make_storable(contents: list[Json], capture: Capture, scrub: Callable[[str]
     room = MAX_RUN_BYTES
     for content in contents:
         for field, value in list(content.items()):
-            if field == "api":
+            if field in _NOT_SAID:
                 continue
             limit = min(capture.max_bytes, max(room, 64))
             hidden = value.keys() & capture.redact_inputs if field == "inputs" else ()

@@ -42,7 +42,13 @@ def outline(snapshot: RunSnapshot) -> Json:
         if step.status is Status.FAILED:
             entry["errorCode"] = step.error_code
             code = code or step.error_code
+        elif step.status is Status.SKIPPED and name in snapshot.nodes:
+            entry["condition"] = snapshot.nodes[name].step.when
         steps.append(entry)
+    if record.replay_of:
+        for mark, names in (("reused", set(record.reused)), ("withheld", set(record.withheld))):
+            for entry in (entry for entry in steps if entry["name"] in names):
+                entry[mark] = True
     run: Json = {
         "format": 1,
         "id": record.id,
@@ -140,6 +146,7 @@ def _note_work(entry: Json, step: StepRecord) -> float:
         ("truncated", step.truncated),
         ("given", step.supplied),
         ("fallback", step.fallback),
+        ("failovers", step.failovers),
         ("fields", step.fields),
         ("sideEffects", step.effects > 0),
     ):

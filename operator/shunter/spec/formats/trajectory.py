@@ -49,6 +49,9 @@ RunStatus = Literal["succeeded", "failed", "cancelled"]
 StepStatus = Literal["succeeded", "failed", "cancelled", "skipped", "notDemanded"]
 Parting = Literal["none", "tools", "value", "wording"]  # a value is JSON, or a short text
 Failure = Literal["error", "check", "feedback"]
+# It failed a check; it was itself called wrong; it gave the original's wrong answer, or the expected one;
+# or, with no more known, it gave the original's answer or another.
+ReplayOutcome = Literal["check", "feedback", "repeated", "expected", "same", "changed"]
 
 
 def path_of(route: str, run: str) -> str:
@@ -73,6 +76,17 @@ class RunContent(Content):
     outputs: JsonValue = None  # by name
 
 
+class TurnContent(Content):
+    """One item of a `forEach`, or one iteration of a `repeat`."""
+
+    index: int
+    ended: bool = False  # it gave its output
+    item: JsonValue = None
+    prompt: JsonValue = None
+    call: JsonValue = None
+    output: JsonValue = None
+
+
 class StepContent(Content):
     """Of a step that looped or ran again, `prompt` and `call` are the last."""
 
@@ -84,6 +98,7 @@ class StepContent(Content):
     request: JsonValue = None
     call: JsonValue = None  # {"method", "url", "body"}, or {"url", "tool", "arguments"}; never a header
     output: JsonValue = None
+    turns: list[TurnContent] | None = None  # of a loop, in order; a long one has only some
 
 
 class Step(Record):
@@ -117,6 +132,10 @@ class Step(Record):
     side_effects: bool = False  # it sent a call that is not idempotent
     error_code: str | None = None
     fallback: str | None = None  # the code of the error after which its `onError` gave its output
+    condition: str | None = None  # of a skipped step: its `when`, as written
+    failovers: dict[str, str] | None = None  # the backends that it left, each with the code of its error
+    reused: bool | None = None  # in a replay: it kept the original's output
+    withheld: bool | None = None  # in a replay: its side effect was not sent
     content: StepContent | None = None
 
     @property
@@ -264,6 +283,7 @@ class RunRow(Summary):
     blamed_agent: str | None = None
     blamed_step: str | None = None
     confirmed: bool = False
+    replay_outcome: ReplayOutcome | None = None  # only if the filter has `replays=true`
 
 
 class Period(Record):
@@ -278,13 +298,20 @@ class RunFilter(Period):
     failure: Failure | None = None
     attributed: bool | None = None  # abstentions included
     blamed_step: StepName | None = None
+    confirmed: bool | None = None  # whether a replay confirmed the blame
+    suspect_step: StepName | None = None  # the blamed step, else the one that raised the error
+    suspected: bool | None = None  # whether there is such a step
+    replays: bool | None = None  # false leaves them out; true says what came of each
+    id_prefix: Name | None = None
     limit: int = Field(50, ge=1, le=MAX_PAGE)
     after: str | None = Field(None, max_length=2048)  # the `next` of the page before
+    before: str | None = Field(None, max_length=2048)  # the `previous` of the page after
 
 
 class RunPage(Record):
     runs: list[RunRow]
     next: str | None = None
+    previous: str | None = None
 
 
 class LeaseRequest(Record):
