@@ -11,10 +11,19 @@ from shunter.runtime.fairness import off_loop, take_turn
 from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import Scope, TemplateError
+from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.step import ForEach, Repeat
 
 Once = Callable[[Scope], Awaitable[Any]]
 Pause = Callable[[str, int], Awaitable[None]]  # for a duration, before that iteration
+
+# Seconds. A replay and the profiler have no deadline, and someone waits for them.
+LONGEST_TRIAL_DELAY = 5.0
+
+
+def trial_delay(loop: Repeat) -> float:
+    """The seconds that a replay or the profiler waits between two iterations."""
+    return min(seconds(loop.delay), LONGEST_TRIAL_DELAY) if loop.delay else 0.0
 
 
 def items_of(node: Node, loop: ForEach, scope: Scope) -> list[Any]:

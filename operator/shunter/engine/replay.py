@@ -10,6 +10,7 @@ from typing import Any
 
 from shunter.engine.guard import Guard, ReplayAllowlist
 from shunter.engine.loaded import LoadedWorkflow
+from shunter.engine.loops import trial_delay
 from shunter.engine.ports import Ports
 from shunter.engine.record import Status
 from shunter.engine.recorded_outputs import RecordedOutputs
@@ -56,6 +57,8 @@ class Replay:
             release.model_copy(update={"bundle": _narrowed(bundle, recorded, chosen)})
         )
         named = {*request.again, *filter(None, [request.step])}
+        loops = tuple(f"{name}__" for name in named if name in specs and specs[name].workflow)
+        named |= {name for name in specs if name.startswith(loops)}  # a loop is the steps inside it
         self._recorded_outputs = RecordedOutputs(recorded, named or None)
         self._asked = RunRequest(
             inputs,
@@ -203,7 +206,10 @@ def _options_of(bundle: Bundle, step: Step, menu: list[Option]) -> list[Option]:
     assert step.llm is not None
     listed = {option.backend for option in menu}
     allowed = step.llm.backends or bundle.workflow.backends
-    return [*menu, *(_plain(name) for name in allowed if name not in listed and name in bundle.backends)]
+    able = {
+        name for name, to in bundle.backends.items() if to.capabilities.vision or not step.llm.shows_images
+    }
+    return [*menu, *(_plain(name) for name in allowed if name not in listed and name in able)]
 
 
 def _pick(request: ReplayRequest, options: list[Option]) -> Option:
@@ -218,7 +224,11 @@ def _pick(request: ReplayRequest, options: list[Option]) -> Option:
 
 def _narrowed(bundle: Bundle, recorded: Trajectory, chosen: Mapping[str, Option]) -> Bundle:
     def bare(step: Any) -> Any:
-        return step.model_copy(update={"cache": None, "retry": step.retry.model_copy(update={"repairs": 0})})
+        changes = {"cache": None, "retry": step.retry.model_copy(update={"repairs": 0})}
+        if step.repeat and step.repeat.delay:
+            delay = f"{max(trial_delay(step.repeat), 0.001):.3f}s"
+            changes["repeat"] = step.repeat.model_copy(update={"delay": delay})
+        return step.model_copy(update=changes)
 
     spec = bundle.workflow
     changes = {"steps": [*map(bare, spec.steps)], "templates": [*map(bare, spec.templates)]}

@@ -68,20 +68,15 @@ class StepExecutor:
                 return await self._remembered(checkpoints, node, scope, record, work)
             return await work(node, scope, record)
 
-        async def pause(delay: str, turn: int | None = None) -> None:
-            if checkpoints is None:
-                await asyncio.sleep(seconds(delay))
-                return
-            with within(checkpoints.name_of(step.name)), within(turn), within("delay"):
-                await checkpoints.pause(seconds(delay))
-
         try:
             with self.context.ports.spans.step(step, record):
                 if step.for_each:
                     return await for_each(node, step.for_each, scope, record, once)
                 if step.repeat:
-                    return await repeat(node, step.repeat, scope, record, once, pause)
-                return await (pause(node.parts["delay"]) if "delay" in node.parts else once(scope))
+                    return await repeat(node, step.repeat, scope, record, once, partial(self._pause, node))
+                return await (
+                    self._pause(node, node.parts["delay"]) if "delay" in node.parts else once(scope)
+                )
         except Waiting:
             if checkpoints:  # what it has spent so far
                 checkpoints.save(record, {})
@@ -92,6 +87,13 @@ class StepExecutor:
             raise
         finally:
             record.seconds += clock() - started
+
+    async def _pause(self, node: Node, delay: str, turn: int | None = None) -> None:
+        if (checkpoints := self.context.checkpoints) is None:
+            await asyncio.sleep(seconds(delay))
+            return
+        with within(checkpoints.name_of(node.step.name)), within(turn), within("delay"):
+            await checkpoints.pause(seconds(delay))
 
     async def _remembered(
         self,

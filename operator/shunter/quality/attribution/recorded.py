@@ -1,6 +1,7 @@
 """What can be read off one of Shunter's own trajectories. Nothing here does I/O."""
 
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -11,6 +12,8 @@ from shunter.spec.formats.trajectory import Attribution, Step, Trajectory
 from shunter.spec.graph.templates import as_text
 
 AGREED_VOTES, AGREED_CONFIDENCE = 3, 0.7
+
+_IMAGE = re.compile(r"(data:image/[\w.+-]+;base64,)[A-Za-z0-9+/=]{32,}")
 
 
 def in_order(run: Trajectory) -> list[Step]:
@@ -81,7 +84,7 @@ def log_of(run: Trajectory) -> Log:
     prompts, has_inputs = new_messages(run), not run.by_application
     return Log(
         run.id,
-        f"Workflow {run.workflow}, with inputs {as_text(run.content.inputs)}"
+        _less_images(f"Workflow {run.workflow}, with inputs {as_text(run.content.inputs)}")
         if run.content and has_inputs
         else "",
         tuple(Entry(step.name, step.agent, _told(step, prompts.get(step.name))) for step in steps),
@@ -105,7 +108,12 @@ def _told(step: Step, messages: list[Any] | None) -> str:
         lines += [f"Output: {as_text(content.output)}"] if step.status == "succeeded" else []
     if step.status != "succeeded":
         lines.append(f"Error: {(step.content and step.content.error) or step.error_code or step.status}")
-    return "\n".join(lines)
+    return _less_images("\n".join(lines))
+
+
+def _less_images(text: str) -> str:
+    """A judge cannot see an image in its spelling, which would fill many windows."""
+    return _IMAGE.sub(r"\1...", text)
 
 
 def _outcome(run: Trajectory) -> str:
@@ -120,4 +128,4 @@ def _outcome(run: Trajectory) -> str:
         said.append("Its user said that it was wrong.")
     if run.content and run.content.outputs:
         said.append(f"It answered {as_text(run.content.outputs)}.")
-    return " ".join(said)
+    return _less_images(" ".join(said))

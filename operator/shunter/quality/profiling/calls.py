@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from shunter.comparison.cascade import prompt_length
 from shunter.engine.ports import McpCall, ToolCall, ToolDescription, Tools
 from shunter.models.call import CallRecord, ModelRequest, Transport
 from shunter.models.caller import ModelCaller, Observer, Pinned
@@ -100,7 +101,7 @@ def is_models_fault(error: RunError) -> bool:
     return unusable or MID_ANSWER in str(error) or is_refusal(error.code, str(error))
 
 
-def _messages(request: ModelRequest) -> Sequence[Mapping[str, Any]]:
+def _messages(request: ModelRequest) -> Sequence[dict[str, Any]]:
     return request.api.messages(request.body) if isinstance(request.api, ConversationApi) else ()
 
 
@@ -157,12 +158,20 @@ class Calls:
             self.replies[backend][key] = Reply(**value)
         return self.replies[backend][key]
 
-    async def look_up(self, call: ToolCall | McpCall, step: Step) -> Any:
+    async def look_up(
+        self, call: ToolCall | McpCall, step: Step, turns: Sequence[int] = (), delay: float = 0.0
+    ) -> Any:
+        """In later `turns` of a `repeat` it is another call, as a poll needs. It waits only if it is sent."""
+        asked: list[Any]
         if isinstance(call, McpCall):
-            asked = ["mcp", call.url, call.tool, call.arguments, call.fields]
-            return await self._read(call, asked, step, partial(self._tools.use, call))
-        asked = [call.method, call.url, call.headers, (call.body or b"").hex()]
-        return await self._read(call, asked, step, partial(self._tools.call, call))
+            asked, send = (
+                ["mcp", call.url, call.tool, call.arguments, call.fields],
+                partial(self._tools.use, call),
+            )
+        else:
+            asked = [call.method, call.url, call.headers, (call.body or b"").hex()]
+            send = partial(self._tools.call, call)
+        return await self._read(call, [*asked, *turns] if any(turns) else asked, step, send, delay)
 
     async def describe(self, call: McpCall, step: Step) -> ToolDescription:
         async def send() -> Any:
@@ -171,12 +180,19 @@ class Calls:
         return ToolDescription(**await self._read(call, ["mcp", call.url, call.tool], step, send))
 
     async def _read(
-        self, call: ToolCall | McpCall, asked: Any, step: Step, attempt: Callable[[], Awaitable[Any]]
+        self,
+        call: ToolCall | McpCall,
+        asked: Any,
+        step: Step,
+        attempt: Callable[[], Awaitable[Any]],
+        delay: float = 0.0,
     ) -> Any:
         if call.effect is not Effect.READ:
             raise Withheld
 
         async def send() -> Any:
+            if delay:
+                await asyncio.sleep(delay)
             try:
                 return {"response": await with_retries(RetryPolicy.of(step), attempt)}
             except RunError as error:
@@ -238,8 +254,7 @@ class Calls:
         finally:
             self.cost += timer.wasted
         if estimated := not (said.input_tokens or said.output_tokens):
-            prompt = sum(len(str(message.get("content"))) for message in _messages(request))
-            said.input_tokens = 1 + prompt // CHARACTERS_PER_TOKEN
+            said.input_tokens = 1 + prompt_length(_messages(request)) // CHARACTERS_PER_TOKEN
             said.output_tokens = 1 + len(said.text) // CHARACTERS_PER_TOKEN
         self._answered[backend] += 1
         self.cost += endpoint.cost.of(said.input_tokens, said.output_tokens, said.cached_tokens)
@@ -291,6 +306,8 @@ class Journalled:
     step: Step  # whose timeout and retries each call has
     dates: set[str] = field(default_factory=set)  # of the replies
     skip: int = 0  # attempts at each request that are left to others, so that the replies are its own
+    turns: Sequence[int] = ()  # of each `repeat` that a tool's step is in
+    delay: float = 0.0  # seconds before that step's call
     _sent: Counter[str] = field(default_factory=Counter)
 
     async def complete(self, call: CallRecord) -> Completion:
@@ -301,7 +318,7 @@ class Journalled:
         return reply.completion()
 
     async def call(self, call: ToolCall | McpCall) -> Any:
-        return await self.calls.look_up(call, self.step)
+        return await self.calls.look_up(call, self.step, self.turns, self.delay)
 
     use = call
 

@@ -138,7 +138,7 @@ class Profiler:
     async def _take(self, skill: Skill, case: Case) -> None:
         """Puts it to each backend, unless there is nothing to hold their answers against."""
         if skill.reference:
-            case.standard = await self._trial(case, case.default, afresh=True)
+            case.standard = await self._trial(case, case.default, draw=1)
             if case.standard.error:
                 return
         await self._try(case, case.default)
@@ -241,7 +241,7 @@ class Profiler:
         case.trials[choice] = trial
 
     async def _trial(
-        self, case: Case, choice: Choice, history: Sequence[Turn] = (), *, afresh: bool = False
+        self, case: Case, choice: Choice, history: Sequence[Turn] = (), *, draw: int = 0
     ) -> Trial:
         try:
             return await try_choice(
@@ -252,7 +252,7 @@ class Profiler:
                 case.language,
                 tools=self._graph.tools,
                 history=history,
-                afresh=afresh,
+                draw=draw,
             )
         except (RunError, TemplateError) as error:
             if isinstance(error, RunError) and choice.verifier != "none":

@@ -4,6 +4,7 @@ Two things differ from a run. It goes on past a step that fails or may not be ca
 what reads that step. And a label, or a fault, can take an answer's place.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
@@ -12,7 +13,7 @@ from typing import Any
 
 from shunter.engine.context import RunContext
 from shunter.engine.loaded import LoadedWorkflow
-from shunter.engine.loops import for_each
+from shunter.engine.loops import for_each, trial_delay
 from shunter.engine.ports import Ports
 from shunter.engine.progress import Progress
 from shunter.engine.record import Status, StepRecord
@@ -28,11 +29,12 @@ from shunter.quality.profiling.items import Item, item_of
 from shunter.quality.profiling.steps import first_request, is_simple
 from shunter.quality.profiling.trials import Choice, Trial, try_choice
 from shunter.spec.errors import RunError
+from shunter.spec.formats.bundle import digest
 from shunter.spec.graph.bodies import planned_name, turns_of
 from shunter.spec.graph.demand import Phase
 from shunter.spec.graph.graph import Graph, Node
 from shunter.spec.graph.templates import Scope, TemplateError, evaluate
-from shunter.spec.kinds.step import Step
+from shunter.spec.kinds.step import Repeat, Step
 from shunter.spec.kinds.tools import Effect
 from shunter.spec.kinds.workflow import Objective
 
@@ -170,8 +172,21 @@ class _JournalledSteps(StepExecutor):
         name, context = node.step.name, copy(self.context)
         fresh = Journalled(self._tracer.calls, self._tracer.graph.nodes[planned_name(_owner(name))].step)
         port = self._ports.setdefault((name, scope.local["index"] if node.step.for_each else None), fresh)
+        if node.step.call and (repeats := _repeats_of(node, scope)):
+            delay = max(trial_delay(loop) if turn else 0.0 for loop, turn in repeats)
+            port = replace(port, turns=[turn for _, turn in repeats], delay=delay)
         context.ports = replace(context.ports, models=port, tools=port)
         return await StepExecutor(context)._once(node, scope, record)
+
+    async def _pause(self, node: Node, delay: str, turn: int | None = None) -> None:
+        """Most replies are to hand, so a delay is taken only by a tool's call that is sent."""
+
+
+def _repeats_of(node: Node, scope: Scope) -> list[tuple[Repeat, int]]:
+    """Each `repeat` that the step is in, its own last, with the turn that it is at."""
+    around = zip(node.around, turns_of(node.step.name), strict=True)
+    repeats = [(loop.repeat, turn) for loop, turn in around if loop.repeat]
+    return [*repeats, (node.step.repeat, scope.local["index"])] if node.step.repeat else repeats
 
 
 class _TracedRun(Executor):
@@ -179,7 +194,7 @@ class _TracedRun(Executor):
         self, tracer: Tracer, example: Example, baseline: Trace | None, faults: Mapping[str, Any]
     ) -> None:
         self._tracer, self._baseline, self._faults = tracer, baseline, faults
-        self._trace = Trace(example, Scope(example.inputs))
+        self._trace, self._draws = Trace(example, Scope(example.inputs)), Counter[str]()
         unused = Journalled(tracer.calls, tracer.graph.spec.steps[0])  # each step gets ports of its own
         request = RunRequest(example.inputs, started_at=self._trace.scope.started_at)
         super().__init__(tracer.loaded, request, Ports(unused, unused))
@@ -203,10 +218,10 @@ class _TracedRun(Executor):
             return await (self._ask_each(whole, record) if whole.step.for_each else self._ask(whole))
         return await super()._perform(node, scope, record)
 
-    async def _try(self, node: Node, scope: Scope) -> Trial:
+    async def _try(self, node: Node, scope: Scope, draw: int = 0) -> Trial:
         tracer = self._tracer
         default = Choice(tracer.defaults[node.step.name])
-        return await try_choice(tracer.calls, node, scope, default, tools=tracer.graph.tools)
+        return await try_choice(tracer.calls, node, scope, default, tools=tracer.graph.tools, draw=draw)
 
     async def _ask_each(self, node: Node, record: StepRecord) -> list[Any]:
         """Every item is asked, so that which of them are measured does not depend on the answers."""
@@ -235,7 +250,11 @@ class _TracedRun(Executor):
         count = len(trace.value(f"{loop.name}__in")) if is_listed else -1
 
         async def once(scope: Scope) -> Any:
-            trial = await self._try(node, scope)
+            draw = 0
+            if any(one.repeat for one in node.around):  # it may ask the same again, for another answer
+                question = digest([name, first_request(node, scope)])
+                draw, self._draws[question] = self._draws[question], self._draws[question] + 1
+            trial = await self._try(node, scope, draw)
             if not node.step.for_each:
                 scope = scope.plus(index=turns_of(record.name)[0] if is_listed else len(items))
             items.append(item := item_of(name, scope, count, trace.example, labels))

@@ -18,7 +18,7 @@ from shunter.spec.errors import Code, RunError
 from shunter.spec.graph.graph import Node, ToolNode
 from shunter.spec.graph.templates import Scope
 
-_AFRESH = 1000  # more attempts at one request than any trial makes
+_DRAW = 1000  # more attempts at one request than any trial makes
 
 
 @dataclass(frozen=True)
@@ -63,15 +63,15 @@ async def try_choice(
     *,
     tools: Mapping[str, ToolNode],
     history: Sequence[Turn] = (),
-    afresh: bool = False,
+    draw: int = 0,
 ) -> Trial:
     """A `repeat` runs to its end, and so does a talk with tools. Of a `forEach`, `scope` has one item.
 
-    With `afresh` it shares no reply with other trials. Raises TemplateError if the question cannot be put,
+    Trials share replies only within one `draw`. Raises TemplateError if the question cannot be put,
     and RunError if a tool or the step's check cannot be run.
     """
     step, trial = node.step, Trial(StepRecord(node.step.name))
-    ports = Journalled(calls, step, trial.dates, _AFRESH * afresh)
+    ports = Journalled(calls, step, trial.dates, _DRAW * draw)
     # The journal's own caller has dealt with outages and time limits. This one asks again after a bad answer.
     policy = RetryPolicy(step.retry.attempts, "0s")
     caller = ModelCaller(ports, Named(calls.endpoints), policy, _Billing(trial.bill))

@@ -29,11 +29,22 @@ FREE_TEXT = "Certainly! Here is a simulated answer in prose."
 _TOKEN = re.compile(r"\s*(?:\w{1,12}|\S)|\s+")
 _CHARACTERS_PER_TOKEN = 4
 _TOKENS_PER_MESSAGE = 4
+_TOKENS_PER_IMAGE = 256
 
 
 class _Message(BaseModel):
     role: str
     content: str | list[Json] | None = None
+
+    @property
+    def characters(self) -> int:
+        """An image counts the same however long its URL is."""
+        if not isinstance(self.content, list):
+            return len(self.content or "")
+        rest = [part for part in self.content if part.get("type") != "image_url"]
+        return (
+            len(str(rest or "")) + (len(self.content) - len(rest)) * _TOKENS_PER_IMAGE * _CHARACTERS_PER_TOKEN
+        )
 
 
 class _Function(BaseModel):
@@ -82,7 +93,7 @@ class ChatRequest(BaseModel):
 
     @property
     def prompt_tokens(self) -> int:
-        characters = sum(len(str(message.content or "")) for message in self.messages)
+        characters = sum(message.characters for message in self.messages)
         return characters // _CHARACTERS_PER_TOKEN + _TOKENS_PER_MESSAGE * len(self.messages)
 
 

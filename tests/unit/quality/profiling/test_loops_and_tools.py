@@ -1,11 +1,13 @@
 """Steps that are more than one question are measured in the units that the planner counts."""
 
+import asyncio
 import json
 
 import pytest
 
 from shunter.models.completion import Completion, ToolUse
 from shunter.quality.evaluation.example import Example
+from shunter.quality.profiling.journal import Journal
 from tests.support.factories import a_workflow, compiled, llm, tool
 from tests.support.profiling import FLEET, asked, echo, numbered, profile
 from tests.support.scripted import Models, Tools
@@ -109,3 +111,41 @@ async def test_a_backend_that_would_act_where_the_default_answers_is_wrong():
 async def test_with_no_labels_calls_that_would_act_are_compared_and_not_sent():
     result = await of_agents(numbered(8, None), lambda n: ("pay", n), lambda n: ("pay", n if n % 4 else -1))
     assert [result.row(name)["accuracy"] for name in ("large", "small")] == [1, 0.75]
+
+
+class Job(Tools):
+    """It is done when it is asked for the third time."""
+
+    async def call(self, call):
+        await super().call(call)
+        return {"done": len(self.calls) == 3}
+
+
+def around(step, repeat):
+    loop = {"name": step["name"], "workflow": {"name": "inner"}, "repeat": repeat}
+    return loop, a_workflow(step, name="inner")
+
+
+@pytest.mark.parametrize("in_a_workflow", [False, True])
+async def test_a_poll_is_sent_at_each_turn_and_waits_only_when_it_is_sent(in_a_workflow, monkeypatch):
+    step, repeat = tool("job", "http://t/job"), {"until": "output.done", "delay": "24h"}
+    inner = []
+    if in_a_workflow:
+        step, *inner = around(step, repeat | {"until": "output.job.done"})
+    workflow = a_workflow({"repeat": repeat} | step, llm("a", "{{ inputs.n }}", after=["job"]))
+    waits, sleep, journal, job = [], asyncio.sleep, Journal(), Job()
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    for _ in ("measured", "resumed"):
+        models = Models(large=echo(), small=echo())
+        options = {"tools": job, "journal": journal, "verifiers": ()}
+        result = await profile(workflow, numbered(1), models, *FLEET, *inner, **options)
+        assert result.row("small")["samples"] == 1
+        assert len(job.calls) == 3
+        assert [wait for wait in waits if wait] == [5, 5]
+
+
+async def test_a_repeat_around_a_workflow_gets_another_answer_to_the_same_question():
+    loop, inner = around(llm("draft", "again"), {"until": "output.draft == 'good'"})
+    models = Models(large=["poor", "good"], small=["poor"])
+    result = await profile(a_workflow(loop), [Example(1, {})], models, *FLEET, inner, verifiers=())
+    assert result.found.traces[0].outputs == {"draft": {"draft": "good"}}
