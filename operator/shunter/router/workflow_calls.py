@@ -29,7 +29,7 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     asked = await checked(loaded, asked, ports.conversations)
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
     asked = replace(asked, spend_limit=min(limits, default=None))
-    _lose_nothing(call, loaded, list(asked.outputs))
+    _lose_nothing(call, loaded, asked)
     if loaded.bundle.workflow.durable:
         return await _run_durably(call, loaded, replace(asked, stream=call.request.streams), runs)
     if IDEMPOTENCY_HEADER in call.sink.request.headers:
@@ -108,11 +108,13 @@ def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
     inputs = {"messages": call.messages} | ({"message": text_of(said.get("content"))} if said else {})
     if declared := {item.name for item in loaded.bundle.workflow.inputs}:
         inputs = {name: value for name, value in inputs.items() if name in declared}
+    if extra.get("conversation"):  # which may well call its history `messages`
+        inputs = {name: value for name, value in inputs.items() if name not in carried}
     last = [name for name in loaded.outputs if name not in carried][-1:] or loaded.outputs[-1:]
     return extra | {"inputs": inputs | (extra.get("inputs") or {}), "outputs": outputs or last}
 
 
-def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> None:
+def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, asked: RunRequest) -> None:
     """A prompt is text, so an image must reach a step's `history` or `images`, a tool or a value."""
     holding = [
         (message, str(part.get("type"))[:40])
@@ -122,9 +124,10 @@ def _lose_nothing(call: AppCall, loaded: LoadedWorkflow, outputs: list[str]) -> 
     ]
     if not holding:
         return
-    graph = loaded.graph
+    graph, outputs = loaded.graph, asked.outputs
+    is_passed = not (asked.conversation and "messages" in loaded.bundle.workflow.carried)
     trees = [_not_as_text(graph.nodes[name]) for name in graph.behind(outputs)]
-    if any(
+    if is_passed and any(
         "messages" in one.inputs for one in templates_in([*trees, *(graph.outputs[o].value for o in outputs)])
     ):
         return

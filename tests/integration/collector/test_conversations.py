@@ -135,3 +135,25 @@ async def test_a_request_that_cannot_be_honoured_is_refused_before_any_call(rig)
 def test_a_value_must_be_an_output_and_an_input_with_a_default(change, cause):
     with pytest.raises(SpecError, match=cause):
         graph_of(a_chat(**change))
+
+
+async def test_a_model_call_can_name_a_conversation_that_calls_its_history_messages(rig):
+    step = {
+        "name": "reply",
+        "llm": {"messages": [{"history": "inputs.messages"}], "prompt": "{{ inputs.message }}"},
+    }
+    turn = 'inputs.messages + [{"role": "user", "content": inputs.message}]'
+    inputs = [{"name": "message"}, {"name": "messages", "default": []}]
+    outputs = {"reply": "steps.reply.output", "messages": turn}
+    rig.apply(a_chat(step, {"values": ["messages"]}, inputs=inputs, outputs=outputs))
+
+    async def call(content):
+        body = {"model": "workflow:support", "messages": [{"role": "user", "content": content}]}
+        return await rig.request(
+            "POST", "/v1/chat/completions", json=body | {"shunter": {"conversation": "c"}}
+        )
+
+    assert [(await call(text)).status for text in ("one", "two")] == [200, 200]
+    assert [message["content"] for message in rig.large.requests[-1]["messages"]] == ["one", "two"]
+    unseen = await call([{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}])
+    assert "would see only its text" in unseen.message
