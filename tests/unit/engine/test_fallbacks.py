@@ -113,6 +113,7 @@ def test_the_plan_weighs_a_fallback_by_its_chance_and_leaves_time_for_it():
         (llm("a", onError={"step": "b"}), "steps.b"),
         (llm("a", onError={"step": "a"}), "cycle"),
         (llm("a", onError={}), "exactly one of"),
+        (llm("a", onError={"value": {"why": "{{ error.status }}"}}), "error.status; an error has only code"),
         (llm("a", "{{ error }}", onError={"value": 1}), 'unknown name "error"'),
     ],
 )

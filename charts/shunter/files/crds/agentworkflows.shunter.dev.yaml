@@ -414,7 +414,7 @@ spec:
                                 - Refuse
                                 - Omit
                         match:
-                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
+                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt` or `messages`.
                           type: object
                           properties:
                             model:
@@ -1644,7 +1644,7 @@ spec:
                                 - Refuse
                                 - Omit
                         match:
-                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt`.
+                          description: Claims an application's calls that carry no tag. Only for a step with no `prompt` or `messages`.
                           type: object
                           properties:
                             model:

@@ -7,6 +7,7 @@ A reader overlooks a field of an Endpoint that it does not know, so each one tha
 
 import hashlib
 import json
+import re
 from typing import Any, Self
 
 from pydantic import Field, ValidationError, model_validator
@@ -27,9 +28,12 @@ FEATURES = frozenset(
     | {"headers", "secret_headers", "query", "extra_body", "tls", "reasoning", "vision", "cached_price"}
     | {"responses", "messages", "match", "spend_limit", "promise", "cascade", "mix"}
     | {"grant", "gateway", "max_priority", "token_quota", "spend_quota", "withdrawn"}
-    | {"conversation", "durable", "approval"}
+    | {"conversation", "durable", "approval", "filters"}
 )
 GENERAL = "*"  # in place of a language
+
+# A router refuses a filter that it lacks if it stands after a `|`, but not if it is named in these ways.
+_NAMED_FILTER = re.compile(r"""(\bmap\(\s*\\?["']|\{%[-+]?\s*filter\s+)(fromjson|regex_\w+|strftime)\b""")
 
 # A ConfigMap holds 1 MiB, keys included.
 MAX_BYTES = 1_048_576 - 1024
@@ -208,6 +212,7 @@ class Bundle(Record):
         }
         kinds |= set() if self.workflow.objective.spend_limit is None else {"spend_limit"}
         kinds |= {key for key in ("durable", "conversation") if getattr(self.workflow, key)}
+        kinds |= {"filters"} if _NAMED_FILTER.search(self.workflow.model_dump_json()) else set()
         return sorted(kinds.union(verifiers, of_tools, *(to.features for to in self.backends.values())))
 
 

@@ -85,7 +85,9 @@ def strftime(moment: Any, form: Any) -> str:
         raise ValueError(
             "strftime needs seconds since 1970, or a time such as 2026-01-31T09:30:00Z"
         ) from None
-    return when.strftime(_text(form, "a time's format"))
+    # The C library would work out %s in the machine's own time zone.
+    own = {"%%": "%%", "%s": str(int(when.timestamp()))}
+    return when.strftime(re.sub("%[%s]", lambda code: own[code[0]], _text(form, "a time's format")))
 
 
 def _matches(text: str, pattern: Any) -> Iterator[Any]:

@@ -1,11 +1,12 @@
 """Turns one step, template or tool into its node."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from shunter.spec.graph.graph import Node, Reads, ToolNode
 from shunter.spec.graph.reading import Reader
-from shunter.spec.graph.templates import Template
+from shunter.spec.graph.templates import Template, templates_in
 from shunter.spec.kinds.base import TRANSPORT_HEADERS
 from shunter.spec.kinds.duration import seconds
 from shunter.spec.kinds.messages import Message
@@ -16,6 +17,9 @@ from shunter.spec.kinds.tools import Asking, Effect, Http, Mcp, Tool
 MAX_APPROVAL_HOURS = 8760
 
 _HEADER_NAME = frozenset("abcdefghijklmnopqrstuvwxyz0123456789-_.")
+
+_ERROR_FIELDS = ("code", "message", "mayHaveActed")
+_ERROR_FIELD = re.compile(r"(?<![\w.])error\s*\.\s*(\w+)\b(?!\s*\()")
 
 
 def step_node(reader: Reader, step: Step, tools: Mapping[str, ToolNode], path: FieldPath, owner: str) -> Node:
@@ -45,7 +49,14 @@ def _fallback(reader: Reader, step: Step, on_error: OnError, path: FieldPath, ow
     if on_error.step:
         return reader.expression(f"steps.{on_error.step}.output", (*path, "step"), owner)
     with reader.naming("error"):
-        return reader.value(on_error.value, (*path, "value"), owner)
+        value = reader.value(on_error.value, (*path, "value"), owner)
+    # A slip here would otherwise show only on the day that the step fails.
+    read = {name for template in templates_in(value) for name in _ERROR_FIELD.findall(template.code)}
+    for name in sorted(read.difference(_ERROR_FIELDS)):
+        reader.report(
+            (*path, "value"), f"{owner} reads error.{name}; an error has only {', '.join(_ERROR_FIELDS)}"
+        )
+    return value
 
 
 def tool_node(reader: Reader, tool: Tool, path: FieldPath) -> ToolNode:

@@ -128,7 +128,8 @@ class Llm(ApiModel):
     )
     match: Match | None = Field(
         None,
-        description="Claims an application's calls that carry no tag. Only for a step with no `prompt`.",
+        description="Claims an application's calls that carry no tag. "
+        "Only for a step with no `prompt` or `messages`.",
         json_schema_extra=ADDED,
     )
     system: Prompt | None = Field(None, description="Template of the system message.")

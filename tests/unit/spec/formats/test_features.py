@@ -64,5 +64,19 @@ def test_the_api_server_is_given_only_the_defaults_of_the_first_release():
     }
     # What lies within an added field is stored only in an object that sets that one.
     added = (".secretHeaders[].", ".llm.promise.", "Profile.spec.options[].", ".audit.", ".promises[].")
-    added += ("ModelGrant.", ".approval.")
+    added += ("ModelGrant.", ".approval.", ".conversation.")
     assert {path for path in defaulted - set(released) if not any(part in path for part in added)} == set()
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ('inputs.all | map("fromjson") | list', True),
+        ("inputs.all | map( 'regex_match', 'a') | list", True),
+        ("{% filter regex_replace('a', 'b') %}{{ inputs.text }}{% endfilter %}", True),
+        ("inputs.all | map('upper') | list", False),
+        ("{{ inputs.text }}: filter strftime, then fromjson", False),
+    ],
+)
+def test_a_bundle_names_added_filters_that_an_older_router_would_not_notice(value, named):
+    assert ("filters" in published({"name": "a", "value": value}).bundle.features) is named

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 import pytest
 from hypothesis import given
@@ -88,3 +89,12 @@ def test_a_templates_own_name_run_is_left_alone():
         Template("{% for run in inputs.all %}{{ run.id }}{% endfor %}").text(Scope({"all": [{"id": 1}]}))
         == "1"
     )
+
+
+def test_a_time_in_seconds_does_not_depend_on_the_machines_zone(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("TZ", "JST-9")
+        time.tzset()
+        written = value("run.startedAt | strftime('%s %%s %H')")
+    time.tzset()
+    assert written == "1769851800 %s 09"
