@@ -9,6 +9,7 @@ from shunter.engine.language import RequestLanguage, language_of
 from shunter.engine.plan_set import PlanSet
 from shunter.engine.request_graph import RequestGraphs
 from shunter.load.backend_state import FlowSpec
+from shunter.load.traffic import arrival_window
 from shunter.models.call import ModelRequest
 from shunter.spec.errors import OVER_QUOTA, Code, RunError
 from shunter.spec.formats.bundle import BundleError, Release
@@ -36,6 +37,9 @@ class LoadedWorkflow:
             raise BundleError(str(error)) from None
         deadline = bundle.workflow.objective.deadline
         self.deadline = seconds(deadline) if deadline else None
+        normal = bundle.goals[0].plans[0]
+        latency = 0.0 if normal is None else bundle.plans[normal].latency_seconds
+        self.arrival_window = arrival_window(self.deadline, latency)
         self.outputs = [output.name for output in bundle.workflow.outputs]  # that callers may ask for
         self.request_graphs = RequestGraphs(bundle, self.graph)
         self.promises = promises_in(bundle)

@@ -45,6 +45,7 @@ class PlanSelector:
         self.plan_set = plan_set
         self._ticket = traffic.rng.random()
         self._arriving = traffic.arriving[loaded.bundle.name]
+        self._arriving.memory = loaded.arrival_window
         self._is_flexible = loaded.bundle.workflow.objective.max_quality_loss is not None
         self._allotment = traffic.allotment(loaded.bundle.name, now)
         self._required = self._not_to_be_spared(loaded) if self._is_flexible else ()

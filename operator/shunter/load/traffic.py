@@ -13,8 +13,20 @@ from shunter.spec.formats.load import Allotment, LoadSnapshot, Summary, Usage
 
 # An allotment outlasts a change of leader. After that, tiers steer runs among the replicas that there are.
 ALLOTMENT_SECONDS = 60.0
-ARRIVAL_SECONDS = 2.5  # short, so that prices rise before a burst has filled the slots
+SLOW_RUN = 2.5  # times the predicted latency; about one run in a hundred takes longer
+LEAST_WINDOW_SECONDS, MOST_WINDOW_SECONDS = 2.5, 20.0
 HOLD_SECONDS = 3.0  # a level lasts for one to one and a half times this after the wait has fallen
+
+
+def arrival_window(deadline: float | None, latency: float) -> float:
+    """Over how many seconds a workflow's arrivals are averaged, before prices follow them.
+
+    If even a slow run has time to spare, a short burst can queue for the best model. If not, prices must
+    rise before the burst has filled the slots.
+    """
+    if deadline is None:
+        return Rate.memory
+    return min(max(1.5 * (deadline - SLOW_RUN * latency), LEAST_WINDOW_SECONDS), MOST_WINDOW_SECONDS)
 
 
 class Traffic:
@@ -26,7 +38,7 @@ class Traffic:
         self.usable: Collection[str] | None = None  # by the controller's last word; None if there is none
         self.withdrawn: Collection[str] = ()  # by the bundles' word
         # By workflow, in seconds of its normal plan's calls.
-        self.arriving = defaultdict[str, Rate](partial(Rate, ARRIVAL_SECONDS))
+        self.arriving = defaultdict[str, Rate](Rate)
         self._allotments: tuple[float, Mapping[str, Allotment]] = (0.0, {})
         self._hold_seconds = hold_seconds
         self._summaries: tuple[float, Mapping[str, Summary]] = (0.0, {})

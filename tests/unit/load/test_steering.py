@@ -314,3 +314,14 @@ def test_an_allotted_run_still_leaves_a_backend_that_is_down():
     selector = router.begin(0)
     router.hear(1, small="down")
     assert selector.choose("a", 1).backend == "large"
+
+
+def test_a_burst_counts_for_less_when_the_deadline_lets_it_queue():
+    def reported(deadline):
+        router = Router(loaded_workflow(a_workflow(llm("a"), objective={"deadline": deadline})))
+        for _ in range(10):
+            router.begin(0).choose("a", 0)
+        return router.traffic.work(0)["support"]
+
+    assert reported("8s") == pytest.approx(10 * 4 / 2.5)
+    assert reported("2m") == pytest.approx(10 * 4 / 20)
