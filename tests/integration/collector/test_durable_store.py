@@ -198,6 +198,14 @@ async def test_an_approval_that_has_timed_out_wakes_its_run_and_takes_no_answer(
     assert (await store.release("r1", Release(fence=2, settled=1))).wake_at == run.approvals[1].expires_at
 
 
+async def test_a_holder_that_is_busy_with_another_branch_hears_of_a_timeout(store):
+    await start(store)
+    await ask(store, step="later", timeout_seconds=DAY)
+    assert (await store.renew([Held(run="r1", fence=1)])).settled == {}
+    await ask(store, timeout_seconds=0)
+    assert (await store.renew([Held(run="r1", fence=1)])).settled == {"r1": 1}
+
+
 async def test_cancelling_reaches_the_holder_and_wakes_a_run_that_has_none(store):
     await start(store, "held")
     await start(store)

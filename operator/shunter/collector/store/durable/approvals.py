@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 import pydantic_core
 import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from shunter.collector.errors import RefusalError
 from shunter.collector.store.database import NOW, Database
@@ -125,6 +126,14 @@ async def of_run(run: RunRow) -> list[Approval]:
 
 def is_overdue(approval: Approval, now: float) -> bool:
     return approval.status == "pending" and approval.expires_at is not None and approval.expires_at <= now
+
+
+async def overdue_among(connection: AsyncConnection, namespace: str, runs: Sequence[str]) -> set[str]:
+    """Those of the runs that have an approval which is overdue."""
+    if not runs:
+        return set()
+    overdue = _c.namespace == namespace, _c.run.in_(runs), PENDING, _c.expires_at <= NOW
+    return set(await connection.scalars(sa.select(_c.run).where(*overdue)))
 
 
 async def settle(run: RunRow) -> list[Approval]:

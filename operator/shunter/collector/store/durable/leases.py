@@ -52,7 +52,7 @@ class Leases:
 
     async def renew(self, namespace: str, leases: Sequence[Held]) -> Renewed:
         fences = {lease.run: lease.fence for lease in leases}
-        named = sa.select(_c.id, _c.fence, _c.cancel_asked, _c.settled).where(
+        named = sa.select(_c.id, _c.fence, _c.cancel_asked, _c.asked, _c.settled).where(
             _c.namespace == namespace, _c.id.in_(fences), _c.holder.is_not(None)
         )
         async with self._database.writing() as connection:
@@ -63,10 +63,15 @@ class Leases:
                 .where(_c.namespace == namespace, _c.id.in_(held))
                 .values(wake_at=NOW + _c.lease_seconds)
             )
+            settled = {run: row.settled for run, row in held.items() if row.settled}
+            asking = [run for run, row in held.items() if row.asked > row.settled]
+            for run in await approvals.overdue_among(connection, namespace, asking):
+                await approvals.settle(found := await RunRow.find(connection, namespace, run, lock=True))
+                settled[run] = found.settled
         return Renewed(
             lost=[run for run in fences if run not in held],
             cancelled=[run for run, row in held.items() if row.cancel_asked],
-            settled={run: row.settled for run, row in held.items() if row.settled},
+            settled=settled,
         )
 
     async def release(self, namespace: str, run: str, release: Release) -> RunHead:
