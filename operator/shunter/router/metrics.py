@@ -197,7 +197,7 @@ class Metrics(Observer):
         self._series(self._avoided_steps, run.workflow).inc(run.avoided_steps)
         self._series(self._avoided_cost, run.workflow).inc(run.avoided_cost)
         for repair in run.repairs:
-            self._repairs.labels(run.workflow, repair["rejectedBy"]).inc()
+            self._repairs.labels(run.workflow, step_label(repair["rejectedBy"])).inc()
 
     def _note(self, workflow: str, status: Status, code: Code | None) -> None:
         """One that its caller left says nothing."""

@@ -242,6 +242,10 @@ def test_a_step_that_cannot_be_in_a_loop_is_refused_with_the_reason(step, cause)
         (a_workflow(again(), outputs={"o": "steps.sub.output.drift"}), 'has no output "drift"'),
         (a_workflow(each(), llm("sub__x", after=["sub"])), 'rename "sub__x"'),
         (a_workflow(each(inputs={"policy": "1"})), 'needs the input "x"'),
+        (a_workflow(again("output.drift")), 'has no output "drift"; did you mean "draft"'),
+        (a_workflow(each(), outputs={"o": DRAFTS.replace("draft", "drift")}), 'has no output "drift"'),
+        (a_workflow(each() | {"timeout": "1s"}), "can have no timeout"),
+        (a_workflow(each() | {"retry": {"attempts": 5}}), "can have no retry"),
         (a_workflow(again(delay="0s")), "longer than zero"),
     ],
 )

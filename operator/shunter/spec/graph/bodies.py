@@ -78,15 +78,15 @@ def trimmed(graph: Graph, outputs: Collection[str]) -> Graph:
     """Each loop makes only those outputs of its workflow that these may read."""
     for name in reversed([name for name, node in graph.nodes.items() if node.has_body]):
         result = graph.nodes[f"{name}__all"]
-        if (read := set(_fields_read(graph, name, outputs))) and read <= result.parts["value"].keys():
+        if (read := set(fields_read(graph, name, outputs))) and read <= result.parts["value"].keys():
             parts = {"value": {key: value for key, value in result.parts["value"].items() if key in read}}
             result = replace(result, parts=parts, needs=Reads.of(parts, result.step.after))
             graph = replace(graph, nodes={**graph.nodes, result.step.name: result})
     return graph
 
 
-def _fields_read(graph: Graph, name: str, outputs: Collection[str]) -> Iterator[str | None]:
-    """None stands for the whole result."""
+def fields_read(graph: Graph, name: str, outputs: Collection[str]) -> Iterator[str | None]:
+    """Of the loop's result, by those outputs and the loop itself. None stands for the whole of it."""
     loop, nodes = graph.nodes[name], [graph.nodes[other] for other in graph.behind(outputs)]
     nodes += graph.templates.values()
     if any(name in node.step.after for node in nodes):

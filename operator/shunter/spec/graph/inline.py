@@ -12,6 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from shunter.spec.graph import scan
+from shunter.spec.graph.bodies import fields_read
 from shunter.spec.graph.build import build_graph
 from shunter.spec.graph.reading import is_expression
 from shunter.spec.kinds.problems import FieldPath, Problem, SpecError, suggestion
@@ -64,10 +65,7 @@ def inlined(
             if read.path[3].isdigit():
                 return None
             raise _fault(calls[name], f'gives a list; write | map(attribute="{read.path[3]}")')
-        outputs = [output.name for output in callee.outputs]
-        if read.path[3] not in outputs:
-            hint = suggestion(read.path[3], outputs)
-            raise _fault(calls[name], f'has no output "{read.path[3]}"{hint}')
+        _require_output(calls[name], callee, read.path[3])
         return None if name in loops else (4, f"steps.{name}__out__{read.path[3]}.output")
 
     once = calls.keys() - loops
@@ -82,7 +80,11 @@ def inlined(
         raise _fault(
             next(iter(calls.values())), f"does not fit once its steps are added: {cause['msg']}"
         ) from None
-    for name in sorted(build_graph(result, as_written=False).behind(graph.outputs) & unpassed.keys()):
+    whole = build_graph(result, as_written=False)
+    for name in sorted(loops):
+        for output in filter(None, fields_read(whole, name, graph.outputs)):
+            _require_output(calls[name], callees[name], output)
+    for name in sorted(whole.behind(graph.outputs) & unpassed.keys()):
         raise _fault(
             calls[unpassed[name][0]], f'needs the input "{unpassed[name][1]}", which the step does not pass'
         )
@@ -112,8 +114,18 @@ def _callee(
     return callee
 
 
+def _require_output(call: tuple[int, Step], callee: AgentWorkflowSpec, name: str) -> None:
+    if name not in (outputs := [output.name for output in callee.outputs]):
+        raise _fault(call, f'has no output "{name}"{suggestion(name, outputs)}')
+
+
 def _check_body(spec: AgentWorkflowSpec, call: tuple[int, Step], callee: AgentWorkflowSpec) -> None:
     name = call[1].name
+    for field in ("timeout", "retry"):
+        if getattr(call[1], field) != Step.model_fields[field].default:
+            raise _fault(
+                call, f"is not tried as a whole, so the loop can have no {field}; give it to its steps"
+            )
     for step in spec.steps:
         if step.name.startswith(f"{name}__"):
             raise _fault(call, f'runs in a loop, whose own steps are named {name}__...; rename "{step.name}"')

@@ -139,5 +139,6 @@ async def test_growth_whose_repairs_were_spent_is_blamed_on_the_step_that_grew(y
     yard.tool.script += [web.Response(status=422) for _ in range(9)]
     reply = await yard.run()
     assert len(reply.body["repairs"]) == 2
+    assert 'shunter_repairs_total{step="plan.*",workflow="support"} 2' in await yard.metrics()
     found = await yard.blame(reply.body["id"])
     assert found.step == "plan"
