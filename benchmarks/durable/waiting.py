@@ -4,6 +4,7 @@ import asyncio
 import time
 from typing import Any
 
+import asyncpg
 from aiohttp import web
 
 from benchmarks.durable.stage import Process, Stage
@@ -11,10 +12,10 @@ from benchmarks.overhead.contestants import resource
 from shunter.client import AsyncClient
 from shunter.runtime.listener import listening
 
-AT_ONCE = 16
+AT_ONCE = 50
 INPUT_BYTES = 4096
 LAPSED_RUNS = 20
-RESUME_LIMIT_SECONDS = 120
+LIMIT_SECONDS = 120
 
 
 async def waiting_costs(stage: Stage, database: str, runs: int, *flags: object) -> dict[str, float]:
@@ -36,9 +37,9 @@ async def waiting_costs(stage: Stage, database: str, runs: int, *flags: object) 
         first, second = (stage.router(collector.url, resources, *flags) for _ in range(2))
         await asyncio.gather(collector.start(), first.start())
         async with AsyncClient(first.url) as client:
-            await _leave_waiting(client, 10 * AT_ONCE)
+            await _leave_waiting(client, database, AT_ONCE)
             before = _mib(first)
-            await _leave_waiting(client, runs)
+            await _leave_waiting(client, database, runs)
             added = _mib(first) - before
             for _ in range(LAPSED_RUNS):
                 await client.start("hang")
@@ -46,22 +47,23 @@ async def waiting_costs(stage: Stage, database: str, runs: int, *flags: object) 
         await second.start()
         first.kill()
         killed_at = time.monotonic()
-        async with asyncio.timeout(RESUME_LIMIT_SECONDS):
+        async with asyncio.timeout(LIMIT_SECONDS):
             for _ in range(LAPSED_RUNS):
                 await arrivals.get()
         return {"waiting_runs": runs, "waiting_mib": added, "resume_seconds": time.monotonic() - killed_at}
 
 
-async def _leave_waiting(client: AsyncClient, runs: int) -> None:
-    numbers = iter(range(runs))
-
-    async def keep_starting() -> None:
-        for number in numbers:
-            run = await client.run("ask", {"text": str(number).ljust(INPUT_BYTES, ".")})
-            if run.status != "waiting":
-                raise RuntimeError(f"a run that should wait is {run.status}")
-
-    await asyncio.gather(*(keep_starting() for _ in range(AT_ONCE)))
+async def _leave_waiting(client: AsyncClient, database: str, runs: int) -> None:
+    """Returns once the database has them all as waiting."""
+    connection = await asyncpg.connect(database)
+    unsettled = "SELECT count(*) FROM durable_runs WHERE status <> 'waiting'"
+    for first in range(0, runs, AT_ONCE):
+        texts = (str(number).ljust(INPUT_BYTES, ".") for number in range(first, min(first + AT_ONCE, runs)))
+        await asyncio.gather(*(client.start("ask", {"text": text}) for text in texts))
+        async with asyncio.timeout(LIMIT_SECONDS):
+            while await connection.fetchval(unsettled):  # noqa: ASYNC110 (it is another process)
+                await asyncio.sleep(0.1)
+    await connection.close()
 
 
 def _workflow(name: str, step: dict[str, Any]) -> dict[str, Any]:
