@@ -121,8 +121,8 @@ async def rounds_on(stage: Stage, database: str | None, seed: int) -> AsyncItera
     trials, collector = dict[str, Trial](), stage.collector(database)
     gate = Gate(stage.http, collector.url, trials)
     async with (
-        listening(world(trials), "127.0.0.1", 0, drain_seconds=0) as world_port,
-        listening(gate.app(), "127.0.0.1", 0, drain_seconds=0) as gate_port,
+        listening(world(trials), "127.0.0.1", 0, drain_seconds=0.1) as world_port,
+        listening(gate.app(), "127.0.0.1", 0, drain_seconds=0.1) as gate_port,
     ):
         resources = refund_resources(f"http://127.0.0.1:{world_port}")
         routers = [

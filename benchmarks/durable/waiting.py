@@ -28,7 +28,7 @@ async def waiting_costs(stage: Stage, database: str, runs: int, *flags: object) 
         raise AssertionError("nothing sets the event")
 
     (app := web.Application()).router.add_get("/hang", hang)
-    async with listening(app, "127.0.0.1", 0, drain_seconds=0) as port:
+    async with listening(app, "127.0.0.1", 0, drain_seconds=0.1) as port:
         resources = [
             _workflow("ask", {"approval": {"prompt": "Refund this? {{ inputs.text }}"}}),
             _workflow("hang", {"http": {"url": f"http://127.0.0.1:{port}/hang"}}),
