@@ -12,6 +12,7 @@ from playwright.async_api import async_playwright, expect
 from testbed.postgres import serve_postgres
 from tests.support.browser import PEOPLE, WIDE, Team
 from tests.support.collector import a_collector
+from tests.support.showcase import showcase
 
 expect.set_options(timeout=60_000)
 
@@ -79,3 +80,9 @@ async def team(request, new_team):
 async def any_team(new_team):
     """An empty namespace, for a test in which the database makes no difference."""
     return await new_team()
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
+async def shown(new_team):
+    """The ids of the showcase's runs, and their `team`. Tests must not change them."""
+    return await showcase(await new_team())

@@ -5,6 +5,7 @@ from importlib.resources import files
 
 from shunter.collector.access import Access, Principal
 from shunter.runtime.kube.tokens import Identity
+from tests.support.collector import a_run, a_step
 
 WRITER, READER = "writer", "reader"  # people's tokens; any other is that of the namespace of its name
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></pre><b>bold</b>'
@@ -46,3 +47,23 @@ async def axe_faults(page):
         for rule in found["violations"]
         for node in rule["nodes"][:3]
     ]
+
+
+async def go(page, view):
+    """To another view of the open page, which is quicker than loading it again."""
+    await page.evaluate(
+        """view => new Promise((done) => {
+          new MutationObserver(done).observe(document.querySelector("main"), { childList: true });
+          location.hash = view;
+        })""",
+        view,
+    )
+
+
+def a_large_run(run="large", count=200):
+    names = [f"summarise_the_quarterly_report_part_{at:03}_for_review" for at in range(count)]
+    steps = [
+        a_step(name, startSeconds=at / 10, seconds=0.1, reads=names[max(at - 20, 0) : max(at - 19, 0)])
+        for at, name in enumerate(names)
+    ]
+    return a_run(run, steps=steps, seconds=count / 10)

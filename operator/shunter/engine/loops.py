@@ -6,6 +6,7 @@ from typing import Any
 
 from shunter.engine.journal import Waiting
 from shunter.engine.record import StepRecord
+from shunter.engine.turns import Turns
 from shunter.runtime import memory
 from shunter.runtime.fairness import off_loop, take_turn
 from shunter.spec.errors import Code, RunError
@@ -48,12 +49,14 @@ async def for_each(node: Node, loop: ForEach, scope: Scope, record: StepRecord, 
     results: list[Any] = [None] * len(items)
     waiting = list(enumerate(items))[::-1]
     parked: list[int] = []
+    record.loop = turns = Turns()
 
     async def work() -> None:
         while waiting:
             index, item = waiting.pop()
             try:
-                results[index] = await once(scope.plus(item=item, index=index))
+                with turns.taking(index, item) as noted:
+                    results[index] = noted["output"] = await once(scope.plus(item=item, index=index))
             except Waiting:  # the other items need not wait for its approval
                 parked.append(index)
                 await take_turn()
@@ -85,12 +88,13 @@ async def repeat(
 ) -> Any:
     """With no `pause`, as when a model is only measured, it takes no delay."""
     output, previous_size = None, 0
+    record.loop = turns = Turns()
     for index in range(loop.max_iterations):
         if index and loop.delay and pause:
             await pause(loop.delay, index)
         turn = scope.plus(previous=output, index=index)
-        with memory.tallying() as charged:
-            output = await once(turn)
+        with memory.tallying() as charged, turns.taking(index) as noted:
+            output = noted["output"] = await once(turn)
         memory.charge(-previous_size)
         previous_size = charged[0]
         record.iterations += 1

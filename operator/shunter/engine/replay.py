@@ -77,7 +77,9 @@ class Replay:
             self._asked,
             replace(ports, models=guard, tools=guard, traffic=ports.traffic.apart()),
         )
-        self._run.record.replay_of = self._recorded.id
+        record, recorded_outputs = self._run.record, self._recorded_outputs
+        record.replay_of = self._recorded.id
+        record.reused, record.withheld = recorded_outputs.reused, recorded_outputs.withheld  # they grow
         return self._run
 
     def result(self) -> Replayed:

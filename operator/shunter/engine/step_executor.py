@@ -109,7 +109,7 @@ class StepExecutor:
         with within(checkpoints.name_of(step.name)), within(index) as here:
             if step.call:
                 if checkpoints.is_done():
-                    record.call = await off_loop(outgoing, node.parts, step.call, _told(node, scope))
+                    record.note_call(await off_loop(outgoing, node.parts, step.call, _told(node, scope)))
                 return await checkpoints.once(record, partial(work, node, scope, record), step.call.effect)
             if not step.llm:
                 return await work(node, scope, record)
@@ -119,10 +119,10 @@ class StepExecutor:
                     if first["backend"] in selector.plan_set.picks[record.planned]:
                         selector.fix(record.planned, first["backend"])
             elif step.llm.tools:
-                record.messages = journal.known.get(f"messages {here}")
+                record.note_messages(journal.known.get(f"messages {here}"))
             else:
                 asked = await off_loop(model_request, node, step.llm, scope)
-                record.messages = [*asked["messages"], *self.history(node, scope)]
+                record.note_messages([*asked["messages"], *self.history(node, scope)])
             return await checkpoints.once(
                 record, partial(checkpoints.patiently, partial(work, node, scope, record))
             )
