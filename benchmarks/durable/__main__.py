@@ -55,12 +55,17 @@ async def _measure(server: str, parts: Sequence[str], scale: int, seed: int) -> 
 
 
 async def under_faults(
-    databases: Sequence[str | None], each: int, kinds: Sequence[str] = faults.KINDS, seed: int = 0
+    databases: Sequence[str | None],
+    each: int,
+    kinds: Sequence[str] = faults.KINDS,
+    seed: int = 0,
+    *,
+    quick: bool = False,
 ) -> dict[str, Any]:
     rows, every = [], list[Trial]()
     for database in databases:
         async with new_stage() as stage:
-            found = await faults.inject(stage, database, each, kinds, seed)
+            found = await faults.inject(stage, database, each, kinds, seed, quick=quick)
         for kind, trials in found.items():
             rows.append(("PostgreSQL" if database else "SQLite", kind, *_tally(trials).values()))
             every += trials

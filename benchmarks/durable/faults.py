@@ -134,12 +134,15 @@ async def rounds_on(stage: Stage, database: str | None, seed: int) -> AsyncItera
 
 
 async def inject(
-    stage: Stage, database: str | None, faults: int, kinds: Sequence[str], seed: int
+    stage: Stage, database: str | None, faults: int, kinds: Sequence[str], seed: int, *, quick: bool
 ) -> dict[str, list[Trial]]:
-    """By kind. Each round has every point once, and there are rounds until `faults` have struck."""
+    """By kind. Each round has every point once, and there are rounds until `faults` have struck.
+
+    If `quick`, it has only the first point of each phase and name.
+    """
     found: dict[str, list[Trial]] = {kind: [] for kind in kinds}
     async with rounds_on(stage, database, seed) as rounds:
-        points = await rounds.points()
+        points = [point for point in await rounds.points() if not (quick and point.number)]
         while sum(trial.met for trials in found.values() for trial in trials) < faults:
             for kind in kinds:
                 found[kind] += await rounds.play(kind, rounds.random.sample(points, len(points)))

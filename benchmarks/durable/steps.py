@@ -12,7 +12,7 @@ from benchmarks.overhead.shape import ANSWER, MODEL
 
 OURS, THEIRS, PLAIN = "Shunter, durable", "LangGraph, sync", "Shunter, not durable"
 THROUGH_SDK = "model, by ChatOpenAI"
-WARMING_RUNS = 5
+WARMING_RUNS = 2
 
 
 async def step_times(stage: Stage, database: str, runs: int) -> dict[str, dict[str, float]]:

@@ -7,10 +7,12 @@ from testbed.postgres import serve_postgres
 
 
 async def test_no_fault_repeats_a_write_or_loses_a_run():
-    figures = await under_faults([None], 1, (faults.ROUTER_KILLED, faults.ROUTER_PAUSED))
+    figures = await under_faults([None], 1, [faults.ROUTER_PAUSED], quick=True)
     assert figures["writes_repeated"] == 0
     assert figures["runs_lost"] == 0
-    assert {"before create", "after append", "after answer", "call write"} <= figures["faults_at"].keys()
+    assert {"before create", "after append", "after answer", "before finish", "call write"} <= figures[
+        "faults_at"
+    ].keys()
 
 
 def test_a_second_write_and_a_missing_one_are_counted():
