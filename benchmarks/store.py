@@ -1,4 +1,4 @@
-"""How the collector's queries slow down as its store grows from ten thousand steps to a million.
+"""How the collector's queries slow down as its store grows from a hundred thousand steps to a million.
 
 Two stores, a small and a large, are asked in turn, so that both meet the same noise. The runs are synthetic.
 The best time counts, since waiting for a processor would add to both and hide the difference.
@@ -18,14 +18,18 @@ import sqlalchemy as sa
 
 from benchmarks import common
 from shunter.collector.batches import read_batch
+from shunter.collector.overview import digest
 from shunter.collector.store.database import Database
 from shunter.collector.store.queries import Queries
 from shunter.collector.store.runs import Runs
 from shunter.spec.formats.batch import HEADER
+from shunter.spec.formats.costs import ALL_NAMESPACES, HOUR
 from shunter.spec.formats.trajectory import Attribution, Feedback, LeaseRequest, Period, RunFilter
 from testbed.postgres import serve_postgres
 
 STEPS_PER_RUN, WORKFLOWS, FAILING, BATCH = 5, 10, 0.05, 250
+BEGAN = 1_700_000_000
+OVERVIEW_MS, OVERVIEW_RATIO = 200, 2  # the most that an overview may take, and may grow by
 NAMESPACE = "team"  # all in one, which is the worst case
 
 Query = Callable[[], Awaitable[object]]
@@ -47,7 +51,9 @@ def _lines(first: int, count: int, draw: random.Random) -> Iterator[bytes]:
             "id": draw.randbytes(16).hex(),
             "workflow": f"w{at % WORKFLOWS}",
             "revision": "1",
-            "startedAt": at,
+            "startedAt": BEGAN + at,
+            "seconds": draw.lognormvariate(1, 1),
+            "cost": 1e-4 * STEPS_PER_RUN,
         }
         yield orjson.dumps(run | {"status": "failed" if failed else "succeeded", "steps": steps})
 
@@ -71,7 +77,7 @@ class Store:
             await self.runs.attribute(NAMESPACE, lease.run, Attribution(method="rule", step="step0"))
         if not self.database.is_sqlite:  # as autovacuum would have, had the runs not come all at once
             async with self.database.writing() as connection:
-                await connection.execute(sa.text("ANALYZE runs"))
+                await connection.execute(sa.text("ANALYZE runs, run_sums"))
 
     def asked(self) -> dict[str, Query]:
         def page(**wanted: Any) -> Query:
@@ -80,17 +86,27 @@ class Store:
         def any_run() -> str:
             return self._draw.choice(self.ids)
 
-        end = len(self.ids)
+        def overview(hours: int, namespace: str = NAMESPACE, workflow: str | None = None) -> Query:
+            period = Period(since=end - hours * HOUR, workflow=workflow)
+            return lambda: digest(self.database, namespace, period, end)
+
+        end = BEGAN + len(self.ids)
         return {
+            "overview of an hour": overview(1),
+            "overview of a day": overview(24),
+            "overview of a week": overview(168),
+            "overview of 30 days": overview(720),
+            "overview of one workflow's week": overview(168, workflow="w3"),
+            "overview of all teams' week": overview(168, ALL_NAMESPACES),
             "one run": lambda: self.runs.get(NAMESPACE, any_run()),
             "latest page": page(),
-            "page from the middle": page(until=end / 2),
+            "page from the middle": page(until=(BEGAN + end) / 2),
             "page of one workflow": page(workflow="w3"),
             "page of failed runs": page(failed=True),
             "page by blamed step": page(blamed_step="step0"),
             "page of a status that no run has": page(status="cancelled"),
             "failures of the last 1,000 runs": lambda: self.queries.failures(
-                NAMESPACE, Period(since=max(0, end - 1000))
+                NAMESPACE, Period(since=end - 1000)
             ),
             "failures of all time": lambda: self.queries.failures(NAMESPACE, Period()),
             "lease": lambda: self.runs.lease(NAMESPACE, LeaseRequest(), 0),
@@ -111,7 +127,9 @@ async def _compare(locations: list[str], sizes: tuple[int, int], repeats: int) -
             turns = [[await _milliseconds(queries[name]) for queries in asked] for _ in range(repeats)]
             small, large = map(min, zip(*turns, strict=True))
             figures[name] = {"small_ms": small, "large_ms": large, "ratio": large / small}
-    return {"steps_stored_per_second": rate, "queries": figures}
+    overviews = [one for name, one in figures.items() if name.startswith("overview")]
+    met = all(one["large_ms"] <= OVERVIEW_MS and one["ratio"] <= OVERVIEW_RATIO for one in overviews)
+    return {"steps_stored_per_second": rate, "queries": figures, "overview_meets_its_target": met}
 
 
 async def _milliseconds(query: Query) -> float:
@@ -157,7 +175,7 @@ def main() -> None:
     )
     given = parser.parse_args()
     databases = [given.database] if given.database else ["sqlite", "postgresql"][: 1 + given.full]
-    common.run(lambda: measure((10_000, given.steps), databases))
+    common.run(lambda: measure((given.steps // 10, given.steps), databases))
 
 
 if __name__ == "__main__":

@@ -54,7 +54,7 @@ def serve(
         )
         stop, server = (
             process.stop_signal(),
-            LocalServer(files, namespace, source, data, payload_megabytes, recording),
+            LocalServer(files, namespace, source, data, payload_megabytes, recording, judge),
         )
         async with server.serving(port) as url:
             names = sorted(server.catalog.workflows)

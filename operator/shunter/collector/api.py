@@ -25,6 +25,8 @@ from shunter.collector.access import Access, Right
 from shunter.collector.batches import UnknownFormatError, fault_of, read_batch
 from shunter.collector.durable_routes import DurableRoutes
 from shunter.collector.errors import RefusalError
+from shunter.collector.origins import is_forged
+from shunter.collector.page_routes import PageRoutes
 from shunter.collector.pages import add_page
 from shunter.collector.requests import Route, body_of, invalid, named, principal, query_of, read
 from shunter.collector.store.costs import CostStore
@@ -60,7 +62,7 @@ class Collector:
     def __init__(self, database: Database, access: Access) -> None:
         self._database, self._access = database, access
         self._runs, self._queries, self._costs = Runs(database), Queries(database), CostStore(database)
-        self._durable = DurableRoutes(database)
+        self._durable, self._for_page = DurableRoutes(database), PageRoutes(database, access)
         self._working: set[asyncio.Future[Any]] = set()
         self._room = asyncio.Semaphore(BATCHES_AT_ONCE)
         self._registry = registry = CollectorRegistry()
@@ -106,6 +108,7 @@ class Collector:
             ("POST", COSTS_PATH, self._count, may.SEND),
             ("GET", COSTS_PATH, self._totals, may.LIST_COSTS),
             *self._durable.table(),
+            *self._for_page.table(),
         )
         for method, path, route, right in routes:
             app.router.add_route(method, path.replace("}", ":[^/]+}"), partial(self._serve, route, right))
@@ -145,6 +148,8 @@ class Collector:
             await asyncio.wait(self._working, timeout=5)
 
     async def _serve(self, route: Route, right: Right, request: web.Request) -> web.Response:
+        if is_forged(request):
+            raise RefusalError(403, "cross_site_request", "other sites' pages may not call this")
         try:
             who, namespace = await self._access.admit(request, right)
             principal.set(who)
@@ -223,9 +228,9 @@ class Collector:
         return _found(await self._runs.attribute(namespace, named(request), attribution), request)
 
     async def _lease(self, namespace: str, request: web.Request) -> Leases:
-        return Leases(
-            leases=await self._runs.lease(namespace, await read(request, LeaseRequest), time.time())
-        )
+        asked = await read(request, LeaseRequest)
+        await self._for_page.note_job(namespace)
+        return Leases(leases=await self._runs.lease(namespace, asked, time.time()))
 
     async def _failures(self, namespace: str, request: web.Request) -> Failures:
         return Failures(steps=await self._queries.failures(namespace, query_of(request, Period)))

@@ -20,6 +20,7 @@ from shunter.router.durable.held import Means
 from shunter.router.durable.holder import Holder
 from shunter.router.durable.plans import Plans
 from shunter.router.durable.routes import DurableRoutes
+from shunter.router.heartbeats import Heartbeats
 from shunter.router.metrics import Metrics
 from shunter.router.model_routes import APIS, ModelRoutes
 from shunter.router.outcomes import RunOutcomes
@@ -81,6 +82,7 @@ class Router:
             self.metrics.registry.register(recorder.outbox)
             self.archive = Collected(recorder, catalog, self.metrics, recording, shared=not pass_keys)
         self._replays = Replays(catalog, ports, self.metrics, self.archive)
+        self.heartbeats = Heartbeats(catalog, recorder, self._replays) if recorder else None
         self.auditor = Auditor(catalog, ports, self.metrics, self.admission.budget)
         ports = replace(ports, audits=self.auditor)
         self.ports = ports
@@ -122,6 +124,8 @@ class Router:
         add_routes(app, self.archive)
         add_conversation_routes(app, self.catalog, self.ports.conversations, shared=self._shared)
         app.router.add_post(REPLAYS_PATH, self._replays.start)
+        if self.heartbeats:
+            app.cleanup_ctx.append(self.heartbeats.sending)
         app.router.add_get(STATUS_PATH, self._status)
         app.router.add_get(GRANTED_PATH, self._grants)
         app.router.add_get("/openapi.json", self._description)

@@ -12,7 +12,7 @@ from pydantic.json_schema import models_json_schema
 from shunter import __version__
 from shunter.models.protocols.chat import CHAT
 from shunter.router.model_routes import APIS, CONVERSATIONS
-from shunter.spec.formats import conversation, costs, durable, replay, runs, status, trajectory
+from shunter.spec.formats import conversation, costs, durable, overview, replay, runs, status, trajectory
 from shunter.spec.formats.delivery import ROUTER_PORT
 
 Model = type[BaseModel]
@@ -74,6 +74,7 @@ def _routes() -> list[_Route]:
             (costs.Costs,),
             query=costs.CostQuery,
         ),
+        _Route("put", overview.PROPOSALS_PATH, "propose", "Keep what optimize found", (), overview.Proposals),
         _Route("get", t.BUNDLES_PATH, "listBundles", "Each workflow's latest revision", (t.Bundles,)),
         _Route("get", t.REVISION_PATH, "getBundle", "A plan bundle"),
         _Route("get", status.STATUS_PATH, "getStatus", "Load and tiers", (status.Overview,)),

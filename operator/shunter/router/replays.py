@@ -15,7 +15,7 @@ from shunter.router.replies import json_reply
 from shunter.router.requests import read_json
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.bundle import BundleError, read_release
-from shunter.spec.formats.replay import ReplayRequest
+from shunter.spec.formats.replay import Replayed, ReplayRequest
 from shunter.spec.formats.trajectory import BUNDLE_PATH, NO_REVISION, RUN_PATH, Trajectory
 
 
@@ -30,7 +30,9 @@ class Replays:
             first = error.errors()[0]
             place = ".".join(map(str, first["loc"]))[:100] or "the body"
             raise RunError(Code.INVALID_REQUEST, f"{place}: {first['msg']}") from None
-        name = request.match_info["id"]
+        return json_reply((await self.replay(request.match_info["id"], asked)).model_dump())
+
+    async def replay(self, name: str, asked: ReplayRequest) -> Replayed:
         recorded = Trajectory.model_validate_json(await self._archive.fetch(RUN_PATH, name))
         if recorded.revision == NO_REVISION:
             raise RunError(Code.NOT_REPLAYABLE, "the run cannot be replayed: the application made its calls")
@@ -54,4 +56,4 @@ class Replays:
                         recorded.workflow, backend, spent.input_tokens, spent.output_tokens, spent.cost
                     )
             self._archive.add(run.snapshot())
-        return json_reply(replay.result().model_dump())
+        return replay.result()

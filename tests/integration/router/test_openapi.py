@@ -103,6 +103,7 @@ async def test_every_route_answers_as_it_says(served):
         "attribution": {"method": "rule", "step": "topic"},
         "replays": {"step": "topic"},
         "leases": {},
+        "proposals": {"proposals": []},
     }
     for method, route in sorted(OPERATIONS, key=lambda operation: operation[0] == "delete"):
         if route != start:

@@ -16,15 +16,20 @@ IDLE_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
-async def keep_blaming(url: str, judge: str | None) -> None:
-    limits = Limits()
+async def keep_blaming(url: str, judge: str | None, asked: asyncio.Event | None = None) -> None:
+    """With `asked`, it takes only the runs that a person asks about, and looks when that is set."""
+    limits = Limits(only_asked=asked is not None)
     async with new_session() as session:
         server = Server(session, url)
         attributor = Attributor.at(server, Judge(HttpChat(session, url, judge)) if judge else None)
         while True:
+            if asked:
+                await asked.wait()
+                asked.clear()
             spent = False
             try:
                 spent = (await Job(server, attributor, limits).work()).stopped_by == "budget"
             except RouterError as error:
                 log.warning("cannot attribute runs: %s", error)
-            await asyncio.sleep(limits.seconds if spent else IDLE_SECONDS)
+            if not asked:
+                await asyncio.sleep(limits.seconds if spent else IDLE_SECONDS)

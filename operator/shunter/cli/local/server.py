@@ -9,10 +9,11 @@ from pathlib import Path
 
 from aiohttp import web
 
+from shunter.cli.local.blaming import keep_blaming
+from shunter.cli.local.page import add_local_page
 from shunter.cli.local.profile_review import ProfileReview
 from shunter.cli.local.quotas import LocalQuotas
 from shunter.cli.local.recording import recording_here
-from shunter.collector.pages import add_page
 from shunter.controller.monitoring.monitor import Monitor
 from shunter.controller.monitoring.readers import Readers
 from shunter.controller.planning import Planning, name_of
@@ -55,9 +56,11 @@ class LocalServer:
         data: Path | None = None,
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         recording: Recording | None = None,
+        judge: str | None = None,
     ) -> None:
         """With no `data` folder, runs are kept only while it serves."""
         self._data = data
+        self._judge, self._blame_asked = judge, asyncio.Event()
         self._recording = recording
         self._payload_megabytes = payload_megabytes
         self.catalog = Catalog(state=data)
@@ -80,8 +83,9 @@ class LocalServer:
             listening(self._app(ports, recorder), "127.0.0.1", port, drain_seconds=DRAIN_SECONDS) as bound,
             background(self._follow_files()),
             background(self._follow_load(quotas)),
+            background(keep_blaming(url := f"http://127.0.0.1:{bound}", self._judge, self._blame_asked)),
         ):
-            yield f"http://127.0.0.1:{bound}"
+            yield url
 
     def _app(self, ports: Ports, recorder: Recorder) -> web.Application:
         router = Router(
@@ -93,7 +97,7 @@ class LocalServer:
             payload_megabytes=self._payload_megabytes,
             drain_seconds=DRAIN_SECONDS,
         )
-        add_page(app := router.app())
+        add_local_page(app := router.app(), router, self._blame_asked)
         return app
 
     async def _granted(self) -> list[Json]:

@@ -38,7 +38,7 @@ export async function send(method, path, body, { seconds = PATIENCE_SECONDS } = 
   const answer = parsed(text);
   if (reply.ok && answer) return answer;
   const { code, message = `The server answered ${reply.status}, with nothing that this page can read.` } = answer?.error ?? {};
-  const words = code === "namespace_required" ? "Enter one namespace above. Costs can also be shown for all, as *." : message;
+  const words = code === "namespace_required" ? "Enter one namespace above. The overview and costs can also be shown for all, as *." : message;
   throw Object.assign(new Error(words), { code, status: reply.status });
 }
 

@@ -4,12 +4,16 @@ import { ALL, NeedsToken, namespace, server, token } from "./api.js";
 import { costsView } from "./costs.js";
 import { card, h, note, timeOfDay } from "./dom.js";
 import { failuresView } from "./failures.js";
+import { overviewView } from "./overview.js";
 import { plansView } from "./plans.js";
 import { runView } from "./run.js";
 import { runsView } from "./runs.js";
+import { waitingView } from "./waiting.js";
 
 const REFRESH_SECONDS = 15;
-const VIEWS = new Map([["runs", runsView], ["failures", failuresView], ["plans", plansView], ["costs", costsView]]);
+const VIEWS = new Map([
+  ["overview", overviewView], ["runs", runsView], ["waiting", waitingView], ["failures", failuresView], ["plans", plansView], ["costs", costsView],
+]);
 const IN_USE = `[data-editing], details[open], input:focus, textarea:focus${CSS.supports("selector(:open)") ? ", select:open" : ""}`;
 
 const main = document.querySelector("main");
@@ -122,7 +126,8 @@ chooser.elements.namespace.value = namespace;
 chooser.addEventListener("submit", (event) => {
   event.preventDefault();
   const chosen = chooser.elements.namespace.value.trim();
-  const view = chosen === ALL ? "#/costs" : location.hash.match(/^#\/\w+/)?.[0] ?? "";
+  const present = location.hash.match(/^#\/\w+/)?.[0] ?? "";
+  const view = chosen === ALL && present !== "#/overview" ? "#/costs" : present;
   location.assign(`?${new URLSearchParams({ namespace: chosen })}${view}`);
 });
 addEventListener("hashchange", () => show());

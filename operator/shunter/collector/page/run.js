@@ -1,11 +1,13 @@
 // One run: how it ended, who is to blame, its steps, and its inputs and outputs.
 
+import { runActions } from "./actions.js";
 import { UNTAGGED, get } from "./api.js";
 import { named, shown } from "./content.js";
 import { badge, card, clipped, cost, duration, facts, h, moment, note, number, outcome, runLink, said, table } from "./dom.js";
 import { planLink } from "./plans.js";
 import { runsTable } from "./runs.js";
 import { stepsOf } from "./steps.js";
+import { liveRunView } from "./waiting.js";
 
 const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "another answer", wording: "other words" };
 
@@ -15,11 +17,11 @@ export async function runView(id, query) {
     run = await get(`runs/${encodeURIComponent(id)}`);
   } catch (error) {
     if (error.code !== "run_not_found") throw error;
-    return startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
+    return (id.length < 253 && await liveRunView(id)) || startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
   }
-  if (["running", "waiting"].includes(run.status)) throw new Error(`The run is ${run.status}, and has no trajectory until it ends.`);
+  if (["running", "waiting"].includes(run.status)) return (await liveRunView(id)) ?? runView(id, query);
   const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
-  return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), runContent(run)];
+  return [summary({ ...run, replayOutcome }), attribution(run), await runActions(run, bundle), recovery(run), stepsOf(run, bundle, query), runContent(run)];
 }
 
 async function startingWith(idPrefix, query, unknown) {
@@ -63,8 +65,8 @@ function summary(run) {
   ];
 }
 
-function attribution({ attribution: found, failure, replayOf }) {
-  if (!found) return failure && !replayOf && note("No step has been blamed yet. To ask now, run ", h("code", {}, "shunter blame"), " with this run's id.");
+function attribution({ attribution: found }) {
+  if (!found) return null;
   const saved = (replay) => (replay.saved == null ? "cannot tell" : replay.saved ? "saved the run" : "did not save it");
   const heading = found.step
     ? [`Step ${found.step} ${found.method === "comparison" ? "may have broken" : "broke"} the run`, found.confirmed ? badge("confirmed by replay", "blame") : badge(`unconfirmed, by ${found.method}`, "warn"),

@@ -22,7 +22,7 @@ from sqlalchemy.sql.functions import FunctionElement
 
 from shunter.collector.store.postgresql_url import for_asyncpg
 
-HEAD = "4"
+HEAD = "5"
 SQLITE_NOW = "((julianday('now') - 2440587.5) * 86400)"
 POSTGRESQL_NOW = "date_part('epoch', clock_timestamp())"
 

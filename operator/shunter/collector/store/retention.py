@@ -8,7 +8,10 @@ import sqlalchemy as sa
 
 from shunter.collector.store.database import Database
 from shunter.collector.store.durable.retention import sweep_durable
+from shunter.collector.store.reports import expire_reports
+from shunter.collector.store.run_sums import expire_sums
 from shunter.collector.store.tables import bundles, cost_senders, costs, durable_runs, runs
+from shunter.collector.store.tasks import expire_tasks
 from shunter.spec.formats.costs import HOUR
 
 CHUNK = 500
@@ -54,6 +57,9 @@ async def sweep(database: Database, retention: Retention, now: float) -> Swept:
     async with database.writing() as connection:
         await connection.execute(bundles.delete().where(b.used_at < cutoff - BUNDLE_GRACE_SECONDS, ~needed))
     await _expire_costs(database, now - retention.cost_seconds)
+    await expire_sums(database, now, retention.cost_seconds)
+    await expire_reports(database, now)
+    await expire_tasks(database, now)
     return Swept(expired, evicted, sum(sizes.values()), abandoned, held.total(), full)
 
 

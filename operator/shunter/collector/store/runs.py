@@ -9,7 +9,8 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from shunter.collector.store import parts
 from shunter.collector.store.bundles import keep_bundles
 from shunter.collector.store.database import Database
-from shunter.collector.store.tables import OPEN, runs
+from shunter.collector.store.run_sums import Changes
+from shunter.collector.store.tables import OPEN, runs, tasks
 from shunter.spec.formats.trajectory import (
     Attribution,
     BundleRow,
@@ -88,10 +89,17 @@ class Runs:
                 now,
             )
             await _tie_replays(connection, namespace, [row for row in rows if row["replay_of"]])
+            changes = Changes()
             if rows:
-                await connection.execute(self._database.insert(runs).on_conflict_do_nothing(), rows)
+                inserting = self._database.insert(runs).on_conflict_do_nothing().returning(runs.c.id)
+                new = set(await connection.scalars(inserting, rows))
+                for row in rows:
+                    if row["id"] in new:  # and of two in one batch, only the first was stored
+                        new.remove(row["id"])
+                        changes.count(row)
             for at in range(0, len(going_on), 500):
-                await self._continue(connection, namespace, going_on[at : at + 500], now)
+                await self._continue(connection, namespace, going_on[at : at + 500], now, changes)
+            await changes.store(self._database, connection, namespace)
         return missing
 
     async def get(self, namespace: str, run: str) -> Trajectory | None:
@@ -129,18 +137,27 @@ class Runs:
         return bool(gone)
 
     async def lease(self, namespace: str, asked: LeaseRequest, now: float) -> list[Lease]:
+        """Runs that a person has asked about come first, however often they were tried."""
         c = runs.c
         free = (
             sa.select(c.id, c.workflow, c.leases)
-            .where(c.namespace == namespace, OPEN, c.leased_until <= now, c.leases < asked.max_attempts)
+            .where(c.namespace == namespace, OPEN, c.leased_until <= now)
             .where(sa.true() if asked.workflow is None else c.workflow == asked.workflow)
             .order_by(c.started_at)
             .limit(asked.limit)
             .with_for_update(skip_locked=True)
         )
-        until = now + asked.seconds
+        until, t = now + asked.seconds, tasks.c
+        waiting = t.namespace == namespace, t.kind == "attribution", t.taken_at.is_(None)
         async with self._database.writing() as connection:
-            if rows := (await connection.execute(free)).all():
+            rows: Sequence[Any] = ()
+            if wanted := list(await connection.scalars(sa.select(t.run).where(*waiting))):
+                rows = (await connection.execute(free.where(c.id.in_(wanted)))).all()
+                taken = t.run.in_([row.id for row in rows])
+                await connection.execute(tasks.update().where(*waiting, taken).values(taken_at=now))
+            if not rows and not asked.only_asked:
+                rows = (await connection.execute(free.where(c.leases < asked.max_attempts))).all()
+            if rows:
                 await connection.execute(
                     runs.update()
                     .where(c.namespace == namespace, c.id.in_([row.id for row in rows]))
@@ -168,6 +185,12 @@ class Runs:
                 .where(_the(namespace, run))
                 .values(_standing(after) | said | more | {"size": size})
             )
+            if after.attribution:
+                t = tasks.c
+                done = t.namespace == namespace, t.run == run, t.kind == "attribution"
+                await connection.execute(tasks.delete().where(*done))
+            (changes := Changes()).replace(row._asdict(), _standing(after))
+            await changes.store(self._database, connection, namespace)
         return after
 
     async def _continue(
@@ -176,6 +199,7 @@ class Runs:
         namespace: str,
         arrivals: Sequence[tuple[Trajectory, bytes]],
         now: float,
+        changes: Changes,
     ) -> None:
         c = runs.c
         wanted = c.namespace == namespace, c.id.in_({run.id for run, _ in arrivals}), c.status != DELETED
@@ -203,6 +227,7 @@ class Runs:
             values["expires_at"] = min(filter(None, ends), default=None)
             values.update(parts=several, size=values["size"] + len(several or b""))
             await connection.execute(runs.update().where(_the(namespace, row.id)).values(values))
+            changes.replace(row._asdict(), values)
 
 
 async def _tie_replays(connection: AsyncConnection, namespace: str, rows: list[dict[str, Any]]) -> None:

@@ -159,12 +159,14 @@ approvals = sa.Table(
 )
 
 PENDING = sa.text("status = 'pending'")
+LIVE = sa.text("ended_at IS NULL")
 
 _d, _a = durable_runs.c, approvals.c
 for _name, _columns, _where in (
     ("durable_runs_by_key", (_d.namespace, _d.workflow, _d.key), sa.text("key IS NOT NULL")),
     ("durable_runs_due", (_d.namespace, _d.wake_at), sa.text("wake_at IS NOT NULL")),
     ("durable_runs_expiring", (_d.expires_at,), sa.text("expires_at IS NOT NULL")),
+    ("durable_runs_live", (_d.namespace, _d.created_at), LIVE),
     ("approvals_pending", (_a.namespace, _a.asked_at, _a.run, _a.number), PENDING),
 ):
     _unique = _name == "durable_runs_by_key"
@@ -182,4 +184,46 @@ conversations = sa.Table(
     sa.Column("writers", sa.LargeBinary, nullable=False),  # its latest runs, so that none is counted twice
     sa.Column("document", sa.LargeBinary, nullable=False),
     sa.Index("conversations_expiring", "expires_at"),
+)
+
+# The upper ends, in seconds, of the buckets in which runs' times are counted. The last takes longer ones too.
+TIME_BOUNDS = (
+    *(0.01, 0.025, 0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30),
+    *(60, 120, 300, 900, 3600, 86_400),
+)
+RUN_AMOUNTS = ("runs", "failed", "pressed", "cost", *(f"took_{at}" for at in range(len(TIME_BOUNDS))))
+
+run_sums = sa.Table(
+    "run_sums",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("width", sa.Integer, primary_key=True),  # a minute, an hour or a day, in seconds
+    sa.Column("start", sa.BigInteger, primary_key=True),
+    sa.Column("workflow", sa.Text, primary_key=True),
+    *(sa.Column(name, sa.Double, nullable=False) for name in RUN_AMOUNTS),
+    sa.Index("run_sums_by_time", "width", "start"),
+)
+
+reports = sa.Table(
+    "reports",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("received_at", sa.Double, nullable=False),
+    sa.Column("document", sa.LargeBinary, nullable=False),
+)
+
+tasks = sa.Table(
+    "tasks",
+    metadata,
+    sa.Column("namespace", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("run", sa.Text, nullable=False),
+    sa.Column("workflow", sa.Text, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("asked_at", sa.Double, nullable=False),
+    sa.Column("taken_at", sa.Double),
+    sa.Column("replay", sa.LargeBinary),
+    sa.Column("outcome", sa.LargeBinary),
 )

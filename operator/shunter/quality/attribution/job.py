@@ -28,6 +28,7 @@ class Limits:
     calls_per_run: int = DEFAULT_CALLS
     seconds: float = 600
     workflow: str | None = None
+    only_asked: bool = False
 
 
 @dataclass
@@ -60,7 +61,12 @@ class Job:
                     await self._wait_for_quiet()
                     # The lease lasts as long as this job may, so no two work on one run.
                     left = max(1.0, (time.when() or 0) - clock())
-                    wanted = LeaseRequest(seconds=left, max_attempts=ATTEMPTS, workflow=limits.workflow)
+                    wanted = LeaseRequest(
+                        seconds=left,
+                        max_attempts=ATTEMPTS,
+                        workflow=limits.workflow,
+                        only_asked=limits.only_asked,
+                    )
                     if (lease := await self._server.lease(wanted)) is None:
                         return outcome
                     budget = Budget(share, self._wait_for_quiet)

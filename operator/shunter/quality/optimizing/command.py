@@ -11,6 +11,7 @@ from shunter.engine.workspace import Workspace
 from shunter.models.call import ModelRequest
 from shunter.models.secrets import local_secrets
 from shunter.quality.jobs import GO_ON, forget, progress_shown, save, until_stopped
+from shunter.quality.optimizing.announcing import announce
 from shunter.quality.optimizing.courtesy import Purse, Yielding
 from shunter.quality.optimizing.discovery import find_steps
 from shunter.quality.optimizing.found import Findings
@@ -68,7 +69,7 @@ async def optimize(workspace: Workspace, router: Router, settings: Settings) -> 
         save(settings.out / name, text)
     if proposed.complete and settings.resume is None:  # the next job is to measure afresh
         forget(journal_path)
-    return report_of(findings, proposed, calls, settings)
+    return await announce(report_of(findings, proposed, calls, settings), router)
 
 
 def report_of(findings: Findings, proposed: Proposed, calls: Calls, settings: Settings) -> Report:

@@ -8,6 +8,7 @@ from aiohttp import web
 from shunter.engine.snapshot import RunSnapshot
 from shunter.spec.formats import trajectory
 from shunter.spec.formats.costs import COSTS_PATH
+from shunter.spec.formats.overview import PROPOSALS_PATH
 from shunter.spec.kinds.workflow import Capture
 
 _ROUTES = (
@@ -21,6 +22,7 @@ _ROUTES = (
     ("GET", trajectory.BUNDLES_PATH),
     ("GET", trajectory.REVISION_PATH),
     ("GET", COSTS_PATH),
+    ("PUT", PROPOSALS_PATH),
 )
 
 

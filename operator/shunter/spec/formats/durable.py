@@ -15,6 +15,7 @@ database's clock decides when a lease lapses, a run wakes or an approval times o
     POST /v1/runs/ID/cancel                  -> RunHead
     POST /v1/runs/ID/approvals/STEP          Answer -> Approval
     GET  /v1/approvals                       ApprovalQuery as the query -> ApprovalPage, oldest first
+    GET  /v1/live-runs                       LiveQuery as the query -> LiveRuns, oldest first
 
 Any of them may be sent again when its reply is lost. Text that is called opaque is never read by the
 collector. Fields at their defaults may be left out of a reply.
@@ -39,6 +40,7 @@ ANSWERS_PATH = "/v1/runs/{id}/approvals/{step}"
 RENEWALS_PATH = "/v1/durable/renewals"
 CLAIMS_PATH = "/v1/durable/claims"
 APPROVALS_PATH = "/v1/approvals"
+LIVE_PATH = "/v1/live-runs"
 
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024  # one request to the collector
 MAX_RUN_BYTES = 32 * 1024 * 1024  # a run's request, entries and approvals together
@@ -222,3 +224,14 @@ class ApprovalQuery(Record):
 class ApprovalPage(Record):
     approvals: list[Approval] = Field([])  # those that are pending
     next: str | None = None  # the cursor of the next page
+
+
+class LiveQuery(Record):
+    workflow: Name | None = None
+    run: Name | None = None
+    limit: int = Field(100, ge=1, le=MAX_PAGE)
+
+
+class LiveRuns(Record):
+    runs: list[RunHead] = Field([])  # those that have not ended
+    more: bool = False

@@ -320,6 +320,7 @@ class LeaseRequest(Record):
     limit: int = Field(1, ge=1, le=100)
     seconds: float = Field(600, gt=0, le=86_400)
     max_attempts: int = Field(3, ge=1, le=100)  # a run that has been leased this often is left alone
+    only_asked: bool = False  # only runs whose attribution a person has asked for
     workflow: Name | None = None
 
 

@@ -443,3 +443,15 @@ async def test_a_job_waits_out_a_quota_on_tokens(desk):
     # The router is to lack `small`, which is then called itself.
     desk.rig.catalog.declare({"large": desk.rig.catalog.declared["large"]})
     assert (await desk.step(verifiers=["none"]))["samples"] == ENOUGH
+
+
+async def test_the_page_is_told_the_proposal_with_its_bound_and_none_of_the_content(desk):
+    await desk.traffic()
+    step = await desk.step()
+    _, body = await desk.rig.recorder.outbox.link.call("GET", "/v1/overview")
+    (proposal,) = json.loads(body)["proposals"]
+    (told,) = proposal["steps"]
+    assert (told["from"], told["to"]) == ("large", "small")
+    assert told["upper"] == step["disagreement"]["upper"]
+    assert proposal["saving"] == pytest.approx(step["saving"])
+    assert b"ticket " not in body

@@ -1,0 +1,20 @@
+"""Lists the durable runs that have not ended."""
+
+from shunter.collector.store.database import Database
+from shunter.collector.store.durable.rows import SELECT
+from shunter.collector.store.tables import LIVE, durable_runs
+from shunter.spec.formats.durable import LiveQuery, LiveRuns, RunHead
+
+_c = durable_runs.c
+
+
+async def live_runs(database: Database, namespace: str, wanted: LiveQuery) -> LiveRuns:
+    query = SELECT.where(_c.namespace == namespace, LIVE)
+    if wanted.workflow:
+        query = query.where(_c.workflow == wanted.workflow)
+    if wanted.run:
+        query = query.where(_c.id == wanted.run)
+    async with database.reading() as connection:
+        rows = (await connection.execute(query.order_by(_c.created_at).limit(wanted.limit + 1))).all()
+    runs = [RunHead.model_validate(row._asdict()) for row in rows[: wanted.limit]]
+    return LiveRuns(runs=runs, more=len(rows) > wanted.limit)
