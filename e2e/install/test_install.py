@@ -12,6 +12,7 @@ import pytest
 from e2e.install.environments import CLEAN_ENV, install, pip
 from testbed import REPOSITORY
 from testbed.processes import run
+from tests.support.tutorial import shows
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -43,9 +44,11 @@ def test_the_wheel_and_then_a_git_url_run_the_demo_outside_the_checkout(tmp_path
 def test_make_demo_sets_itself_up_in_a_new_clone(tmp_path: Path) -> None:
     run("git", "clone", REPOSITORY, tmp_path)
 
-    demo = run("make", "demo", f"PYTHON={sys.executable}", env=CLEAN_ENV, cwd=tmp_path)
+    demo = run("make", "demo", f"PYTHON={sys.executable}", env=CLEAN_ENV | {"COLUMNS": "120"}, cwd=tmp_path)
 
     assert "were not needed and did not run" in demo.stdout
+    excerpt = (REPOSITORY / "README.md").read_text().split("```text\n")[1].split("```")[0]
+    assert shows(f"...{excerpt}...", demo.stdout)
     assert run("git", "status", "--porcelain", cwd=tmp_path).stdout == ""
 
 
