@@ -21,7 +21,10 @@ function block(label, ...values) {
   return pre;
 }
 
-export const named = (values, prefix = "") => Object.entries(values).map(([name, value]) => block(prefix + name, value));
+const isHistory = (value) => Array.isArray(value) && value.length > 0 && value.every((turn) => typeof turn?.role === "string" && "content" in turn);
+
+export const named = (values, prefix = "") =>
+  Object.entries(values).map(([name, value]) => (isHistory(value) ? value.map((turn) => message(turn, `${prefix}${name}: `)) : block(prefix + name, value)));
 
 // A size cap leaves the start of a value's JSON. This closes what was left open, and drops what is unfinished.
 function mended(text) {
@@ -37,11 +40,11 @@ function mended(text) {
   return parsed(whole);
 }
 
-function message(turn) {
+function message(turn, prefix = "") {
   if (!isMap(turn)) return block(null, turn);
   const { role, content, ...rest } = turn;
   const parts = Array.isArray(content) ? content.map((part) => (part?.type === "text" ? part.text : part)) : [content];
-  return block(typeof role === "string" && role, ...[...parts, Object.keys(rest).length ? rest : null].filter((part) => part != null));
+  return block(typeof role === "string" && prefix + role, ...[...parts, Object.keys(rest).length ? rest : null].filter((part) => part != null));
 }
 
 export function shown(content, field, level = "h3") {
@@ -49,7 +52,7 @@ export function shown(content, field, level = "h3") {
   const marks = ["cut", "redacted"].filter((mark) => content[mark].includes(field));
   const value = (marks.includes("cut") && ALWAYS_JSON.includes(field) && mended(content[field])) || content[field];
   const heading = h(level, {}, field, marks.map((mark) => badge(mark, "warn")));
-  if (field === "prompt" && Array.isArray(value)) return [heading, value.map(message)];
+  if (field === "prompt" && Array.isArray(value)) return [heading, value.map((turn) => message(turn))];
   const byName = ["inputs", "outputs"].includes(field) && isMap(value) && Object.keys(value).length > 0;
   return [heading, byName ? named(value) : block(null, value)];
 }

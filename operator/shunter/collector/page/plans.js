@@ -1,6 +1,6 @@
 // A workflow's plans, tier by tier, from the latest bundle that a router has sent.
 
-import { get, parsed } from "./api.js";
+import { get, parsed, unlessRefused } from "./api.js";
 import { badge, card, currency, duration, filter, h, link, moment, note, number, table } from "./dom.js";
 
 const SHOWN_TIERS = 3;
@@ -28,20 +28,39 @@ function chosenGoal(bundle, asked) {
   return [whole, `No plan was compiled for just ${outputs.join(", ")}. The router made one from the plan below, which is for all outputs, so the run's own steps say what it used.`];
 }
 
+// The revisions of each workflow that routers have reported in the last minute. Undefined without the right to ask.
+async function served() {
+  const digest = await get("overview", { since: Date.now() / 1000 - 60 }).catch(unlessRefused);
+  return digest && new Map(digest.groups.map(({ name, revisions }) => [name, revisions]));
+}
+
+// An earlier revision may be served again, so what routers report counts before what was published last.
+function standing(bundle, latest, serving) {
+  const now = serving?.get(bundle.name) ?? [];
+  if (now.includes(bundle.revision)) return null;
+  const current = now[0] ?? latest?.revision ?? bundle.revision;
+  return [
+    current !== bundle.revision && warning("This revision was superseded by ",
+      h("a", { href: link("plans", { workflow: bundle.name, revision: current }) }, current), "."),
+    serving && !now.length && warning("No router reports that it serves this workflow now. It may have been removed, or its routers may be stopped or of an earlier release."),
+  ];
+}
+
 const warning = (...words) => h("p", { class: "notice" }, words);
 
 export async function plansView(query) {
-  const { bundles } = await get("bundles");
-  const asked = query.workflow ?? bundles[0]?.workflow;
+  const [{ bundles }, serving] = await Promise.all([get("bundles"), served()]);
+  const isServed = ({ workflow }) => !serving || serving.get(workflow)?.length > 0;
+  const asked = query.workflow ?? (bundles.find(isServed) ?? bundles[0])?.workflow;
   const latestOf = (name) => bundles.find((each) => each.workflow === name);
   const heading = (name) => h("h1", { "data-title": name && `Plans of ${name}` }, "Plans by tier");
-  const workflows = (workflow) => filter("plans", { workflow }, "workflow", "Workflow", bundles.map((each) => [each.workflow, each.workflow]));
+  const workflows = (workflow) => filter("plans", { workflow }, "workflow", "Workflow",
+    bundles.map((each) => [each.workflow, isServed(each) ? each.workflow : `${each.workflow} (not reported)`]));
   if (!asked && !query.revision) return [heading(), card(null, note("No router has sent a plan yet."))];
   if (!query.revision && !latestOf(asked)) {
     return [heading(), h("div", { class: "filters" }, workflows(asked)), card(null, h("p", { role: "alert" }, `No router has sent a plan of a workflow named "${asked}".`))];
   }
   const bundle = await get(`bundles/${encodeURIComponent(query.revision ?? latestOf(asked).revision)}`);
-  const latest = latestOf(bundle.name);
   const [goal, caveat] = chosenGoal(bundle, query.goal);
   const normal = bundle.plans[goal.plans[0]];
   const steps = bundle.workflow.steps.map(({ name }) => name).filter((name) => Object.hasOwn(normal.steps, name));
@@ -67,8 +86,7 @@ export async function plansView(query) {
     h("div", { class: "filters" },
       workflows(bundle.name),
       filter("plans", { ...query, goal: keyOf(goal) }, "goal", "Outputs", bundle.goals.map((each) => [keyOf(each), goalName(each)]))),
-    latest && latest.revision !== bundle.revision && warning(`This revision was superseded. The latest was published on ${moment(latest.publishedAt)}: `,
-      h("a", { href: link("plans", { workflow: bundle.name }) }, latest.revision), "."),
+    standing(bundle, latestOf(bundle.name), serving),
     caveat && warning(caveat),
     card(null,
       h("div", { class: "records" }, table(["Tiers", ...steps, ">Quality", ">Latency", `>Cost (${currency})`], rows)),

@@ -21,14 +21,15 @@ export function runsTable(runs) {
   const rows = runs.map((run) => [
     [h("a", { class: "mono", href: runLink(run.id), title: run.id }, clipped(run.id, 14)), h("div", { class: "on-phone" }, run.workflow)],
     run.workflow,
-    [outcome(run), " ", run.replayOf && badge("replay", "quiet"), h("div", { class: "on-phone muted" }, moment(run.startedAt))],
+    [outcome(run), " ", run.replayOf && badge("replay", "quiet"), run.blamedStep && h("div", { class: "on-phone" }, `${run.blamedStep} is blamed`),
+      h("div", { class: "on-phone muted" }, moment(run.startedAt))],
     run.blamedStep && [run.blamedStep, " ", run.confirmed && badge("confirmed", "blame")],
     run.tier === "normal" ? run.tier : badge(run.tier, "warn"),
     duration(run.seconds),
     number(run.cost),
     moment(run.startedAt),
   ]);
-  return table(["Run", "~Workflow", "Outcome", "~Blamed step", "~Tier", ">Time", `~>Cost (${currency})`, "~>Started"], rows);
+  return table(["Run", "~Workflow", "Outcome", "~Blamed step", "~Tier", "~>Time", `~>Cost (${currency})`, "~>Started"], rows);
 }
 
 export async function runsView(query) {

@@ -80,15 +80,16 @@ export function stepsOf(run, bundle, query) {
     if (step) choose(step.name);
   };
   const search = h("input", { type: "search", name: "step", placeholder: "Find a step", "aria-label": "Find a step", autocomplete: "off", oninput });
-  const view = h("div", { class: "beside-details", onclick, onkeydown },
+  const view = h("div", { class: "beside-details", "data-run": run.id, onclick, onkeydown },
     h("div", { class: "view" },
       card("Graph", graph(run)),
       card(null, h("form", { class: "filters heading", onsubmit }, h("h2", {}, "Timeline"), found, search), lanes)),
     detail);
   showChosen();
+  const isRedrawn = document.querySelector(".beside-details")?.dataset.run === run.id;
   requestAnimationFrame(() => {
     markChosen(); // only now has it a size
-    if (byName.has(query.step)) view.scrollIntoView({ block: "nearest" });
+    if (byName.has(query.step) && !isRedrawn) view.scrollIntoView({ block: "nearest" });
   });
   return view;
 }

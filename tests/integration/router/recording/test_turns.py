@@ -1,17 +1,9 @@
 """What is recorded of each item and iteration of a loop."""
 
-import pytest
 from aiohttp import web
 
 from shunter.engine.turns import MAX_CHARACTERS, MAX_TURNS
 from tests.support.factories import a_workflow, llm, tool
-from tests.support.rig import a_rig
-
-
-@pytest.fixture
-async def rig():
-    async with a_rig(collector=True) as rig:
-        yield rig
 
 
 async def turns_of(rig, step, items=(), **spec):
