@@ -122,6 +122,8 @@ collector:
   maxMegabytes: 4096
   # How many days of hourly [costs](docs/costs.md) are kept.
   costRetentionDays: 731
+  # The currency of backends' prices, such as `USD`, which the page puts beside costs.
+  currency: ""
   # Also lets in [whoever RBAC allows](docs/access.md#the-collector), which it asks with a SubjectAccessReview.
   accessReviews: false
   proxy:

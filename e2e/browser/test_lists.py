@@ -7,7 +7,7 @@ import time
 from playwright.async_api import expect
 
 from tests.support.browser import go
-from tests.support.collector import a_failed_run, a_run, a_sum
+from tests.support.collector import a_failed_run, a_run
 from tests.support.factories import a_workflow, compiled, llm
 
 RUNS = "tbody a.mono"
@@ -123,14 +123,18 @@ async def test_plans_say_which_outputs_and_which_revision_they_are_of(page, team
     assert ["a", "b"] not in [goal["outputs"] for goal in json.loads(old.text)["goals"]]
     await expect(page.locator(".notice").last).to_contain_text("No plan was compiled for just a, b")
 
+    await go(page, "#/plans")
+    await expect(page.locator(".notice")).to_contain_text(["It may have been removed"])
+    beat = {
+        "sender": "router",
+        "standing": {"tiers": {"support": "normal"}, "revisions": {"support": new.revision}},
+    }
+    await team.api.ok("POST", "/v1/heartbeats", json=beat)
+    await page.get_by_role("button", name="Refresh").click()
+    await expect(page.locator(".notice")).to_have_count(0)
+
     await go(page, "#/plans?workflow=suport")
     await expect(page.get_by_role("alert")).to_contain_text(
         'no router has sent a plan of a workflow named "suport"', ignore_case=True
     )
     await expect(page.locator("table")).to_have_count(0)
-
-
-async def test_costs_have_a_unit(page, any_team):
-    await any_team.api.report(a_sum(workflow="support"))
-    await any_team.open(page, "#/costs")
-    await expect(page.locator("th").last).to_have_text("Cost (units)")

@@ -28,7 +28,7 @@ async def test_serve_shows_runs_failures_and_plans_and_keeps_markup_as_text(page
             tool("order", rig.tool_url, when="steps.topic.output == 'shipping'"),
             llm("reply", "{{ steps.topic.output }}", after=["order"]),
         )
-        server = LocalServer([str(save(tmp_path / "all.yaml", workflow, *rig.fleet()))])
+        server = LocalServer([str(save(tmp_path / "all.yaml", workflow, *rig.fleet()))], currency='"€"')
         async with server.serving(0) as url, aiohttp.ClientSession(url, raise_for_status=True) as http:
             for message in ("shipping", MARKUP):
                 asked = {"inputs": {"message": message, "order": 10**20 + 1}}
@@ -62,6 +62,8 @@ async def test_serve_shows_runs_failures_and_plans_and_keeps_markup_as_text(page
             )
             await page.get_by_role("link", name="Plans").click()
             await expect(page.locator("tbody tr", has_text="large=down").first).to_contain_text("small")
+            await expect(page.locator("th").last).to_have_text('Cost ("€")')
+            await expect(page.locator(".notice")).to_have_count(0)
 
 
 async def test_the_collector_asks_for_a_token_and_shows_only_its_namespace(page, tmp_path):

@@ -65,6 +65,9 @@ spec:
             {{- with $values.costRetentionDays }}
             - --cost-retention-days={{ . }}
             {{- end }}
+            {{- with $values.currency }}
+            - {{ printf "--currency=%s" . | quote }}
+            {{- end }}
             {{- if $values.accessReviews }}
             - --access-reviews
             {{- end }}

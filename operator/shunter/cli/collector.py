@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import BadParameter, Context, Option
 
-from shunter.cli.common import Format, FormatOption, TlsFolder
+from shunter.cli.common import Currency, Format, FormatOption, TlsFolder
 
 
 def collector(
@@ -50,6 +50,7 @@ def collector(
         str, Option(metavar="TEXT", help="Put before those names, as role bindings have it.")
     ] = "",
     tls: TlsFolder = None,
+    currency: Currency = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Run the collector, which stores routers' trajectories and costs, and serves the page of runs."""
@@ -79,7 +80,9 @@ def collector(
             else None
         )
         await run_collector(
-            Settings(database, host, port, retention, kubeconfig, tokens, access_reviews, proxy, tls=tls),
+            Settings(
+                database, host, port, retention, kubeconfig, tokens, access_reviews, proxy, tls, currency
+            ),
             process.stop_signal(),
         )
 

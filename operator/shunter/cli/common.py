@@ -40,6 +40,9 @@ PayloadMegabytes = Annotated[
         min=1, envvar="SHUNTER_PAYLOAD_MEGABYTES", help="The memory that requests may hold at once, in MiB."
     ),
 ]
+Currency = Annotated[
+    str, typer.Option(metavar="NAME", help="The currency of backends' prices, such as USD, for the page.")
+]
 TlsFolder = Annotated[
     Path | None,
     typer.Option(

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from shunter.cli import prometheus, record
-from shunter.cli.common import Files, Format, FormatOption, Namespace, PayloadMegabytes, errors_as
+from shunter.cli.common import Currency, Files, Format, FormatOption, Namespace, PayloadMegabytes, errors_as
 from shunter.runtime.printing import say
 from shunter.spec.formats.delivery import PAYLOAD_MEGABYTES, ROUTER_PORT
 
@@ -34,6 +34,7 @@ def serve(
     prometheus_ca_file: prometheus.CaFile = None,
     prometheus_tenant: prometheus.Tenant = None,
     prometheus_tenant_header: prometheus.TenantHeader = prometheus.TENANT_HEADER,
+    currency: Currency = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Plan and serve workflows from files, with no cluster. Edits to the files apply as they are saved."""
@@ -54,7 +55,7 @@ def serve(
         )
         stop, server = (
             process.stop_signal(),
-            LocalServer(files, namespace, source, data, payload_megabytes, recording, judge),
+            LocalServer(files, namespace, source, data, payload_megabytes, recording, judge, currency),
         )
         async with server.serving(port) as url:
             names = sorted(server.catalog.workflows)

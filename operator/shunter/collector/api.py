@@ -91,7 +91,7 @@ class Collector:
             "shunter_collector_durable_bytes", "What durable runs and conversations take.", registry=registry
         )
 
-    def app(self) -> web.Application:
+    def app(self, currency: str = "") -> web.Application:
         app = web.Application(middlewares=[self._uniform_errors], client_max_size=MAX_BATCH_BYTES)
         routes: tuple[tuple[str, str, Route, Right], ...] = (
             ("POST", BATCHES_PATH, self._take, may.SEND),
@@ -115,7 +115,7 @@ class Collector:
         app.router.add_get("/healthz", self._health)
         app.router.add_get("/readyz", self._readiness)
         app.router.add_get("/metrics", self._exposition)
-        add_page(app)
+        add_page(app, currency)
         app.on_response_prepare.append(self._announce)
         app.on_cleanup.append(self._finish)
         return app

@@ -39,14 +39,16 @@ class Settings:
     access_reviews: bool = False
     proxy: Proxy | None = None
     tls: Path | None = None
+    currency: str = ""
 
 
 async def run_collector(settings: Settings, stop: asyncio.Event) -> None:
     async with _access(settings) as access, _opened(settings.database) as database:
         collector = Collector(database, access)
+        app = collector.app(settings.currency)
         async with (
             presenting(settings.tls) as tls,
-            listening(collector.app(), settings.host, settings.port, tls=tls, drain_seconds=10) as port,
+            listening(app, settings.host, settings.port, tls=tls, drain_seconds=10) as port,
             background(collector.keep_tidy(settings.retention)) as tidying,
         ):
             log.info("listening on port %d, with %s", port, "SQLite" if database.is_sqlite else "PostgreSQL")

@@ -1,5 +1,6 @@
 """The web page. Its files hold no data and are open to all; what it shows comes from the routes of runs."""
 
+import html
 from functools import partial
 from importlib.resources import files
 
@@ -7,6 +8,7 @@ from aiohttp import web
 
 PAGE_PATH = "/ui/"
 
+_CURRENCY = '<meta name="currency" content="{}">'
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _HEADERS = {
     # With trusted types and no policy, the browser refuses to turn any text into markup.
@@ -19,11 +21,14 @@ _HEADERS = {
 }
 
 
-def add_page(app: web.Application) -> None:
+def add_page(app: web.Application, currency: str = "") -> None:
+    """`currency` is the name that the page puts beside costs."""
+    named = _CURRENCY.format(html.escape(currency)).encode()
     for file in (files("shunter.collector") / "page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             path = PAGE_PATH + ("" if file.name == "index.html" else file.name)
-            app.router.add_get(path, partial(_send, file.read_bytes(), kind))
+            body = file.read_bytes().replace(_CURRENCY.format("").encode(), named)
+            app.router.add_get(path, partial(_send, body, kind))
     for path in ("/", PAGE_PATH.rstrip("/")):
         app.router.add_get(path, _redirect)
 

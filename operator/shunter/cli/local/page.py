@@ -16,7 +16,7 @@ from shunter.spec.formats.tasks import RIGHTS_PATH, TASKS_PATH, Rights
 from shunter.spec.formats.trajectory import RUNS_PATH
 
 
-def add_local_page(app: web.Application, router: Router, blame_asked: asyncio.Event) -> None:
+def add_local_page(app: web.Application, router: Router, blame_asked: asyncio.Event, currency: str) -> None:
     heartbeats = router.heartbeats
     assert heartbeats
 
@@ -30,7 +30,7 @@ def add_local_page(app: web.Application, router: Router, blame_asked: asyncio.Ev
         blame_asked.set()
         return reply
 
-    add_page(app)
+    add_page(app, currency)
     app.middlewares.append(_refuse_forgeries)
     app.router.add_get(OVERVIEW_PATH, partial(fresh, OVERVIEW_PATH))
     app.router.add_get(LIVE_PATH, partial(router.archive.answer, LIVE_PATH))

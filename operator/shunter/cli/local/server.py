@@ -57,9 +57,10 @@ class LocalServer:
         payload_megabytes: int = PAYLOAD_MEGABYTES,
         recording: Recording | None = None,
         judge: str | None = None,
+        currency: str = "",
     ) -> None:
         """With no `data` folder, runs are kept only while it serves."""
-        self._data = data
+        self._data, self._currency = data, currency
         self._judge, self._blame_asked = judge, asyncio.Event()
         self._recording = recording
         self._payload_megabytes = payload_megabytes
@@ -97,7 +98,7 @@ class LocalServer:
             payload_megabytes=self._payload_megabytes,
             drain_seconds=DRAIN_SECONDS,
         )
-        add_local_page(app := router.app(), router, self._blame_asked)
+        add_local_page(app := router.app(), router, self._blame_asked, self._currency)
         return app
 
     async def _granted(self) -> list[Json]:

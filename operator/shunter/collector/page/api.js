@@ -42,6 +42,9 @@ export async function send(method, path, body, { seconds = PATIENCE_SECONDS } = 
   throw Object.assign(new Error(words), { code, status: reply.status });
 }
 
+// For a request that a view can do without: a refusal gives undefined, and any other fault stands.
+export const unlessRefused = (error) => (error.status < 500 ? undefined : Promise.reject(error));
+
 async function exchange(url, options, seconds) {
   const stop = new AbortController();
   const timer = setTimeout(() => stop.abort(), seconds * 1000);

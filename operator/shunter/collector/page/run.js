@@ -1,7 +1,7 @@
 // One run: how it ended, who is to blame, its steps, and its inputs and outputs.
 
 import { runActions } from "./actions.js";
-import { UNTAGGED, get } from "./api.js";
+import { UNTAGGED, get, unlessRefused } from "./api.js";
 import { named, shown } from "./content.js";
 import { badge, card, clipped, cost, duration, facts, h, moment, note, number, outcome, runLink, said, table } from "./dom.js";
 import { planLink } from "./plans.js";
@@ -31,9 +31,6 @@ async function startingWith(idPrefix, query, unknown) {
   history.replaceState(null, "", runLink(runs[0].id, query));
   return runView(runs[0].id, query);
 }
-
-// The run can be shown without these two, so a refusal of either is no fault.
-const unlessRefused = (error) => (error.status < 500 ? undefined : Promise.reject(error));
 
 const bundleOf = (run) => run.workflow !== UNTAGGED && get(`bundles/${encodeURIComponent(run.revision)}`).catch(unlessRefused);
 
