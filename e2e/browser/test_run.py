@@ -30,10 +30,15 @@ async def test_a_step_says_why_it_went_as_it_did(page, shown):
         (shown.given, "topic", "The caller supplied its output"),
         (shown.again, "topic", "The replay reused"),
         (shown.refund, "approve", "It was approved by maria"),
-        (shown.refund, "sub__a[1]", re.compile("turn 1 of the loop sub.*plate")),
+        (shown.refund, "sub__a[1]", re.compile("turn 1 of the loop sub.*its workflowxplate")),
     ):
         await go(page, f"#/runs/{run}?step={step}")
         await expect(page.locator("#step")).to_contain_text(words)
+
+    await expect(page.locator(".node .name")).to_have_text(
+        ["sub", "approve", "sub__a[0]", "sub__a[1]", "sub__a[2]"]
+    )
+    await expect(page.locator(".edge")).to_have_count(4)
 
     await go(page, f"#/runs/{shown.wrong}?step=lines")
     turns = [

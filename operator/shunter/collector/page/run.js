@@ -21,7 +21,7 @@ export async function runView(id, query) {
   }
   if (["running", "waiting"].includes(run.status)) return (await liveRunView(id)) ?? runView(id, query);
   const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
-  return [summary({ ...run, replayOutcome }), attribution(run), await runActions(run, bundle), recovery(run), stepsOf(run, bundle, query), runContent(run)];
+  return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), await runActions(run, bundle), runContent(run)];
 }
 
 async function startingWith(idPrefix, query, unknown) {

@@ -1,8 +1,9 @@
 // One step's details: what it ran on, why it went as it did, and what it was asked and answered.
 
-import { shown } from "./content.js";
+import { named, shown } from "./content.js";
 import { TONES, badge, cost, duration, facts, h, note } from "./dom.js";
 import { mark, option, status } from "./graph.js";
+import { inputsAround } from "./plumbing.js";
 
 const MARK_TONES = { blamed: "blame", redone: "warn", fallback: "warn", withheld: "warn" };
 
@@ -12,6 +13,7 @@ export function stepDetail(step, run, bundle) {
   const model = (backend) => bundle?.backends?.[backend]?.model;
   const tag = mark(step, run);
   const other = step.answeredBy !== step.backend && step.answeredBy;
+  const inputs = named(inputsAround(step, run));
   return [
     h("h2", {}, step.name, badge(status(step), TONES[step.status] ?? "quiet"), tag && badge(tag, MARK_TONES[tag] ?? "quiet"),
       step.truncated && badge("stopped at its token limit", "warn")),
@@ -34,6 +36,7 @@ export function stepDetail(step, run, bundle) {
       ["Side effects", step.sideEffects && "yes"],
       ["Error", step.errorCode],
     ]),
+    inputs.length > 0 && [h("h3", { class: "plain" }, "Inputs of its workflow"), inputs],
     step.content && content(step),
   ];
 }

@@ -1,7 +1,8 @@
 // A run's steps, beside the details of the chosen one. The address names that step.
 
-import { card, h, runLink } from "./dom.js";
+import { card, h, note, runLink } from "./dom.js";
 import { graph, timeline } from "./graph.js";
+import { withoutPlumbing } from "./plumbing.js";
 import { stepDetail } from "./step.js";
 
 const MOVES = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1, Home: -Infinity, End: Infinity };
@@ -9,7 +10,7 @@ const MOVES = { ArrowDown: 1, ArrowRight: 1, ArrowUp: -1, ArrowLeft: -1, Home: -
 const mostTelling = ({ steps, attribution }) =>
   steps.find((step) => step.name === attribution?.step)
   ?? steps.find((step) => step.status === "failed")
-  ?? steps.findLast((step) => step.startSeconds != null)
+  ?? steps.findLast((step) => step.startSeconds != null && step.kind !== "value")
   ?? steps[0];
 
 // Scrolls its own list, and never the page.
@@ -20,7 +21,9 @@ function reveal(element) {
   if (inner.left < outer.left || inner.right > outer.right) list.scrollLeft += inner.left - outer.left - (outer.width - inner.width) / 2;
 }
 
-export function stepsOf(run, bundle, query) {
+export function stepsOf(whole, bundle, query) {
+  const run = { ...whole, steps: withoutPlumbing(whole, query.step) };
+  const hidden = whole.steps.length - run.steps.length;
   if (!run.steps.length) return null;
   const byName = new Map(run.steps.map((step) => [step.name, step]));
   let chosen = byName.get(query.step) ?? mostTelling(run);
@@ -43,7 +46,7 @@ export function stepsOf(run, bundle, query) {
     }
   };
   const showChosen = () => {
-    detail.replaceChildren(h("div", {}, stepDetail(chosen, run, bundle)));
+    detail.replaceChildren(h("div", {}, stepDetail(chosen, whole, bundle)));
     detail.scrollTop = 0;
     markChosen();
   };
@@ -82,7 +85,8 @@ export function stepsOf(run, bundle, query) {
   const search = h("input", { type: "search", name: "step", placeholder: "Find a step", "aria-label": "Find a step", autocomplete: "off", oninput });
   const view = h("div", { class: "beside-details", "data-run": run.id, onclick, onkeydown },
     h("div", { class: "view" },
-      card("Graph", graph(run)),
+      card("Graph", graph(run),
+        hidden > 0 && note(`Steps that only pass values to and from a called workflow are left out: ${hidden} of ${whole.steps.length}.`)),
       card(null, h("form", { class: "filters heading", onsubmit }, h("h2", {}, "Timeline"), found, search), lanes)),
     detail);
   showChosen();
