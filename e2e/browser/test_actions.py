@@ -101,7 +101,7 @@ async def test_a_writer_marks_replays_and_attributes_a_run_at_the_collector(page
         await press(page, "Replay")
         await eventually(lambda: tasks_of(team, run))
         router.heartbeats.due.set()
-        await expect(actions).to_contain_text("solve on large: it changed solve")
+        await expect(actions).to_contain_text("solve on large: it changed the output solve")
 
         await press(page, "Ask for attribution")
         await expect(actions).to_contain_text("no attribution job has run")

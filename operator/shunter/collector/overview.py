@@ -13,6 +13,7 @@ from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.formats.trajectory import Period
 
 MIN_CONTROL_CALLS = 20  # with fewer, the plan's figure is the better guess
+LEAST_COST = 1e-15  # a reference that costs less is free, and nothing is saved on it
 
 
 async def digest(database: Database, namespace: str, period: Period, now: float) -> Digest:
@@ -78,7 +79,7 @@ def saving_of(namespace: str, seen: Sequence[Rollout]) -> Saving:
         "differing": sum(one.differing for one in seen),
         "calls": calls,
     }
-    if calls and each:
+    if calls and each and each >= LEAST_COST:
         figures |= {"basis": basis, "saved": each * calls - cost, "share": 1 - cost / (each * calls)}
     return Saving.model_validate(figures)
 

@@ -3,21 +3,26 @@
 import asyncio
 import json
 import random
+import shutil
 import time
 
 import pytest
 import sqlalchemy as sa
 
+from shunter.collector.overview import digest
 from shunter.collector.store import database, run_sums, tables
 from shunter.collector.store.reports import Reports
 from shunter.collector.store.retention import Retention, sweep
 from shunter.collector.store.runs import Arrival
 from shunter.collector.store.tasks import REPLAY_WAIT_SECONDS, TaskStore
+from shunter.spec.formats.trajectory import Period
 from testbed import REPOSITORY
 from tests.support.collector import TOKENS, a_collector, a_failed_run, a_run, a_step
 from tests.support.promises import a_measured_fleet, a_promised_workflow
 
-REPORTS = json.loads((REPOSITORY / "tests" / "contracts" / "reports-format-1.json").read_text())
+CONTRACTS = REPOSITORY / "tests" / "contracts"
+STORED_AT = 1_700_000_000  # of all that the sample database holds
+REPORTS = json.loads((CONTRACTS / "reports-format-1.json").read_text())
 HOUR, DAY = 3600, 86_400
 REPLAY = {"kind": "replay", "replay": {"step": "a"}}
 
@@ -137,6 +142,21 @@ async def test_routers_reports_are_joined_and_forgotten_when_they_stop(red):
     theirs = await red.with_token(TOKENS["blue"]).get("/v1/overview")
     assert [theirs[name] for name in ("groups", "quotas", "savings", "proposals")] == [[]] * 4
     assert await Reports(red.database).current("red", "router", time.time() + 61) == []
+
+
+async def test_a_report_whose_sums_would_overflow_is_refused(red):
+    (rollout,) = REPORTS["heartbeat"]["standing"]["rollouts"]
+    absurd = {"sender": "one", "standing": {"rollouts": [rollout | {"referenceCost": 1e308}]}}
+    assert "must be from 0" in (await red.request("POST", "/v1/heartbeats", json=absurd)).message
+
+
+async def test_a_database_of_version_5_keeps_its_sums_reports_and_tasks(tmp_path):
+    async with a_collector(shutil.copy(CONTRACTS / "database-format-5.sqlite", tmp_path)) as red:
+        found = await digest(red.database, "red", Period(), STORED_AT + 1)
+        assert (found.total.runs, found.total.failed) == (2, 1)
+        assert found.groups[0].tiers == ["large=busy"]
+        assert found.proposals[0].steps[0].to == "small+cascade-1"
+        assert (await TaskStore(red.database).take_replay("red", ["support"], STORED_AT)).replay.step == "a"
 
 
 async def test_a_rollout_with_no_control_is_held_against_the_plans_figure(rig):

@@ -69,7 +69,7 @@ function feedback(run, rights, bundle) {
     refresh();
   };
   const said = JSON.stringify({ ok: false, expected: { [run.demanded[0] ?? "OUTPUT"]: "VALUE" } });
-  return actionForm("feedback", act,
+  return actionForm(act,
     run.feedback && h("p", {}, `The answer is marked ${run.feedback.ok ? "right" : "wrong"}.`),
     fields.map(([, field]) => field.element),
     h("div", { class: "buttons" }, h("button", { name: "wrong" }, "Mark wrong"), h("button", { name: "right" }, "Mark right")),
@@ -83,7 +83,7 @@ function feedback(run, rights, bundle) {
 function attribution(run, ask) {
   if (run.attribution) return note("The run has its attribution. Feedback that changes how it failed withdraws that.");
   if (!run.failure) return note("Only a failed run is attributed. If its answer is wrong, mark it so first.");
-  return actionForm("attribution", () => ask({ kind: "attribution" }),
+  return actionForm(() => ask({ kind: "attribution" }),
     note("No step has been blamed yet. Finding one may call models."),
     h("div", { class: "buttons" }, h("button", { name: "attribute" }, "Ask for attribution")));
 }
@@ -122,9 +122,9 @@ function replay(run, rights, standing, bundle, ask) {
     option.disabled = !keys.length;
   };
   offer();
-  return actionForm("replay", () => ask({ kind: "replay", replay: { step: step.value, option: option.value || undefined } }),
+  return actionForm(() => ask({ kind: "replay", replay: { step: step.value, option: option.value || undefined } }),
     h("div", { class: "buttons" }, h("label", {}, "Step to replay", step), h("label", {}, "Run it on", option), h("button", { name: "replay" }, "Replay")),
-    note("Models are called again and paid for. No write is sent."));
+    note("It pays for its model calls, and sends no write."));
 }
 
 function replayState(task, standing) {
@@ -136,7 +136,7 @@ function replayState(task, standing) {
   const findings = [
     replayed.status !== "succeeded"
       ? `it failed with ${replayed.errorCode}`
-      : replayed.changedOutputs.length ? `it changed ${replayed.changedOutputs.join(", ")}` : "it gave the same answer",
+      : replayed.changedOutputs.length ? `it changed the output ${replayed.changedOutputs.join(", ")}` : "it gave the same answer",
     replayed.failedChecks.length && `failed the check of ${replayed.failedChecks.join(", ")}`,
     `cost ${cost(replayed.cost)}`,
   ];

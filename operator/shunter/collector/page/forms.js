@@ -4,7 +4,7 @@ import { NeedsToken, namespace, parsed } from "./api.js";
 import { h, note, refresh } from "./dom.js";
 
 // `act` is given the button that was pressed. While it works, or while there is a draft, no refresh redraws the form.
-export function actionForm(name, act, ...children) {
+export function actionForm(act, ...children) {
   const trouble = h("div");
   let working = false;
   const onsubmit = async (event) => {
@@ -14,7 +14,7 @@ export function actionForm(name, act, ...children) {
     form.toggleAttribute("data-editing", true);
     trouble.replaceChildren();
     try {
-      await act(event.submitter, form);
+      await act(event.submitter);
       form.removeAttribute("data-editing");
     } catch (error) {
       if (error instanceof NeedsToken) refresh();
@@ -23,7 +23,9 @@ export function actionForm(name, act, ...children) {
     working = form.ariaBusy = false;
   };
   const oninput = () => form.toggleAttribute("data-editing", true);
-  const form = h("form", { class: "action", "data-action": name, onsubmit, oninput }, children, trouble);
+  // By the second click of a double one, the next approval may have moved under the pointer.
+  const onclick = (event) => event.detail > 1 && event.target.matches("button") && event.preventDefault();
+  const form = h("form", { class: "action", onsubmit, oninput, onclick }, children, trouble);
   return form;
 }
 

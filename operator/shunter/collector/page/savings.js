@@ -18,7 +18,7 @@ export const quotas = (all) => all.length > 0 && section("quotas", "The team's q
     whose(one, one.grant),
     one.spendLimit == null
       ? "no limit"
-      : gauge("Spend", one.spent, one.spendLimit, `${number(one.spent)} of ${cost(one.spendLimit)} this ${one.per.toLowerCase()}`),
+      : gauge("Spend", one.spent, one.spendLimit, `${number(one.spent)} of ${cost(one.spendLimit)} this ${(one.per ?? "period").toLowerCase()}`),
     one.tokensPerMinute == null
       ? `${count(one.tokensLastMinute)}, with no limit`
       : gauge("Tokens", one.tokensLastMinute, one.tokensPerMinute, `${count(one.tokensLastMinute)} of ${count(one.tokensPerMinute)}`),

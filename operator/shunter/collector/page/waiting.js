@@ -72,7 +72,7 @@ function approval(one, rights) {
       ` · asked ${moment(one.askedAt)}`, one.expiresAt && ` · times out ${moment(one.expiresAt)}`),
     h("p", { class: "question" }, said(one.prompt)),
     proposes && !field && h("pre", { tabindex: 0 }, said(typeof one.value === "string" ? one.value : JSON.stringify(one.value, null, 2))),
-    rights.update && actionForm("approval", act,
+    rights.update && actionForm(act,
       field && field.element,
       h("div", { class: "buttons" }, h("button", { value: "yes" }, "Approve"), h("button", { value: "no" }, "Reject")),
       proposes && !field && h("details", {}, h("summary", {}, "Approve another value"),
@@ -102,5 +102,5 @@ function cancel(run, rights) {
     const ended = ["succeeded", "failed"].includes(status);
     done(ended ? `The run of ${run.workflow} had already ${status}.` : `You cancelled a run of ${run.workflow}.`, run.id);
   };
-  return rights.update && !run.cancelAsked && actionForm("cancel", act, h("button", {}, "Cancel run"));
+  return rights.update && !run.cancelAsked && actionForm(act, h("button", {}, "Cancel run"));
 }

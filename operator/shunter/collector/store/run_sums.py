@@ -28,6 +28,12 @@ MAX_GROUPS = 1000
 
 _c = run_sums.c
 _SUMS = [sa.func.sum(_c[name]) for name in RUN_AMOUNTS]
+# As text, since SQLAlchemy would build and compile so wide a statement anew for each batch.
+_ADD = sa.text(
+    f"INSERT INTO run_sums ({', '.join(_c.keys())}) VALUES (:{', :'.join(_c.keys())})"
+    " ON CONFLICT (namespace, width, start, workflow) DO UPDATE SET "
+    + ", ".join(f"{name} = run_sums.{name} + excluded.{name}" for name in RUN_AMOUNTS)
+)
 
 
 class Changes:
@@ -51,7 +57,7 @@ class Changes:
         self.count(run, -1)
         self.count({**run, **columns})
 
-    async def store(self, database: Database, connection: AsyncConnection, namespace: str) -> None:
+    async def store(self, connection: AsyncConnection, namespace: str) -> None:
         changed = {key: amounts for key, amounts in self._by_minute.items() if any(amounts.values())}
         if not changed:
             return
@@ -69,15 +75,7 @@ class Changes:
             | {name: amounts[name] for name in RUN_AMOUNTS}
             for (width, start, workflow), amounts in sorted(merged.items())
         ]
-        await connection.execute(_adding(database), rows)
-
-
-def _adding(database: Database) -> sa.Executable:
-    insert = database.insert(run_sums)
-    return insert.on_conflict_do_update(
-        index_elements=list(run_sums.primary_key),
-        set_={name: _c[name] + insert.excluded[name] for name in RUN_AMOUNTS},
-    )
+        await connection.execute(_ADD, rows)
 
 
 async def _workflows_by_day(

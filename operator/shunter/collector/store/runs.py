@@ -99,7 +99,7 @@ class Runs:
                         changes.count(row)
             for at in range(0, len(going_on), 500):
                 await self._continue(connection, namespace, going_on[at : at + 500], now, changes)
-            await changes.store(self._database, connection, namespace)
+            await changes.store(connection, namespace)
         return missing
 
     async def get(self, namespace: str, run: str) -> Trajectory | None:
@@ -190,7 +190,7 @@ class Runs:
                 done = t.namespace == namespace, t.run == run, t.kind == "attribution"
                 await connection.execute(tasks.delete().where(*done))
             (changes := Changes()).replace(row._asdict(), _standing(after))
-            await changes.store(self._database, connection, namespace)
+            await changes.store(connection, namespace)
         return after
 
     async def _continue(

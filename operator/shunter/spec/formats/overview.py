@@ -7,11 +7,12 @@
 Only routers know the live tier, the use of quotas and the counts of promises, so each tells the collector.
 """
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from shunter.spec.formats.base import Record
+from shunter.spec.formats.costs import MAX_AMOUNT
 from shunter.spec.formats.promises import PromiseState
 from shunter.spec.formats.quotas import QuotaState
 from shunter.spec.formats.tasks import Task
@@ -27,6 +28,17 @@ HEARTBEAT_SECONDS = 10.0
 class Rollout(PromiseState):
     confidence: float
     reference_cost: float | None = None  # of one call, as the plan predicts it
+
+    @model_validator(mode="after")
+    def _check_sums(self) -> Self:
+        """One team's absurd figures must not spoil the overview of all."""
+        amounts = [self.reference_cost]
+        amounts += [
+            amount for side in (self.canary, self.control) for amount in (side.calls, side.cost_per_call)
+        ]
+        if not all(0 <= (amount or 0) <= MAX_AMOUNT for amount in amounts):
+            raise ValueError(f"calls and costs must be from 0 to {MAX_AMOUNT:g}")
+        return self
 
 
 class Standing(Record):
