@@ -59,11 +59,14 @@ async def test_runs_outlast_an_outage_and_a_killed_router_and_are_flushed_on_sig
     def run():
         return router.run(inputs={"text": "private"}).json["id"]
 
+    def spooled():
+        return b"".join(path.read_bytes() for path in (router.root / "state").glob("spool/*.batch"))
+
     runs = [run() for _ in range(20)]
     assert router.ask(f"/v1/runs/{runs[0]}").json["error"]["code"] == "collector_unavailable"
+    await eventually(lambda: runs[-1].encode() in spooled())
     router.kill()
-    spooled = b"".join(path.read_bytes() for path in (router.root / "state" / "spool").iterdir())
-    assert (runs[-1].encode() in spooled, b"private" in spooled) == (True, False)  # content is opt-in
+    assert b"private" not in spooled()  # content is opt-in
     with collector:
         router.start()
         runs.append(run())
