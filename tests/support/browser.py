@@ -3,6 +3,8 @@
 import json
 from importlib.resources import files
 
+import axe_playwright_python
+
 from shunter.collector.access import Access, Principal
 from shunter.runtime.kube.tokens import Identity
 from tests.support.collector import a_run, a_step
@@ -40,7 +42,7 @@ class Team:
 async def axe_faults(page):
     """What axe finds wrong with the screen, by all its rules."""
     if not await page.evaluate("'axe' in window"):
-        await page.evaluate((files("axe_playwright_python") / "axe.min.js").read_text())
+        await page.evaluate((files(axe_playwright_python) / "axe.min.js").read_text())
     found = await page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")
     return [
         f"{rule['id']}: {node['html'][:120]}: {node['failureSummary']}"
