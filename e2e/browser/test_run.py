@@ -65,6 +65,7 @@ async def test_a_step_of_a_large_run_can_be_found_seen_and_shared_with_the_keybo
     await any_team.api.send(a_large_run())
     await any_team.open(page, "#/runs/large")
     heading = page.locator("#step h2")
+    await expect(page.locator(".node.chosen")).to_be_in_viewport()
     assert len(set(await page.locator(".node .name").all_text_contents())) == 200
 
     await page.locator(".lane", has_text="part_100").click()

@@ -43,7 +43,13 @@ async def axe_faults(page):
     """What axe finds wrong with the screen, by all its rules."""
     if not await page.evaluate("'axe' in window"):
         await page.evaluate((files(axe_playwright_python) / "axe.min.js").read_text())
-    found = await page.evaluate("axe.run({preload: false, resultTypes: ['violations']})")
+    found = await page.evaluate(
+        """async () => {
+          const unrefreshed = document.querySelector("main").appendChild(document.createElement("span"));
+          unrefreshed.dataset.editing = "";
+          return axe.run({ preload: false, resultTypes: ["violations"] }).finally(() => unrefreshed.remove());
+        }"""
+    )
     return [
         f"{rule['id']}: {node['html'][:120]}: {node['failureSummary']}"
         for rule in found["violations"]

@@ -21,7 +21,8 @@ export async function runView(id, query) {
   }
   if (["running", "waiting"].includes(run.status)) return (await liveRunView(id)) ?? runView(id, query);
   const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
-  return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), await runActions(run, bundle), runContent(run)];
+  const actions = await runActions(run, bundle); // first, since the steps expect to be on the screen by the next frame
+  return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), actions, runContent(run)];
 }
 
 async function startingWith(idPrefix, query, unknown) {
