@@ -41,8 +41,8 @@ def test_offer_a_fleet_to_several_teams(installed_chart, start_router, tmp_path)
             "shared-fleet.md",
             tmp_path,
             replacing={
-                "http://large.platform:8000": large.url,
-                "http://small.platform:8000": small.url,
+                "http://large.platform.svc:8000": large.url,
+                "http://small.platform.svc:8000": small.url,
                 "8700": port,
             },
             repeating=["ask\n", "shunter status --server"],
