@@ -125,7 +125,7 @@ async def test_a_writer_approves_rejects_and_cancels_at_the_collector(page, team
         await team.open(page, "#/waiting", as_=WRITER)
         await press(page.locator(".approval", has_text=MARKUP), "Approve")
         await expect(page.get_by_role("status")).to_contain_text("You approved approve of refund")
-        await page.goto(page.url.replace("waiting", f"runs/{no}"))
+        await page.goto(page.url.replace("waiting", f"runs/{no[:8]}"))  # as Waiting shows its id
         await expect(page.locator(".approval")).to_have_count(1)
         await press(page, "Reject")
         await expect(page.locator(".approval")).to_have_count(0)

@@ -6,7 +6,7 @@ import time
 from playwright.async_api import expect
 
 from testbed import REPOSITORY
-from tests.support.browser import MARKUP, PHONE, axe_faults
+from tests.support.browser import ACCOUNTANT, MARKUP, PHONE, axe_faults
 from tests.support.collector import a_failed_run, a_run
 from tests.support.waiting import eventually
 
@@ -76,3 +76,24 @@ async def test_all_teams_are_shown_together_and_an_unknown_workflow_is_said_to_b
     await page.goto(f"{any_team.url}/ui/?namespace=*#/overview")
     await page.locator("#groups").get_by_role("link", name=any_team.name).click()
     await expect(page.locator("#groups td:first-child")).to_have_text(["support", MARKUP])
+
+
+async def test_the_right_to_list_costs_is_enough_for_a_teams_overview(page, any_team):
+    await fill(any_team)
+    await any_team.open(page, "#/overview", as_=ACCOUNTANT)
+    assert await page.get_by_role("alert").all_inner_texts() == []
+    await page.get_by_label("Workflow").select_option("support")
+    await expect(page.locator("h1")).to_have_text("Overview of support")
+
+
+async def test_one_teams_absurd_counts_do_not_break_the_overview_of_all(page, any_team):
+    standing, huge = REPORTS["heartbeat"]["standing"], 10**20
+    absurd = {
+        "quotas": [standing["quotas"][0] | {"tokensLastMinute": huge, "tokensPerMinute": huge}],
+        "rollouts": [standing["rollouts"][0] | {"audited": huge}],
+    }
+    await any_team.api.ok("POST", "/v1/heartbeats", json={"sender": "one", "standing": absurd})
+    await any_team.open(page, "#/overview")
+    await page.goto(f"{any_team.url}/ui/?namespace=*#/overview")
+    await expect(page.locator("h1")).to_have_text("Overview of all teams")
+    await expect(page.locator("#savings tr", has_text=any_team.name)).to_contain_text(f"of {huge:,} differed")

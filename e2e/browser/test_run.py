@@ -87,3 +87,5 @@ async def test_a_step_of_a_large_run_can_be_found_seen_and_shared_with_the_keybo
     await page.locator(".node", has_text="part_000").click()
     await expect(heading).to_contain_text("part_000")
     await expect(heading).to_be_in_viewport()
+    label = await page.locator(".lane.chosen .label").bounding_box()
+    assert label["width"] > PHONE["width"] / 2  # a long name is not squeezed beside its bar

@@ -9,18 +9,21 @@ from shunter.collector.access import Access, Principal
 from shunter.runtime.kube.tokens import Identity
 from tests.support.collector import a_run, a_step
 
-WRITER, READER = "writer", "reader"  # people's tokens; any other is that of the namespace of its name
+# People's tokens. Any other is that of the namespace of its name.
+WRITER, READER, ACCOUNTANT = "writer", "reader", "accountant"
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script></pre><b>bold</b>'
 WIDE, PHONE = {"width": 1280, "height": 800}, {"width": 375, "height": 700}
 
 
 async def _authenticate(token):
-    if token in (WRITER, READER):
+    if token in (WRITER, READER, ACCOUNTANT):
         return Principal(None, Identity(token))
     return Principal(token) if token.startswith("team-") else None
 
 
 async def _review(who, right, namespace):
+    if who.name == ACCOUNTANT:
+        return right == ("list", "costs")
     return who.name == WRITER or right.verb in ("get", "list")
 
 

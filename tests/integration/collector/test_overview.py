@@ -201,6 +201,32 @@ async def test_a_run_that_was_asked_about_is_leased_first_though_it_was_given_up
         )
 
 
+async def test_a_run_that_is_marked_right_no_longer_waits_for_attribution(red):
+    await red.send(a_run("r1"))
+    await red.ok("POST", "/v1/runs/r1/feedback", json={"ok": False})
+    await red.ok("POST", "/v1/runs/r1/tasks", json={"kind": "attribution"})
+    for ok, waiting in ((False, 1), (True, 0)):
+        await red.ok("POST", "/v1/runs/r1/feedback", json={"ok": ok})
+        assert len((await red.get("/v1/runs/r1/tasks"))["tasks"]) == waiting
+
+
+async def test_a_task_stays_small_and_only_its_own_namespace_can_finish_it(red):
+    await red.send(a_run("r1"))
+    many = [f"step_number_{n}" for n in range(5000)]
+    refused = await red.request("POST", "/v1/runs/r1/tasks", json=REPLAY | {"replay": {"again": many}})
+    assert refused.message == "the replay is larger than 32 KiB"
+    (task,) = (await red.ok("POST", "/v1/runs/r1/tasks", json=REPLAY))["tasks"]
+    path, replayed = f"/v1/tasks/{task['id']}", {"id": "r2", "replayOf": "r1", "status": "succeeded"}
+    await red.with_token(TOKENS["blue"]).ok("PUT", path, json={"replayed": replayed})
+    assert (
+        await red.request("PUT", path, json={"replayed": replayed | {"outputs": {"a": many}}})
+    ).status == 413
+    assert (await red.get("/v1/runs/r1/tasks"))["tasks"] == [task]
+    await red.ok("PUT", path, json={"replayed": replayed | {"reused": many}})
+    (task,) = (await red.get("/v1/runs/r1/tasks"))["tasks"]
+    assert task["outcome"]["replayed"].items() >= (replayed | {"reused": []}).items()
+
+
 async def test_a_browser_may_change_a_run_only_from_the_pages_own_origin(red):
     await red.send(a_run())
     elsewhere, as_json = {"Origin": "http://other.example"}, {"Content-Type": "application/json"}

@@ -1,7 +1,7 @@
 // Calls, tokens and cost: of one namespace, or of all.
 
 import { ALL, get, namespace } from "./api.js";
-import { card, currency, filter, h, link, moment, note, table } from "./dom.js";
+import { card, count, currency, filter, h, link, moment, note, table } from "./dom.js";
 import { period, periodFilter } from "./period.js";
 
 const GROUPS = new Map([
@@ -14,7 +14,7 @@ const GROUPS = new Map([
 ]);
 
 const figures = ({ calls, inputTokens, cachedTokens, outputTokens, cost }) => [
-  ...[calls, inputTokens, cachedTokens, outputTokens].map((count) => count.toLocaleString("en")),
+  ...[calls, inputTokens, cachedTokens, outputTokens].map(count),
   cost.toLocaleString("en", { minimumFractionDigits: 6 }),
 ];
 
@@ -39,7 +39,7 @@ export async function costsView(asked) {
           note(`Counted by the whole hour, from ${moment(Math.max(costs.since ?? 0, costs.countedSince))}`,
             costs.until ? ` to ${moment(costs.until)}.` : ".",
             " Costs are in the currency of the backends' prices.",
-            unknown > 0 && ` Backends reported no tokens for ${unknown.toLocaleString("en")} of these calls.`),
+            unknown !== 0 && ` Backends reported no tokens for ${count(unknown)} of these calls.`),
         ]
       : note("No call was counted.")),
   ];

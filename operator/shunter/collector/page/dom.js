@@ -56,6 +56,9 @@ export function filter(path, query, name, label, options) {
   return h("label", {}, label, h("select", { name, onchange }, choices));
 }
 
+// A whole number past 2^53 arrives as raw JSON. One team's absurd count must not break a screen of all teams.
+export const count = (value) => Number(value.rawJSON ?? value).toLocaleString("en");
+
 export const number = (value) =>
   value == null ? "–" : value.toLocaleString("en", { maximumSignificantDigits: 3 });
 

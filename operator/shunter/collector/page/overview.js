@@ -1,15 +1,14 @@
 // Traffic, failures, cost and latency over time: of one workflow, of a team, or of all teams.
 
-import { ALL, UNTAGGED, get, namespace } from "./api.js";
+import { ALL, UNTAGGED, get, namespace, unlessRefused } from "./api.js";
 import { chart, pointName } from "./charts.js";
-import { badge, card, cost, currency, duration, facts, filter, h, link, moment, note, number, table } from "./dom.js";
+import { badge, card, cost, count, currency, duration, facts, filter, h, link, moment, note, number, table } from "./dom.js";
 import { period, periodFilter, samePeriod } from "./period.js";
 import { proposals, quotas, savings } from "./savings.js";
 
 const PERIODS = [["1", "Last hour"], ["24", "Last day"], ["168", "Last week"], ["720", "Last 30 days"]];
 const EACH = { 60: "a minute", 3600: "an hour", 86400: "a day" };
 
-const count = (value) => value.toLocaleString("en");
 const time = (seconds) => (seconds == null ? "–" : duration(seconds));
 const part = (some, all) => (some ? `${count(some)} (${number(100 * some / Math.max(all, some))}%)` : "0");
 const compact = (value) => value.toLocaleString("en", { notation: value && value < 0.001 ? "scientific" : "compact", maximumSignificantDigits: 3 });
@@ -22,7 +21,7 @@ export async function overviewView(asked) {
   const acrossTeams = namespace === ALL;
   const [digest, known] = await Promise.all([
     get("overview", { workflow: query.workflow, ...period(query) }),
-    acrossTeams ? null : get("bundles"),
+    acrossTeams ? null : get("bundles").catch(unlessRefused), // the right to list costs is enough
   ]);
   const workflows = [...new Set([...(known?.bundles ?? []).map(({ workflow }) => workflow), ...digest.groups.map(({ name }) => name)])].sort();
   if (query.workflow && known && query.workflow !== UNTAGGED && !workflows.includes(query.workflow) && !digest.proposals.length) {
@@ -31,7 +30,7 @@ export async function overviewView(asked) {
   return [
     h("h1", {}, query.workflow ? `Overview of ${query.workflow}` : acrossTeams ? "Overview of all teams" : "Overview"),
     h("div", { class: "filters" },
-      known && filter("overview", query, "workflow", "Workflow", [["", "All"], ...workflows.map((name) => [name, name])]),
+      !acrossTeams && filter("overview", query, "workflow", "Workflow", [["", "All"], ...workflows.map((name) => [name, name])]),
       periodFilter("overview", query, PERIODS)),
     totals(digest, query, acrossTeams),
     digest.total.runs > 0 && charts(digest),

@@ -7,7 +7,7 @@ import { badge, card, clipped, cost, duration, facts, h, moment, note, number, o
 import { planLink } from "./plans.js";
 import { runsTable } from "./runs.js";
 import { stepsOf } from "./steps.js";
-import { liveRunView } from "./waiting.js";
+import { liveRunView, liveRunsTable } from "./waiting.js";
 
 const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "another answer", wording: "other words" };
 
@@ -26,9 +26,17 @@ export async function runView(id, query) {
 }
 
 async function startingWith(idPrefix, query, unknown) {
-  const { runs } = idPrefix && idPrefix.length < 253 ? await get("runs", { idPrefix, replays: true }) : { runs: [] };
+  if (!idPrefix || idPrefix.length >= 253) throw unknown;
+  const [ended, live] = await Promise.all([get("runs", { idPrefix, replays: true }), get("live-runs", { idPrefix })]);
+  const runs = [...ended.runs, ...live.runs];
   if (!runs.length) throw unknown;
-  if (runs.length > 1) return [h("h1", {}, `Runs whose ids begin with ${idPrefix}`), card(null, runsTable(runs))];
+  if (runs.length > 1) {
+    return [
+      h("h1", {}, `Runs whose ids begin with ${idPrefix}`),
+      ended.runs.length > 0 && card(null, runsTable(ended.runs)),
+      live.runs.length > 0 && card("Durable runs that have not ended", liveRunsTable(live, {})),
+    ];
+  }
   history.replaceState(null, "", runLink(runs[0].id, query));
   return runView(runs[0].id, query);
 }

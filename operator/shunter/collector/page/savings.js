@@ -1,27 +1,29 @@
 // The overview's money: spend against quota, what rollouts have saved, and what `shunter optimize` proposes.
 
 import { ALL, namespace } from "./api.js";
-import { badge, cost, h, moment, note, number, table } from "./dom.js";
+import { badge, cost, count, h, moment, note, number, table } from "./dom.js";
 
-const count = (value) => value.toLocaleString("en");
 const percent = (share) => (share == null ? "–" : `${number(100 * share)}%`);
 const whose = (one, ...names) => [namespace === ALL && one.namespace, ...names].filter(Boolean).join(" / ");
 const section = (id, title, ...children) => h("section", { class: "card", id }, h("h2", {}, title), children);
 const records = (headings, rows) => h("div", { class: "records" }, table(headings, rows));
 
-const gauge = (label, used, limit, words) => h("span", { class: "gauge" },
-  h("meter", { value: used, max: limit, low: 0.8 * limit, high: 0.99 * limit, optimum: 0, "aria-label": label }), words,
-  used >= limit && badge("reached", "bad"));
+function gauge(label, amounts, words) {
+  const [used, limit] = amounts.map((amount) => Number(amount.rawJSON ?? amount));
+  return h("span", { class: "gauge" },
+    h("meter", { value: used, max: limit, low: 0.8 * limit, high: 0.99 * limit, optimum: 0, "aria-label": label }), words,
+    used >= limit && badge("reached", "bad"));
+}
 
 export const quotas = (all) => all.length > 0 && section("quotas", "The team's quotas",
   records(["Grant", "Spend", "Tokens in the last minute"], all.map((one) => [
     whose(one, one.grant),
     one.spendLimit == null
       ? "no limit"
-      : gauge("Spend", one.spent, one.spendLimit, `${number(one.spent)} of ${cost(one.spendLimit)} this ${(one.per ?? "period").toLowerCase()}`),
+      : gauge("Spend", [one.spent, one.spendLimit], `${number(one.spent)} of ${cost(one.spendLimit)} this ${(one.per ?? "period").toLowerCase()}`),
     one.tokensPerMinute == null
       ? `${count(one.tokensLastMinute)}, with no limit`
-      : gauge("Tokens", one.tokensLastMinute, one.tokensPerMinute, `${count(one.tokensLastMinute)} of ${count(one.tokensPerMinute)}`),
+      : gauge("Tokens", [one.tokensLastMinute, one.tokensPerMinute], `${count(one.tokensLastMinute)} of ${count(one.tokensPerMinute)}`),
   ])));
 
 const BASES = { control: "measured against the control", plan: "predicted by the plan" };

@@ -31,7 +31,7 @@ export async function waitingView(query) {
     latestNews(),
     !rights.update && card(null, mayNot(rights, "answer an approval or cancel a run")),
     h("section", { class: "card", id: "approvals" }, h("h2", {}, "Approvals"), approvals(open, rights), paging),
-    h("section", { class: "card", id: "live" }, h("h2", {}, "Durable runs that have not ended"), runs(live, rights)),
+    h("section", { class: "card", id: "live" }, h("h2", {}, "Durable runs that have not ended"), liveRunsTable(live, rights)),
   ];
 }
 
@@ -82,7 +82,7 @@ function approval(one, rights) {
 
 const state = (run) => (run.cancelAsked ? badge("cancelling", "warn") : badge(run.status, run.status === "running" ? "good" : "quiet"));
 
-function runs(live, rights) {
+export function liveRunsTable(live, rights) {
   if (!live.runs.length) return note("There is none.");
   const rows = live.runs.map((run) => [
     h("a", { class: "mono", href: runLink(run.id), title: run.id }, run.id.slice(0, 8)),

@@ -185,7 +185,7 @@ class Runs:
                 .where(_the(namespace, run))
                 .values(_standing(after) | said | more | {"size": size})
             )
-            if after.attribution:
+            if after.attribution or not after.failure:  # no job will take it now
                 t = tasks.c
                 done = t.namespace == namespace, t.run == run, t.kind == "attribution"
                 await connection.execute(tasks.delete().where(*done))

@@ -15,8 +15,11 @@ from shunter.spec.formats.tasks import NewTask, Outcome, Task
 from shunter.spec.formats.trajectory import Trajectory
 
 MAX_TASKS = 1000  # of one namespace
+MAX_BYTES = 32 * 1024  # of a replay that is asked for, and of its outcome
 KEPT_SECONDS = 86_400
 REPLAY_WAIT_SECONDS = 300  # after that nobody is waiting for it, and it must not spend by surprise
+
+_STEP_LISTS = {"ran", "reused", "changed", "withheld", "unrecorded"}
 
 _c = tasks.c
 
@@ -28,6 +31,7 @@ class TaskStore:
     async def add(self, namespace: str, run: Trajectory, new: NewTask, now: float) -> None:
         """Asking again for what still waits changes nothing."""
         replay = new.replay.model_dump_json(exclude_defaults=True).encode() if new.replay else None
+        _check_size("replay", replay or b"")
         ours = _c.namespace == namespace
         same = _c.run == run.id, _c.kind == new.kind, _c.replay == replay, _waiting(now)
         async with self._database.writing() as connection:
@@ -65,7 +69,11 @@ class TaskStore:
         return None
 
     async def finish(self, namespace: str, task: str, outcome: Outcome) -> None:
+        """A large one loses its lists of steps, which the replay's own trajectory has too."""
         text = outcome.model_dump_json(exclude_defaults=True).encode()
+        if len(text) > MAX_BYTES:
+            text = outcome.model_dump_json(exclude_defaults=True, exclude={"replayed": _STEP_LISTS}).encode()
+        _check_size("outcome", text)
         async with self._database.writing() as connection:
             await connection.execute(
                 tasks.update().where(_c.namespace == namespace, _c.id == task).values(outcome=text)
@@ -75,6 +83,11 @@ class TaskStore:
 async def expire_tasks(database: Database, now: float) -> None:
     async with database.writing() as connection:
         await connection.execute(tasks.delete().where(_c.asked_at < now - KEPT_SECONDS))
+
+
+def _check_size(what: str, text: bytes) -> None:
+    if len(text) > MAX_BYTES:
+        raise RefusalError(413, Code.LIMIT_EXCEEDED, f"the {what} is larger than {MAX_BYTES >> 10} KiB")
 
 
 def _waiting(now: float) -> sa.ColumnElement[bool]:

@@ -229,6 +229,7 @@ class ApprovalPage(Record):
 class LiveQuery(Record):
     workflow: Name | None = None
     run: Name | None = None
+    id_prefix: Name | None = None
     limit: int = Field(100, ge=1, le=MAX_PAGE)
 
 

@@ -1,5 +1,7 @@
 """Lists the durable runs that have not ended."""
 
+import sqlalchemy as sa
+
 from shunter.collector.store.database import Database
 from shunter.collector.store.durable.rows import SELECT
 from shunter.collector.store.tables import LIVE, durable_runs
@@ -14,6 +16,8 @@ async def live_runs(database: Database, namespace: str, wanted: LiveQuery) -> Li
         query = query.where(_c.workflow == wanted.workflow)
     if wanted.run:
         query = query.where(_c.id == wanted.run)
+    if wanted.id_prefix:
+        query = query.where(sa.func.substr(_c.id, 1, len(wanted.id_prefix)) == wanted.id_prefix)
     async with database.reading() as connection:
         rows = (await connection.execute(query.order_by(_c.created_at).limit(wanted.limit + 1))).all()
     runs = [RunHead.model_validate(row._asdict()) for row in rows[: wanted.limit]]
