@@ -16,6 +16,7 @@ from shunter.collector import api
 from shunter.collector.access import GET_RUNS, LIST_RUNS, UPDATE_RUNS, Access, Principal
 from shunter.collector.store import database, tables
 from shunter.collector.store.retention import Retention, sweep
+from shunter.collector.store.runs import Arrival
 from shunter.router.durable.following import standing
 from shunter.router.recording.link import CollectorLink
 from shunter.router.recording.stored_runs import CollectorRunStore
@@ -427,7 +428,12 @@ async def test_an_earlier_database_keeps_its_rows_and_takes_durable_runs(locatio
     with monkeypatch.context() as patch:
         patch.setattr(database, "HEAD", version)
         async with a_collector(location) as old:
-            await old.send(a_run("old"))
+            row = Arrival.of(json.dumps(a_run("old")).encode()).row | {
+                "namespace": "red",
+                "received_at": time.time(),
+            }
+            async with old.database.writing() as connection:
+                await connection.execute(tables.runs.insert(), [row])
             if version == "3":
                 await old.report(a_sum())
     async with a_collector(location) as new:
