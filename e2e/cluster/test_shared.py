@@ -12,17 +12,29 @@ from testbed.tools import tool
 from tests.support.cli import SHUNTER
 
 # Three callers stream without pause on kept connections, until its input ends or 300 streams each have.
+# A stream's headers may go out before a drain, too early to say that its connection will close. So, as SDKs
+# do, a caller connects again if a kept connection fails before any reply. A cut stream still counts.
 _STREAMS = """
 import http.client, json, sys, threading
 ended, results = threading.Event(), []
 body = json.dumps({"model": "slow", "stream": True, "messages": [{"role": "user", "content": "hi"}]})
 
+def ask(router):
+    is_kept = router.sock is not None
+    try:
+        router.request("POST", "/v1/chat/completions", body, {"Authorization": "Bearer " + sys.argv[2]})
+        return router.getresponse()
+    except (BrokenPipeError, ConnectionResetError):
+        if not is_kept:
+            raise
+        router.close()
+        return ask(router)
+
 def caller():
     router = http.client.HTTPConnection(sys.argv[1], timeout=120)
     for _ in range(300):
         try:
-            router.request("POST", "/v1/chat/completions", body, {"Authorization": "Bearer " + sys.argv[2]})
-            text = router.getresponse().read().decode()
+            text = ask(router).read().decode()
         except Exception as error:
             text = repr(error)
             router.close()
