@@ -11,6 +11,7 @@ from dataclasses import replace
 from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.plan_set import PlanSet
 from shunter.engine.state import PlanProgress
+from shunter.engine.work import WorkCounter
 from shunter.load.backend_state import Outage, Pressure
 from shunter.load.traffic import Traffic
 from shunter.planner.problem import Assignment, Axis, Pick, loss_of
@@ -44,11 +45,9 @@ class PlanSelector:
         self.step_tiers: dict[str, str] = {}
         self.plan_set = plan_set
         self._ticket = traffic.rng.random()
-        self._arriving = traffic.arriving[loaded.bundle.name]
-        self._arriving.memory = loaded.arrival_window
-        self._is_flexible = loaded.bundle.workflow.objective.max_quality_loss is not None
         self._allotment = traffic.allotment(loaded.bundle.name, now)
-        self._required = self._not_to_be_spared(loaded) if self._is_flexible else ()
+        closed = self._allotment.closed if self._allotment else ()
+        self.work = WorkCounter(loaded, plan_set, traffic, self.flows, closed)
         self._plan = self._home = plan_set.normal  # what it runs on unless a queue or an outage moves it
         self._watched = self.flows
         if self._allotment:
@@ -68,16 +67,6 @@ class PlanSelector:
         elif not self._is_calm(now):
             self._admit(now)
 
-    def _not_to_be_spared(self, loaded: LoadedWorkflow) -> Collection[str]:
-        """Backends that this run's language or added steps need, which the fleet's planner cannot know."""
-        own, known = self.plan_set, loaded.plan_set(loaded.bundle.goals[0].outputs, None)
-        closed = self._allotment.closed if self._allotment else ()
-        return [
-            name
-            for name in (self.flows if own is not known else ())
-            if any(known.can_spare(gone) and not own.can_spare(gone) for gone in ([name], [name, *closed]))
-        ]
-
     def _take(self, allotment: Allotment) -> None:
         """Draws this run's plan from the workflow's mix."""
         left = self._ticket
@@ -87,7 +76,7 @@ class PlanSelector:
                 break
         if self._home is not self.plan_set.normal:
             self.reason = ALLOTTED
-        if self._is_flexible and allotment.closed:
+        if self.work.is_flexible and allotment.closed:
             used = {use.backend for pick in self._home.values() for use in pick.uses}
             self._watched = {n: f for n, f in self.flows.items() if n in used or n not in allotment.closed}
 
@@ -113,7 +102,7 @@ class PlanSelector:
         """The option for a step that is about to be sent. Raises RunError if it has nowhere to go."""
         if step not in self.chosen and not self._imposed and self._is_calm(now):
             self.chosen[step] = pick = self._plan[step]
-            self._count(step, pick, now, self.plan_set.times[step])
+            self.work.count(step, pick, now, self.plan_set.times[step])
             self._ends[step], self.step_tiers[step], self._plan_tier = now + pick.latency, NORMAL, {}
             return pick
         self._steer(now)
@@ -125,9 +114,9 @@ class PlanSelector:
         if down := self._down(pick):
             pick, tier = self._detour(step, ()) or pick, {**tier, **dict.fromkeys(down, Level.DOWN)}
         if closed := self._closed(pick):
-            self._count(step, None, now, times)
+            self.work.count(step, None, now, times)
             raise self._unavailable(closed)
-        self._count(step, pick, now, times)
+        self.work.count(step, pick, now, times)
         self._commit(step, pick, tier, now)
         if earlier and earlier is not pick:  # the items already answered still count
             self.chosen[step] = replace(
@@ -145,17 +134,6 @@ class PlanSelector:
         if (pick := self._detour(step, avoid)) is None:
             return None
         return self._commit(step, pick, {**self._plan_tier, **dict.fromkeys(avoid, Level.DOWN)}, now, cause)
-
-    def cannot_use(self, step: str, unable: Collection[str], now: float) -> None:
-        """The request is beyond those backends, so the step's cheapest other one must not be left asleep."""
-        if self._is_flexible:
-            picks = self.plan_set.tasks[step].avoiding(unable)
-            pick = min(picks, key=lambda one: (self._lacks_replica(one, now), one.cost), default=None)
-            for use in pick.uses if pick else ():
-                self.flows[use.backend].state.require(use.seconds, now)
-
-    def _lacks_replica(self, pick: Pick, now: float) -> bool:
-        return any(self.flows[name].state.has_no_replica(now) for name in pick.backends)
 
     def is_down(self, backend: str, now: float) -> bool:
         flow = self.flows[backend]
@@ -209,7 +187,7 @@ class PlanSelector:
         if not stuck and lateness <= 0 and not wait:
             return
         for step, pick in self.plan_set.normal.items():
-            self._count(step, None, now, pick.chance, pick.chance)
+            self.work.count(step, None, now, pick.chance, pick.chance)
         if stuck:
             raise self._unavailable(self._closed(self._plan[stuck[0]]))
         cause = "no plan within the objective can meet the deadline now"
@@ -224,7 +202,7 @@ class PlanSelector:
         """
         if not self._allotment:
             return 0.0
-        waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
+        waits = self._waits()
         risk = self._risk(self._plan, self._lateness(self._plan, waits, now), now)
         if risk > REFUSED_RISK and math.exp(-risk) < _toll(self._plan.values(), self._allotment.prices):
             return sum(pick.wait(waits) for pick in self._plan.values())
@@ -240,10 +218,13 @@ class PlanSelector:
             if pressure.level and name in self._watched
         }
 
+    def _waits(self) -> dict[str, float]:
+        return {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
+
     def _steer(self, now: float) -> float:
         """Picks the plan for the steps not yet sent, and returns how late even the fastest would be."""
         tier = self._read(now)
-        waits = {name: pressure.wait for name, pressure in self._pressures.items() if pressure.wait}
+        waits = self._waits()
         if not tier and not waits and self._plan is self._home:
             self._plan_tier = {}
             return 0.0
@@ -385,24 +366,6 @@ class PlanSelector:
         if (severity := sum(tier.values())) > self._severity:
             self._severity, self.tier, self.reason = severity, name, cause or self._describe()
         return pick
-
-    def _count(self, step: str, actual: Pick | None, now: float, times: float, chance: float = 1.0) -> None:
-        """Counts the work that arrived, where it went, and what a backend was spared and is to be scaled for.
-
-        A loop's first item counts for all `times` of them, and each item counts what it spares.
-        """
-        preferred = self.plan_set.normal[step]
-        for use in preferred.uses:
-            self._arriving.add(times * use.seconds, now)
-        for use in actual.uses if actual else ():
-            self.flows[use.backend].state.expected.add(times * use.seconds, now)
-        for use in (actual or preferred).uses if self._required else ():
-            if use.backend in self._required:
-                self.flows[use.backend].state.require(chance * use.seconds, now)
-        for use in preferred.uses if preferred is not actual and not self._is_flexible else ():
-            spared = use.seconds - (actual.seconds_on(use.backend) if actual else 0.0)
-            if spared > 0:
-                self.flows[use.backend].state.diverted.add(chance * spared, now)
 
     def _unavailable(self, backends: list[str]) -> RunError:
         pressure = self._pressures[backends[0]]

@@ -100,7 +100,7 @@ class PlannedSelector(Selector):
     def leave(self, backend: str, error: RunError) -> bool:
         self._avoid |= (barred := self._context.loaded.barred_by(error, backend))
         if error.lacks or error.code is Code.CONTEXT_LENGTH_EXCEEDED:
-            self._plans.cannot_use(self._record.name, self._avoid, self._context.clock())
+            self._plans.work.cannot_use(self._record.name, self._avoid, self._context.clock())
         if moved := bool(barred) and self._reroute(f"{backend} gave {error.code} for {self._record.name}"):
             self._record.failovers = (self._record.failovers or {}) | {backend: error.code}
         return moved

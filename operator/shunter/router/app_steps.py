@@ -194,7 +194,7 @@ class AppStep:
         if promise and not can_be_verified(self._request.body):
             pick = self._unverified(pick, promise.reference)
         if unable:
-            selector.cannot_use(name, unable, now)
+            selector.work.cannot_use(name, unable, now)
         if unable and (lacking := [use.backend for use in pick.uses if use.backend in unable]):
             pick = selector.reroute(name, unable, f"{lacking[0]} lacks what {name} asked for", now)
         if pick is None:
