@@ -1,11 +1,18 @@
 """What every test gets. The fixtures of real components are in `integration/conftest.py`."""
 
+import asyncio
 import gc
+import time
 from collections.abc import Generator, Iterator
 
 import pytest
+from hypothesis import settings
 
+from tests.support.properties import seeded
 from tests.support.rig import a_rig
+
+settings.register_profile("seeded", seeded())  # for a property test that has no settings of its own
+settings.load_profile("seeded")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -46,3 +53,26 @@ def _no_ambient_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[No
 async def rig():
     async with a_rig() as rig:
         yield rig
+
+
+@pytest.fixture
+async def idle_clock(monkeypatch):
+    """Time passes only while the event loop has nothing to do, so a limit is reached only by waiting.
+
+    Whatever the test waits for must be served by this loop. Other threads and processes take real time.
+    """
+    selector, real = asyncio.get_running_loop()._selector, time.monotonic
+    select, now = selector.select, real()
+
+    def counting(timeout=None):
+        nonlocal now
+        if (ready := select(0)) or timeout == 0:
+            return ready
+        began, ready = real(), select(timeout)
+        now += min(real() - began, timeout or 0) if ready else timeout or 0
+        return ready
+
+    with monkeypatch.context() as patch:
+        patch.setattr(selector, "select", counting)
+        patch.setattr(time, "monotonic", lambda: now)
+        yield

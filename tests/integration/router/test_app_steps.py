@@ -75,6 +75,7 @@ async def test_calls_of_one_run_follow_one_plan_and_make_one_record(rig, sdk):
     )
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_calls_of_one_run_share_its_deadline(rig, sdk):
     fast = [
         a_profile(name, a_row("classify", 0.9), a_row("write", 0.9), seconds=0.01)

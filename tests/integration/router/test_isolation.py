@@ -132,6 +132,7 @@ async def test_a_heavy_runs_content_is_redacted_and_cut_and_then_its_memory_is_g
 
 
 @each_stream
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_stream_that_nobody_reads_is_not_read_either_and_blames_no_backend(
     rig, path, body, monkeypatch
 ):
@@ -145,6 +146,7 @@ async def test_a_stream_that_nobody_reads_is_not_read_either_and_blames_no_backe
 
 
 @each_stream
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_stream_that_outlasts_the_drain_ends_with_an_error_event(rig, path, body, caplog):
     await Endless(pause=0.02).start(rig)
     router = Router(rig.catalog, rig.ports, drain_seconds=1.2)

@@ -65,6 +65,7 @@ async def test_calls_that_a_stopping_backend_cuts_are_finished_elsewhere(rig, ki
 
 
 @pytest.mark.parametrize("after_tokens", [None, 1])
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_frozen_backend_that_passes_its_probes_is_ejected_and_comes_back(rig, after_tokens):
     rig.apply(a_workflow(llm("a", "one two three")), *fleet(rig, timeouts={"firstToken": "1s", "idle": "1s"}))
     rig.large.inject(Fault(kind="hang", count=None, after_tokens=after_tokens))

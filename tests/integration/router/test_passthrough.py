@@ -121,6 +121,7 @@ async def test_a_real_stream_and_an_event_of_two_megabytes_pass_byte_for_byte(ri
 
 
 @pytest.mark.parametrize("kind", ["truncate", "abort", "reset", "hang"])
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_stream_that_breaks_ends_in_an_error_and_never_in_a_stop(rig, sdk, kind):
     rig.catalog.declare({"large": Endpoint(url=rig.urls["large"], model="large", timeouts={"idle": "1s"})})
     rig.large.inject(Fault(kind=kind, after_tokens=1, count=None))
@@ -231,6 +232,7 @@ async def test_a_servers_own_error_keeps_its_status_and_words(rig, sdk):
     assert (caught.value.response.headers["Retry-After"], caught.value.body["code"]) == ("7", 429)
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_five_hundred_streams_all_reach_the_backend_at_once(rig):
     sim = await rig.simulate("large", concurrency=500, first_token_seconds=3600)
     rig.catalog.declare({"large": Endpoint(url=rig.urls["large"], model="large", concurrency_per_replica=32)})

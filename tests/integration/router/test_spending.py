@@ -86,6 +86,7 @@ async def test_shadow_stops_nothing_and_reports_the_run_that_the_limit_would_hav
     )
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_shadow_reports_the_run_that_the_deadline_would_have_stopped(rig):
     await an_application(rig, objective={"deadline": "100ms"}, rollout={"mode": "Shadow"})
     await calls(rig, 1)
@@ -119,6 +120,7 @@ async def test_the_lower_of_a_workflow_calls_two_limits_holds(rig, header, field
     assert "Shunter-Run" in reply.headers
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_shadow_reports_the_deadline_on_the_call_that_passes_it(rig):
     async def slowly(request):
         await asyncio.sleep(0.11)
@@ -133,6 +135,7 @@ async def test_shadow_reports_the_deadline_on_the_call_that_passes_it(rig):
     assert reply.headers["Shunter-Would-Stop"] == "deadline_exceeded"
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_the_deadline_binds_a_call_whose_state_a_server_keeps(rig):
     await an_application(rig, objective={"deadline": "100ms"})
     await calls(rig, 1)

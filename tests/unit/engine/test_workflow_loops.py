@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from shunter.engine import progress, step_executor
@@ -14,6 +14,7 @@ from shunter.spec.errors import RunError
 from shunter.spec.kinds.problems import SpecError
 from tests.support import profiling
 from tests.support.factories import a_fleet, a_workflow, compiled, llm, loaded_workflow, tool
+from tests.support.properties import seeded
 from tests.support.scripted import Models, Tools, echo, execute, statuses
 
 
@@ -114,7 +115,7 @@ async def test_a_failure_names_its_item_and_no_further_one_starts():
     assert calls == [("a", "ok"), ("a", "bad")]
 
 
-@settings(max_examples=15)
+@seeded(15)
 @given(st.lists(st.lists(st.integers(0, 9), max_size=3), max_size=3), st.integers(1, 3))
 def test_nested_loops_give_what_a_comprehension_does(rows, concurrency):
     leaf = a_workflow(post("n", "{{ inputs.x * 10 + inputs.at }}"), name="leaf")

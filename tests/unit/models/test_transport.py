@@ -135,6 +135,7 @@ async def dripping(rig, pieces, *, timeouts, then_hangs=False):
 
 
 @pytest.mark.parametrize("beat", [b": busy\n\n", b"event: ping\ndata: alive\n\n", b"data:\n\n"])
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_keep_alive_renews_whichever_timer_runs(rig, beat):
     waiting = [beat, 0.05] * 14
     pieces = [*waiting, chunk({"content": "bl"}), *waiting, chunk({"content": "ue"}, "stop")]
@@ -142,12 +143,14 @@ async def test_a_keep_alive_renews_whichever_timer_runs(rig, beat):
     assert (await rig.run()).body["outputs"] == {"a": "blue"}
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_chunk_with_only_a_role_is_not_the_first_token(rig):
     pieces = [chunk({"role": "assistant", "content": ""}), 0.2, chunk({"content": "blue"}, "stop")]
     await dripping(rig, pieces, timeouts={"idle": "50ms"})
     assert (await rig.run()).body["outputs"] == {"a": "blue"}
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_reasoning_is_a_first_token(rig):
     await dripping(rig, [chunk({"reasoning": "hm"})], timeouts={"idle": "50ms"}, then_hangs=True)
     assert "fell silent for 50ms" in (await rig.run()).message

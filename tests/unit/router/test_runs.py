@@ -94,6 +94,7 @@ async def test_independent_steps_run_at_once(rig):
     assert (await run).status == 200
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_five_hundred_runs_all_reach_the_backend_at_once(rig):
     sim = await rig.simulate("large", concurrency=500, first_token_seconds=3600)
     rig.apply(
@@ -127,6 +128,7 @@ async def test_a_run_keeps_the_bundle_that_it_began_with(rig):
 
 
 @pytest.mark.parametrize("kind", ["status", "reset", "truncate", "abort", "free_text", "malformed", "hang"])
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_passing_fault_is_retried_and_a_lasting_one_is_never_an_answer(rig, kind):
     timeout = "1s" if kind == "hang" else "1m"
     rig.apply(a_workflow(llm("a", outputSchema=TOPIC, timeout=timeout, **QUICK), backends=["large"]))
@@ -169,6 +171,7 @@ async def test_a_failure_cancels_work_that_nobody_needs_any_more(rig):
     assert await eventually(lambda: rig.tool.abandoned == 1)
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_the_deadline_cancels_all_but_a_call_that_cannot_be_taken_back(rig):
     steps = (
         tool("read", f"{rig.tool_url}/hold"),

@@ -10,6 +10,8 @@ from shunter.runtime import listener
 HEAD = b"POST / HTTP/1.1\r\nHost: here\r\nContent-Length: 2\r\n\r\n"
 LIMIT = 0.3
 
+pytestmark = pytest.mark.usefixtures("idle_clock")
+
 
 @pytest.fixture
 async def connection(monkeypatch):

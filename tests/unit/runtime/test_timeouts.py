@@ -4,6 +4,8 @@ import pytest
 
 from shunter.runtime.timeouts import Timeout
 
+pytestmark = pytest.mark.usefixtures("idle_clock")
+
 
 def after(seconds):
     return asyncio.get_running_loop().time() + seconds

@@ -184,6 +184,7 @@ async def test_a_rejected_call_is_blamed_on_the_step_that_wrote_it(yard):
     assert (await by_rule(yard, *steps)).step == "a"
 
 
+@pytest.mark.usefixtures("idle_clock")
 async def test_a_deadline_is_blamed_on_the_step_that_used_it_up(yard):
     steps = tool("a", yard.tool_url), tool("b", f"{yard.tool_url}/hold", after=["a"])
     assert (await by_rule(yard, *steps, objective={"deadline": "500ms"})).step == "b"
