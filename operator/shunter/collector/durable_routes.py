@@ -37,6 +37,7 @@ class DurableRoutes:
     def table(self) -> tuple[tuple[str, str, Route, Right], ...]:
         return (
             ("POST", durable.CREATE_PATH, self._create, may.SEND),
+            ("POST", durable.KEYS_PATH, self._named, may.SEND),
             ("GET", durable.STORED_PATH, self._get, may.SEND),
             ("POST", durable.ENTRIES_PATH, self._append, may.SEND),
             ("GET", durable.ENTRIES_PATH, self._entries, may.SEND),
@@ -68,6 +69,9 @@ class DurableRoutes:
         except (ValueError, TypeError, LookupError):
             raise invalid("bundle: it is not a plan bundle") from None
         return durable.Created(run=await self.runs.create(namespace, new, bundles, time.time()))
+
+    async def _named(self, namespace: str, request: web.Request) -> Record:
+        return durable.Named(run=await self.runs.named(namespace, await read(request, durable.RunKey)))
 
     async def _get(self, namespace: str, request: web.Request) -> Record:
         return await self.runs.get(namespace, named(request))

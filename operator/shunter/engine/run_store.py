@@ -23,6 +23,7 @@ from shunter.spec.formats.durable import (
     Release,
     Renewed,
     RunHead,
+    RunKey,
     StepAnswer,
     StoredRun,
 )
@@ -31,6 +32,9 @@ from shunter.spec.formats.durable import (
 class RunStore(Protocol):
     async def create(self, new: NewRun, bundle: str) -> StoredRun:
         """The run that the key already names, if its id is not `new.id`. Raises `idempotency_conflict`."""
+
+    async def named(self, key: RunKey) -> StoredRun | None:
+        """As `create`, but it begins nothing."""
 
     async def append(self, run: str, append: Append) -> Appended:
         """All of it is durable, or none. A run's appends must be made one at a time."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -10,7 +11,7 @@ from shunter.engine.loaded import LoadedWorkflow
 from shunter.engine.ports import Ports
 from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
-from shunter.engine.run import Executor, RunRequest, checked
+from shunter.engine.run import Executor, checked
 from shunter.models.sse import event
 from shunter.router.admission import interruption
 from shunter.router.durable import starting
@@ -44,21 +45,18 @@ class Runs:
     async def start(self, request: web.Request) -> web.StreamResponse:
         asked = parse_run_request(body := await read_json(request))
         loaded = self._catalog.find(request.match_info["name"])
+        check = partial(checked, loaded, asked, self._ports.conversations)
         if asked.dry_run:
-            return json_reply(preview(loaded, await checked(loaded, asked, self._ports.conversations)))
+            return json_reply(preview(loaded, await check()))
         if loaded.bundle.workflow.durable:
-            started = await self.start_durable(
-                request, body, loaded, await checked(loaded, asked, self._ports.conversations)
-            )
+            started = await self.start_durable(request, body, loaded, check)
             return await answer_start(request, started, background=asked.background, stream=asked.stream)
         if asked.background:
             message = (
                 f'"background" needs a workflow with spec.durable: true, which {loaded.bundle.name} lacks'
             )
             raise RunError(Code.INVALID_REQUEST, message)
-        run = Executor(
-            loaded.admitting(), await checked(loaded, asked, self._ports.conversations), self._ports
-        )
+        run = Executor(loaded.admitting(), await check(), self._ports)
         sink = HttpSink(request)
         if IDEMPOTENCY_HEADER in request.headers:
             sink.warn(*KEY_IGNORED)
@@ -79,9 +77,13 @@ class Runs:
         return await sink.end(await off_loop(event, record.to_json(), "done"))
 
     async def start_durable(
-        self, request: web.Request, body: dict[str, Any], loaded: LoadedWorkflow, asked: RunRequest
+        self,
+        request: web.Request,
+        body: dict[str, Any],
+        loaded: LoadedWorkflow,
+        check: starting.Check,
     ) -> starting.Started:
-        return await starting.start(self._holder, self._ports, request, body, loaded, asked)
+        return await starting.start(self._holder, self._ports, request, body, loaded, check)
 
     async def execute(
         self, run: Executor, send: Callable[[str, dict[str, Any]], Awaitable[None]] | None = None

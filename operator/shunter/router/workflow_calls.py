@@ -26,12 +26,9 @@ from shunter.spec.graph.templates import as_text, templates_in
 
 async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs: Runs) -> web.StreamResponse:
     asked = parse_run_request({"language": call.language} | _run_body(call, loaded))
-    asked = await checked(loaded, asked, ports.conversations)
-    limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
-    asked = replace(asked, spend_limit=min(limits, default=None))
-    _lose_nothing(call, loaded, asked)
     if loaded.bundle.workflow.durable:
-        return await _run_durably(call, loaded, replace(asked, stream=call.request.streams), runs)
+        return await _run_durably(call, loaded, replace(asked, stream=call.request.streams), ports, runs)
+    asked = await _checked(call, loaded, asked, ports)
     if IDEMPOTENCY_HEADER in call.sink.request.headers:
         call.sink.warn(*KEY_IGNORED)
     run = Executor(loaded.admitting(), asked, ports)
@@ -51,11 +48,19 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
     return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
 
 
+async def _checked(call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, ports: Ports) -> RunRequest:
+    asked = await checked(loaded, asked, ports.conversations)
+    _lose_nothing(call, loaded, asked)
+    limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
+    return replace(asked, spend_limit=min(limits, default=None))
+
+
 async def _run_durably(
-    call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, runs: Runs
+    call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, ports: Ports, runs: Runs
 ) -> web.StreamResponse:
     """A model's reply has no way to say "not yet", so a run that waits is an error here, and goes on."""
-    started = await runs.start_durable(call.sink.request, dict(call.request.body), loaded, asked)
+    check = partial(_checked, call, loaded, asked, ports)
+    started = await runs.start_durable(call.sink.request, dict(call.request.body), loaded, check)
     call.sink.own_headers["Shunter-Run"] = run = started.stored.id
     answer = OwnAnswer(call, run)
     if asked.stream:
@@ -76,7 +81,8 @@ async def _run_durably(
         return json_reply(outcome | failure_body(error), STATUSES[error.code], headers)
     call.sink.own_headers["Shunter-Tier"], steps = outcome["tier"], outcome["steps"]
     read, written = (sum(step.get(kind, 0) for step in steps) for kind in ("inputTokens", "outputTokens"))
-    output, roots = outcome["outputs"][asked.outputs[0]], loaded.graph.roots(asked.outputs[:1])
+    name, output = next(iter(outcome["outputs"].items()))  # its key may name a run of an earlier revision
+    roots = loaded.graph.roots([name]) if name in loaded.outputs else ()
     truncated = any(step.get("truncated") for step in steps if step["name"] in roots)
     return await answer.finish(Completion(await off_loop(as_text, output), read, written, truncated))
 

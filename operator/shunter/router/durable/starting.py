@@ -3,7 +3,7 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -22,10 +22,12 @@ from shunter.router.durable.stored_request import StoredRequest, digest_of
 from shunter.router.recording.sums import current_caller
 from shunter.runtime.fairness import off_loop
 from shunter.spec.errors import Code, RunError
-from shunter.spec.formats.durable import StoredRun
+from shunter.spec.formats.durable import RunKey, StoredRun
 from shunter.spec.formats.runs import IDEMPOTENCY_HEADER
 
 _KEY = re.compile(r"[ -~]{1,255}")
+
+Check = Callable[[], Awaitable[RunRequest]]  # gives the request, once it is found to suit the workflow
 
 
 @dataclass
@@ -80,9 +82,12 @@ async def start(
     request: web.Request,
     body: dict[str, Any],
     loaded: LoadedWorkflow,
-    asked: RunRequest,
+    check: Check,
 ) -> Started:
-    """`asked` has been checked. Raises RunError for all that an ordinary run would be refused for."""
+    """Raises RunError for all that an ordinary run would be refused for, unless the key already names a run.
+
+    The workflow may have been edited since that run began, and a refusal would deny that it did.
+    """
     if holder is None:
         message = "a durable workflow needs a collector to store its runs; start the router with --collector"
         raise RunError(Code.NO_COLLECTOR, message)
@@ -91,14 +96,16 @@ async def start(
         raise RunError(
             Code.INVALID_REQUEST, f"{IDEMPOTENCY_HEADER} must be 1 to 255 printable ASCII characters"
         )
-    for name in asked.given:
-        if (node := loaded.graph.nodes.get(name)) and node.step.approval:
-            raise RunError(Code.INVALID_REQUEST, f'step "{name}" is an approval, so it cannot be in "given"')
-    language = Executor(loaded.admitting(), asked, ports).record.request_language
-    stored_request = StoredRequest(
-        replace(asked, settled_language=language), time.time(), current_caller.get()
-    )
-    stored, held = await holder.begin(loaded, stored_request, key, key and await off_loop(digest_of, body))
+    digest = key and await off_loop(digest_of, body)
+    try:
+        asked = _admitted(loaded, await check(), ports)
+    except RunError:
+        named = key and digest and RunKey(workflow=loaded.bundle.name, key=key, digest=digest)
+        if named and (earlier := await holder.store.named(named)):
+            return Started(holder, earlier, None, None)
+        raise
+    stored_request = StoredRequest(asked, time.time(), current_caller.get())
+    stored, held = await holder.begin(loaded, stored_request, key, digest)
     feed: Feed | None = None
     if held:
         held.journal.attended, held.repeatable, held.streams = (
@@ -109,3 +116,10 @@ async def start(
         if asked.stream:
             held.journal.followers.add(feed := asyncio.Queue())
     return Started(holder, stored, held, feed)
+
+
+def _admitted(loaded: LoadedWorkflow, asked: RunRequest, ports: Ports) -> RunRequest:
+    for name in asked.given:
+        if (node := loaded.graph.nodes.get(name)) and node.step.approval:
+            raise RunError(Code.INVALID_REQUEST, f'step "{name}" is an approval, so it cannot be in "given"')
+    return replace(asked, settled_language=Executor(loaded.admitting(), asked, ports).record.request_language)

@@ -18,11 +18,13 @@ from shunter.spec.formats.durable import (
     Entries,
     Finish,
     Held,
+    Named,
     NewRun,
     Release,
     Renewal,
     Renewed,
     RunHead,
+    RunKey,
     StepAnswer,
     StoredRun,
 )
@@ -42,6 +44,9 @@ class CollectorRunStore:
             whole = new.model_copy(update={"bundle": bundle})
             created = await self._link.ask("POST", durable.CREATE_PATH, Created, whole)
         return created.run
+
+    async def named(self, key: RunKey) -> StoredRun | None:
+        return (await self._link.ask("POST", durable.KEYS_PATH, Named, key)).run
 
     async def append(self, run: str, append: Append) -> Appended:
         return await self._link.ask("POST", path_of(durable.ENTRIES_PATH, run), Appended, append)

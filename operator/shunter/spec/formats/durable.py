@@ -5,6 +5,7 @@ collector refuses whatever comes with an older one. Routers send durations, neve
 database's clock decides when a lease lapses, a run wakes or an approval times out.
 
     POST /v1/durable/runs                    NewRun -> Created
+    POST /v1/durable/keys                    RunKey -> Named
     GET  /v1/durable/runs/ID                 -> StoredRun
     POST /v1/durable/runs/ID/entries         Append -> Appended
     GET  /v1/durable/runs/ID/entries         EntryQuery as the query -> Entries
@@ -31,6 +32,7 @@ from shunter.spec.formats.trajectory import MAX_PAGE, Name, RunStatus, StepName
 FORMAT = 1
 
 CREATE_PATH = "/v1/durable/runs"
+KEYS_PATH = "/v1/durable/keys"
 STORED_PATH = "/v1/durable/runs/{id}"
 ENTRIES_PATH = "/v1/durable/runs/{id}/entries"
 RELEASE_PATH = "/v1/durable/runs/{id}/release"
@@ -57,6 +59,13 @@ ApprovalStatus = Literal["pending", "answered", "timedOut", "withdrawn"]  # with
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Seconds = Annotated[float, Field(ge=0, le=1e9)]
 LeaseSeconds = Annotated[float, Field(gt=0, le=3600)]
+Key = Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00]*$")]
+
+
+class RunKey(Record):
+    workflow: Name
+    key: Key
+    digest: Name
 
 
 class NewRun(Record):
@@ -64,7 +73,7 @@ class NewRun(Record):
     workflow: Name
     revision: Name
     request: str  # opaque
-    key: Annotated[str, Field(min_length=1, max_length=255, pattern=r"^[^\x00]*$")] | None = None
+    key: Key | None = None
     digest: Name | None = None  # of the caller's body; a key names one run of one workflow, with one digest
     holder: Name | None = None  # takes the lease at once; with none, the run waits to be claimed
     lease_seconds: LeaseSeconds = LEASE_SECONDS
@@ -135,6 +144,10 @@ class StoredRun(RunHead):
 
 class Created(Record):
     run: StoredRun  # of another id, if the key already named one
+
+
+class Named(Record):
+    run: StoredRun | None = None
 
 
 class Entry(Record):
@@ -228,7 +241,7 @@ class ApprovalPage(Record):
 
 class LiveQuery(Record):
     workflow: Name | None = None
-    run: Name | None = None
+    run: Name | None = None  # it is listed even if it has ended
     id_prefix: Name | None = None
     limit: int = Field(100, ge=1, le=MAX_PAGE)
 

@@ -172,6 +172,25 @@ async def test_a_durable_workflow_can_be_called_as_a_model(rig, router):
     assert (await router.answer(reply.headers["Shunter-Run"])).status == 200
 
 
+async def test_a_key_finds_its_run_after_an_edit_that_would_refuse_the_request(rig, router):
+    chat = {"model": "workflow:support", "messages": [{"role": "user", "content": "hi"}]}
+
+    async def ask(key):
+        run = await router.run({"message": "hi"}, key=f"run-{key}")
+        headers = {"Idempotency-Key": f"chat-{key}"}
+        return run, await router.request("POST", "/v1/chat/completions", json=chat, headers=headers)
+
+    rig.apply(durable(llm("reply", "{{ inputs.message }}")))
+    first, _ = await ask("old")
+    rig.apply(durable(llm("other", "{{ inputs.order }}"), inputs=[{"name": "order"}]))
+    again, said = await ask("old")
+    assert (again.body["id"], again.body["outputs"]) == (first.body["id"], {"reply": "hi"})
+    assert said.body["choices"][0]["message"]["content"] == "hi"
+    assert [reply.status for reply in await ask("new")] == [400, 400]
+    assert (await router.run({"message": "bye"}, key="run-old")).code == "idempotency_conflict"
+    assert rig.model_calls == 2
+
+
 async def test_a_workflow_that_is_not_durable_says_what_it_cannot_do(rig, router):
     rig.apply(a_workflow(llm("reply")))
     reply = await router.run(key="k")

@@ -16,7 +16,7 @@ from shunter.collector.store.durable.rows import SELECT, RunRow
 from shunter.collector.store.runs import ROW_BYTES
 from shunter.collector.store.tables import durable_runs
 from shunter.spec.errors import Code
-from shunter.spec.formats.durable import Approval, Finish, NewRun, RunHead, StoredRun
+from shunter.spec.formats.durable import Approval, Finish, NewRun, RunHead, RunKey, StoredRun
 from shunter.spec.formats.trajectory import BundleRow
 
 _c = durable_runs.c
@@ -56,7 +56,7 @@ class DurableRuns:
             await journal.insert(row, [request])
         return StoredRun.model_validate(vars(row) | {"request": new.request})
 
-    async def named(self, namespace: str, new: NewRun) -> StoredRun | None:
+    async def named(self, namespace: str, new: NewRun | RunKey) -> StoredRun | None:
         """The run that `create` would find."""
         async with self._database.writing() as connection:
             earlier = await _earlier(connection, namespace, new)
@@ -147,9 +147,10 @@ async def remove(connection: AsyncConnection, keys: Sequence[Sequence[str]]) -> 
         )
 
 
-async def _earlier(connection: AsyncConnection, namespace: str, new: NewRun) -> RunRow | None:
+async def _earlier(connection: AsyncConnection, namespace: str, new: NewRun | RunKey) -> RunRow | None:
     by_key = [sa.and_(_c.workflow == new.workflow, _c.key == new.key)] if new.key else []
-    for same in (*by_key, _c.id == new.id):
+    by_id = [_c.id == new.id] if isinstance(new, NewRun) else []
+    for same in (*by_key, *by_id):
         found = await connection.execute(SELECT.where(_c.namespace == namespace, same).with_for_update())
         if columns := found.mappings().first():
             row = RunRow(connection, **columns)
