@@ -141,6 +141,31 @@ async def test_a_writer_approves_rejects_and_cancels_at_the_collector(page, team
         assert (await ended(rig, cancelled))["status"] == "cancelled"
 
 
+async def test_the_step_to_replay_follows_the_step_that_is_chosen(page, any_team, rig):
+    async with a_router(rig, any_team, a_workflow(llm("draft"), llm("edit", after=["draft"]))) as router:
+        run = await start(rig)
+        await router.heartbeats.send()
+        await any_team.open(page, f"#/runs/{run}?step=edit", as_=WRITER)
+        await expect(page.get_by_label("Step to replay")).to_have_value("edit")
+        await page.locator(".node[data-step=draft]").click()
+        await expect(page.get_by_label("Step to replay")).to_have_value("draft")
+
+
+async def test_a_durable_run_that_ended_with_no_trajectory_says_how_it_ended(page, team, rig):
+    async with a_router(rig, team, ASKING):
+        run = await start(rig, "refund")
+    fence = (await team.api.get(f"/v1/durable/runs/{run}"))["fence"]
+    await team.api.request("POST", f"/v1/runs/{run}/cancel")
+    claim = {"holder": "other", "workflows": ["refund"], "run": run, "limit": 1}
+    await team.api.request("POST", "/v1/durable/claims", json=claim)
+    finish = {"fence": fence + 1, "status": "cancelled", "result": "{}"}
+    assert (await team.api.request("POST", f"/v1/durable/runs/{run}/finish", json=finish)).status == 200
+    await team.open(page, f"#/runs/{run}", as_=WRITER)
+    await expect(page.locator("h1")).to_contain_text("cancelled")
+    await expect(page.locator("main")).to_contain_text("has no trajectory")
+    await expect(page.locator("main .action")).to_have_count(0)
+
+
 async def test_a_reader_is_offered_no_action_and_is_refused_each(page, team, rig):
     async with a_router(rig, team, SOLVING, ASKING):
         run, waiting = await start(rig), await start(rig, "refund")

@@ -127,6 +127,13 @@ function replay(run, rights, standing, bundle, ask) {
     note("It pays for its model calls, and sends no write."));
 }
 
+export function offerToReplay(name) {
+  const step = document.querySelector("[name=replay-step]");
+  if (!step || step.value === name || ![...step.options].some(({ value }) => value === name)) return;
+  step.value = name;
+  step.dispatchEvent(new Event("change"));
+}
+
 function replayState(task, standing) {
   const { replayed, refusal } = task.outcome ?? {};
   const option = replayed?.option ?? task.replay.option;

@@ -19,7 +19,7 @@ export async function runView(id, query) {
     if (error.code !== "run_not_found") throw error;
     return (id.length < 253 && await liveRunView(id)) || startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
   }
-  if (["running", "waiting"].includes(run.status)) return (await liveRunView(id)) ?? runView(id, query);
+  if (!run.demanded) return (await liveRunView(id)) ?? runView(id, query); // a router's word on a durable run, and no trajectory
   const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
   const actions = await runActions(run, bundle); // first, since the steps expect to be on the screen by the next frame
   return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), actions, runContent(run)];

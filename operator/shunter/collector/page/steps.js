@@ -1,5 +1,6 @@
 // A run's steps, beside the details of the chosen one. The address names that step.
 
+import { offerToReplay } from "./actions.js";
 import { card, h, note, runLink } from "./dom.js";
 import { graph, timeline } from "./graph.js";
 import { withoutPlumbing } from "./plumbing.js";
@@ -54,6 +55,7 @@ export function stepsOf(whole, bundle, query) {
     chosen = byName.get(name);
     history.replaceState(null, "", runLink(run.id, { step: name }));
     showChosen();
+    offerToReplay(name);
   };
   const onclick = ({ target }) => {
     const name = target.closest("[data-step]")?.dataset.step;
@@ -93,6 +95,7 @@ export function stepsOf(whole, bundle, query) {
   const isRedrawn = document.querySelector(".beside-details")?.dataset.run === run.id;
   requestAnimationFrame(() => {
     markChosen(); // only now has it a size
+    if (query.step) offerToReplay(query.step);
     if (byName.has(query.step) && !isRedrawn) view.scrollIntoView({ block: "nearest" });
   });
   return view;

@@ -35,18 +35,27 @@ export async function waitingView(query) {
   ];
 }
 
-// The screen of one run that has no trajectory yet, or null if there is no such run.
+// The screen of one durable run that has no trajectory, or null if there is no such run.
 export async function liveRunView(id) {
   const [run] = (await get("live-runs", { run: id })).runs;
   if (!run) return null;
+  const heading = h("h1", {}, run.workflow, h("span", { class: "mono muted id" }, run.id), state(run));
+  const again = h("button", { name: "refresh", onclick: refresh }, "Refresh");
+  if (run.endedAt) {
+    return [
+      heading,
+      note(`It ended ${moment(run.endedAt)}, and has no trajectory. Either that is still on its way, or no router could finish the run.`),
+      h("div", { class: "buttons" }, again),
+    ];
+  }
   const rights = await get("rights");
   const open = rights.content && await get("approvals", { run: id, limit: MOST_OF_A_RUN });
   return [
-    h("h1", {}, run.workflow, h("span", { class: "mono muted id" }, run.id), state(run)),
+    heading,
     note(`It began ${moment(run.createdAt)}. Its steps are shown once it has ended.`),
     !rights.update && card(null, mayNot(rights, "answer an approval or cancel a run")),
     h("section", { class: "card", id: "approvals" }, h("h2", {}, "Approvals"), approvals(open, rights)),
-    h("div", { class: "buttons" }, h("button", { name: "refresh", onclick: refresh }, "Refresh"), cancel(run, rights)),
+    h("div", { class: "buttons" }, again, cancel(run, rights)),
   ];
 }
 
@@ -80,7 +89,7 @@ function approval(one, rights) {
         command(rights, "shunter", "approvals", "approve", one.run, one.step, "--value", "VALUE"))));
 }
 
-const state = (run) => (run.cancelAsked ? badge("cancelling", "warn") : badge(run.status, run.status === "running" ? "good" : "quiet"));
+const state = (run) => (run.cancelAsked && !run.endedAt ? badge("cancelling", "warn") : badge(run.status, run.status === "running" ? "good" : "quiet"));
 
 export function liveRunsTable(live, rights) {
   if (!live.runs.length) return note("There is none.");

@@ -11,11 +11,10 @@ _c = durable_runs.c
 
 
 async def live_runs(database: Database, namespace: str, wanted: LiveQuery) -> LiveRuns:
-    query = SELECT.where(_c.namespace == namespace, LIVE)
+    query = SELECT.where(_c.namespace == namespace)
     if wanted.workflow:
         query = query.where(_c.workflow == wanted.workflow)
-    if wanted.run:
-        query = query.where(_c.id == wanted.run)
+    query = query.where(_c.id == wanted.run if wanted.run else LIVE)
     if wanted.id_prefix:
         query = query.where(sa.func.substr(_c.id, 1, len(wanted.id_prefix)) == wanted.id_prefix)
     async with database.reading() as connection:
