@@ -63,12 +63,11 @@ def numbers_in(text: str) -> list[str]:
     """The numbers in prose, in order, each spelt so that `readings` can read it."""
     found: list[str] = []
     for match in _IN_PROSE.finditer(_plain(text, keep_marks=True)):
-        if run := match["han"]:
-            found += [run] if readings(run) else re.findall(r"\d+(?:\.\d+)?", run)
-        elif readings(match[0]):
+        if readings(match[0]):
             found.append(match[0])
-        else:  # a date, a version, a time or a list with no spaces
-            found += [part.lstrip("0") or "0" for part in re.findall(r"\d+", match[0])]
+        else:  # a date, a version, a time, a list with no spaces, or Han units in no order
+            parts = re.findall(r"\d+(?:\.\d+)?" if match["han"] else r"\d+", match[0])
+            found += [re.sub(r"^0+(?=\d)", "", part) for part in parts]
     return found
 
 

@@ -38,6 +38,7 @@ def marked(answer, language=None, of="reply", **check):
         ("18 kg CO₂, 36㎡ and 1½ cups", [18, 36, 1]),
         ("Order A-42 120 euros, R1 250", [42, 120, 1250]),
         ("It is $.50, or .5 of it...7.Then.8", [0.5, 0.5, 7, 8]),
+        ("00.万，007.5.万", [0, 7.5]),
         ("no number", []),
     ],
 )
