@@ -30,7 +30,10 @@ LEAST_SLOTS = 1e-3  # any use of a fleet must need a replica, whatever the solve
 # The objective is in GPUs. Quality within a workflow's allowance only breaks ties, and beyond it comes first.
 QUALITY_WEIGHT = 0.5
 EXCESS_WEIGHT = 1e5
+SIZING_EXCESS_WEIGHT = 1e7  # so that TOLERANCE outweighs a large replica, even for the LEAST_SHARE
 LEAST_SHARE = 0.01  # a workflow with little traffic still gets the replica that it needs
+TOLERANCE = 5e-4  # of quality: a loss that is over its allowance by less counts as kept
+TARGET_WEIGHT = 10.0  # for each replica that `targetUtilization` lacks; a target refuses no run
 HOSTED_WEIGHT = 10.0  # with replicas fixed: of the most that hosted backends could cost
 
 
@@ -92,6 +95,7 @@ class _Column:
 class _Model:
     def __init__(self, problem: FleetProblem, *, sizing: bool) -> None:
         self._problem, self._is_sizing = problem, sizing
+        self._excess_weight = SIZING_EXCESS_WEIGHT if sizing else EXCESS_WEIGHT
         self._demands = {name: one for name, one in problem.demands.items() if any(one.rates) and one.plans}
         bounds = LEVELS if len(self._demands) <= MANY else LEVELS_OF_MANY
         self._levels = _levels(list(self._demands.values()), bounds if sizing else (0.0, 1.0))
@@ -119,7 +123,7 @@ class _Model:
             best = self._demands[name].choices.plans[0].quality
             losses[name] = sum(values[c.at] * c.runs * _loss(best, c.plan) for c in columns)
             refused = sum(values[c.at] * c.runs for c in columns if c.plan is None)
-            if max(values[self._allowances[name][1]], refused) > 1e-6:
+            if max(values[self._allowances[name][1]], refused) > TOLERANCE:
                 short.append(name)
             for column in columns:
                 for fleet, slots in column.slots.items():
@@ -163,7 +167,7 @@ class _Model:
             choices, share, plans = demand.choices, means[at] / total, demand.plans
             rank, best = choices.priority / DEFAULT_PRIORITY, choices.plans[0].quality
             weight = QUALITY_WEIGHT * share * rank
-            penalty = EXCESS_WEIGHT * rank * (max(share, LEAST_SHARE) if self._is_sizing else share)
+            penalty = self._excess_weight * rank * (max(share, LEAST_SHARE) if self._is_sizing else share)
             columns = self._columns[name] = []
             for number, level in enumerate(self._levels):
                 rate, first = level.rates[at], len(columns)
@@ -218,7 +222,7 @@ class _Model:
             other = min(supply.other, each * supply.most)  # others may fill it, and no more
             # Under a tight budget, there may be no room even for them.
             crowded = self._program.variable(
-                10 * EXCESS_WEIGHT / each, 0, max(0.0, other - each * supply.least)
+                10 * self._excess_weight / each, 0, max(0.0, other - each * supply.least)
             )
             for number, level in enumerate(self._levels):
                 if load := loads.get((fleet, number)):
@@ -228,9 +232,7 @@ class _Model:
                     mean |= {at: level.time * slots for at, slots in load.items()}
             if self._is_sizing and mean and supply.target_utilization < 1:
                 each = supply.concurrency * supply.target_utilization
-                beyond = self._program.variable(
-                    EXCESS_WEIGHT * LEAST_SHARE / 100 / each
-                )  # a target refuses no run
+                beyond = self._program.variable(TARGET_WEIGHT / each)
                 self._program.row(mean | {replicas: -each, beyond: -1.0}, -supply.other)
 
     def _add_starts(self) -> None:

@@ -16,6 +16,7 @@ GAP = 0.002
 NODES_BY_SIZE = 200_000  # the node limit times the number of variables; counted, so that answers repeat
 MAX_NODES = 2000
 LARGE = 3000  # variables, past which the interior-point method finds the first basis sooner
+LARGE_SEARCH_TOLERANCE = 1e-4  # of a cost: finer ones only break ties, which takes a third of the time
 _DEVEX = 1  # its edge weights need no setting up at each node
 _WHOLE = 1e-7
 
@@ -117,5 +118,7 @@ class Program:
         highs.setOptionValue("presolve", "off")
         highs.setOptionValue("simplex_dual_edge_weight_strategy", _DEVEX)
         highs.setOptionValue("solver", "ipm" if len(self.costs) > LARGE else "simplex")
+        if len(self.costs) > LARGE and any(self._bounds[at][0] < self._bounds[at][1] for at in self._whole):
+            highs.setOptionValue("dual_feasibility_tolerance", LARGE_SEARCH_TOLERANCE)
         highs.passModel(model)
         return highs

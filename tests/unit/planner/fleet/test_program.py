@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from benchmarks.bursts.large_fleet import generated
 from shunter.planner.fleet.choices import Choice, Choices
-from shunter.planner.fleet.ilp import allot, size
+from shunter.planner.fleet.ilp import TOLERANCE, allot, size
 from shunter.planner.fleet.problem import Demand, FleetProblem, Limits, Supply
 from shunter.planner.fleet.words import explained
 from shunter.spec.formats.plans import Level
@@ -128,9 +128,11 @@ def test_a_solve_with_no_time_gives_nothing():
 
 @seeded(15)
 @given(st.integers(0, 10**6), st.floats(0.2, 0.9))
+@example(315, 0.5)  # a workflow with little traffic needs a replica of 8 GPUs to itself
 def test_losses_are_kept_and_a_budget_is_never_passed(seed, share):
     posed = generated(seed, 6)
     free = size(posed)
-    assert all(free.losses[name] <= one.choices.max_loss + 1e-6 for name, one in posed.demands.items())
+    assert not free.short
+    assert all(free.losses[name] <= one.choices.max_loss + TOLERANCE for name, one in posed.demands.items())
     budget = int(gpus(posed, free) * share)
     assert gpus(posed, size(replace(posed, limits=Limits(budget)))) <= budget
