@@ -8,9 +8,9 @@ import sys
 import time
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import psutil
@@ -30,6 +30,7 @@ WARM_UP = 1e-6  # of the limits: it pays for what is imported on first use
 @dataclass(frozen=True)
 class Effort:
     share: float = 1  # of the limits, in the larger trial
+    tenths: int = 3  # how often the smaller is run, since its CPU time is hardly above the noise
     hold_seconds: float = 3
     patience_seconds: float = 30
     cap_mib: float = 512
@@ -64,8 +65,19 @@ class Bench:
             await heavy.send(self._router.url, warm_up, kind.status, 0)
             await asyncio.sleep(IDLE_SECONDS)
         await self._watch_idle()
-        found = [await self._trial(loads[0])]
-        return found if found[0].killed else [*found, await self._trial(loads[1])]
+        tenths = [await self._trial(loads[0])]
+        while len(tenths) < self._effort.tenths and not tenths[-1].killed:
+            tenths.append(await self._trial(loads[0]))
+        tenth = replace(
+            tenths[0],
+            outcomes=sum((one.outcomes for one in tenths), Counter[str]()),
+            stall_ms=max(one.stall_ms for one in tenths),
+            light_failed=sum(one.light_failed for one in tenths),
+            cpu_seconds=fmean(one.cpu_seconds for one in tenths),
+            peak_mib=tenths[-1].peak_mib,
+            killed=tenths[-1].killed,
+        )
+        return [tenth] if tenth.killed else [tenth, await self._trial(loads[1])]
 
     async def _watch_idle(self) -> None:
         began, cpu = time.monotonic(), self._router.cpu_seconds()

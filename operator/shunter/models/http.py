@@ -16,7 +16,7 @@ from aiohttp.connector import Connection
 
 from shunter import __version__
 from shunter.runtime import memory
-from shunter.runtime.fairness import off_loop
+from shunter.runtime.fairness import is_heavy, off_loop, take_turn
 from shunter.runtime.text import decode
 from shunter.runtime.tls import trust
 from shunter.spec.errors import Code, RunError
@@ -103,6 +103,8 @@ async def read_at_most(
                 body.write(chunk)
                 if on_chunk:
                     on_chunk()
+                if is_heavy():
+                    await take_turn()
         finally:  # at once, so that one of that crowd can go on
             memory.charge(-2 * body.tell())
         memory.charge(body.tell())

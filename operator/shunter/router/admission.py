@@ -10,6 +10,7 @@ from shunter.runtime import memory
 from shunter.spec.errors import Code, RunError
 
 LAST_WORDS_SECONDS = 1.0  # of the drain, kept for sending errors
+CROWD = 32  # requests under way on one path, past which a new one takes its turn with other long work
 
 _current: ContextVar["Admission | None"] = ContextVar("admission", default=None)
 
@@ -20,18 +21,25 @@ class Admission:
         self.interrupted: set[asyncio.Task[Any]] = set()
         self._drain_seconds = drain_seconds
         self._open: set[asyncio.Task[Any]] = set()
+        self._on_path: dict[str, int] = {}
 
-    def enter(self) -> tuple[asyncio.Task[Any], memory.Allowance]:
+    def enter(self, path: str) -> tuple[asyncio.Task[Any], memory.Allowance]:
         """For the request of the current task. Give the result to `leave`."""
         task, allowance = asyncio.current_task(), memory.Allowance(self.budget)
         assert task is not None
         self._open.add(task)
+        self._on_path[path] = self._on_path.get(path, 0) + 1
         memory.current.set(allowance)
         _current.set(self)
         return task, allowance
 
-    def leave(self, task: asyncio.Task[Any], allowance: memory.Allowance) -> None:
+    def is_crowded(self, path: str) -> bool:
+        return self._on_path[path] > CROWD
+
+    def leave(self, path: str, task: asyncio.Task[Any], allowance: memory.Allowance) -> None:
         self._open.discard(task)
+        if others := self._on_path.pop(path) - 1:
+            self._on_path[path] = others
         allowance.release()
 
     async def drain(self, app: web.Application) -> None:

@@ -15,8 +15,11 @@ T = TypeVar("T")
 
 SLICE_SECONDS = 0.002
 QUICK_SECONDS = 0.0005
+HUGE_BYTES = 8 * 1024 * 1024
 
-_workers = ThreadPoolExecutor(3, "heavy")
+# One call of a library on a huge payload keeps the interpreter for tens of milliseconds. Such requests take
+# turns in one thread, so that the loop never waits for several, and smaller ones do not queue behind them.
+_workers, _huge_worker = ThreadPoolExecutor(2, "heavy"), ThreadPoolExecutor(1, "huge")
 
 
 def is_heavy() -> bool:
@@ -44,7 +47,8 @@ async def off_loop(work: Callable[..., T], *args: Any, like: object = None) -> T
 
 async def in_thread(work: Callable[[], T]) -> T:
     """If it is cancelled once the work has begun, it waits for the end, so that nothing changes later."""
-    submitted = _workers.submit(contextvars.copy_context().run, work)
+    is_huge = (allowance := memory.current.get()) is not None and allowance.size > HUGE_BYTES
+    submitted = (_huge_worker if is_huge else _workers).submit(contextvars.copy_context().run, work)
     done = asyncio.wrap_future(submitted)
     try:
         return await asyncio.shield(done)
