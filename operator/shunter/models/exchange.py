@@ -32,21 +32,11 @@ BUFFER_BYTES = 640 * 1024  # that the two connections of a stream hold once it i
 
 
 @dataclass(slots=True)
-class Exchange:
-    call: CallRecord
-    reader: Reader
-    secrets: list[str]
-    our_key: bool
-    limit: str = ""  # of the timer that runs
-    writing: bool = False
-    borrowed: int = 0  # bytes that are charged to the request only until the reply has come
-    _behind: bool = False
-    _covered: int = 0
-    _unsaid: list[str] = field(default_factory=list)
+class TextSender:
+    """Gives an answer's pieces to `on_text`. A reader holds it, so in an Exchange it would make a cycle."""
 
-    def borrow(self, size: int) -> None:
-        memory.charge(size)
-        self.borrowed += size
+    call: CallRecord
+    _unsaid: list[str] = field(default_factory=list)
 
     def say(self, text: str) -> None:
         self._unsaid.append(text)
@@ -59,6 +49,23 @@ class Exchange:
             self.call.spoken = True
             self.call.output.on_text(text)
         self._unsaid.clear()
+
+
+@dataclass(slots=True)
+class Exchange:
+    call: CallRecord
+    reader: Reader
+    secrets: list[str]
+    our_key: bool
+    limit: str = ""  # of the timer that runs
+    writing: bool = False
+    borrowed: int = 0  # bytes that are charged to the request only until the reply has come
+    _behind: bool = False
+    _covered: int = 0
+
+    def borrow(self, size: int) -> None:
+        memory.charge(size)
+        self.borrowed += size
 
     def lapse(self) -> RunError:
         if self.writing:

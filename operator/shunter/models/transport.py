@@ -12,7 +12,7 @@ from shunter.models.completion import Completion
 from shunter.models.connection import credentials_for, url_for
 from shunter.models.dialect import Dialect, encode, spareable
 from shunter.models.errors import ServerError, fault, server_error
-from shunter.models.exchange import Exchange
+from shunter.models.exchange import Exchange, TextSender
 from shunter.models.secrets import Secrets, redact
 from shunter.runtime import memory
 from shunter.runtime.fairness import is_heavy, off_loop
@@ -114,8 +114,8 @@ class HttpTransport:
         else:
             reader.reasoning, reader.unopened = endpoint.reasoning, dialect.unopened
         exchange = Exchange(call, reader, credentials.secrets, our_key)
-        if output.on_text:
-            reader.on_text = exchange.say
+        if sender := output.on_text and TextSender(call):
+            reader.on_text = sender.say
         exchange.limit = endpoint.timeouts.first_token if request.streams else WHOLE_REPLY
         body = (
             await off_loop(encode, request, endpoint, refused)
@@ -156,9 +156,12 @@ class HttpTransport:
             if reader.kept > LARGE_BYTES and not output.on_text
             else reader.finish()
         )
-        if output.held and not (reply.tool_uses or reply.fault or reply.unanswered or reply.declined):
-            exchange.say_the_rest()
-        reader.on_text = None  # or only the cycle collector could free the call
+        if (
+            sender
+            and output.held
+            and not (reply.tool_uses or reply.fault or reply.unanswered or reply.declined)
+        ):
+            sender.say_the_rest()
         if reader.kept > 4096:
             memory.charge(len(reply.text))
         if not output.sink:

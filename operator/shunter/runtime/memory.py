@@ -44,11 +44,11 @@ class MemoryBudget:
 class Allowance:
     """One request's part of the budget. It is given back when the last of its holders calls `release`."""
 
-    __slots__ = ("_budget", "_holders", "_refusals", "heavy", "items", "quick", "size")
+    __slots__ = ("_budget", "_holders", "_most", "_refusals", "heavy", "items", "quick", "size")
 
     def __init__(self, budget: MemoryBudget) -> None:
         self._budget, self._holders = budget, 1
-        self.size, self.heavy = 0, False
+        self.size, self._most, self.heavy = 0, 0, False
         self._refusals: tuple[Exception, ...] = ()
         self.quick: dict[object, bool] = {}  # for each kind of work, whether it was quick the last time
         self.items: list[Any] = []  # of its long lists, kept so that they are not all freed at once
@@ -61,9 +61,11 @@ class Allowance:
             self._refusals += (budget.refusal(total > budget.limit),)
             raise self._refusals[-1]
         self.size, budget.used = total, budget.used + size
-        if total > HEAVY_BYTES and not self.heavy:
-            self.heavy = True
-            budget.count_heavy(1)
+        if total > HEAVY_BYTES:
+            self._most = max(self._most, total)
+            if not self.heavy:
+                self.heavy = True
+                budget.count_heavy(1)
 
     def hold(self) -> "Allowance":
         self._holders += 1
@@ -87,7 +89,7 @@ class Allowance:
             refusal.__traceback__ = None
         self._budget.used -= self.size
         if self.heavy:
-            self._budget.heavy_ended(self.size)
+            self._budget.heavy_ended(self._most)
 
 
 current: ContextVar[Allowance | None] = ContextVar("allowance", default=None)

@@ -70,5 +70,7 @@ class Timeout:
         self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
     ) -> None:
         self._watch.timeouts.discard(self)
-        if self._fired and self._task.uncancel() <= self._cancelling and kind is asyncio.CancelledError:
+        has_lapsed = self._fired and self._task.uncancel() <= self._cancelling
+        del self._task  # whose exception would hold the frame that holds this, and so all its payloads
+        if has_lapsed and kind is asyncio.CancelledError:
             raise TimeoutError from error

@@ -1,6 +1,7 @@
 """One request's payload, or its slow reader, costs the others neither time nor memory."""
 
 import asyncio
+import gc
 import json
 import threading
 
@@ -9,6 +10,7 @@ import pytest
 from aiohttp import web
 
 from shunter.models import answers
+from shunter.models.protocols.base import Reader
 from shunter.router import sink
 from shunter.router.app import Router
 from shunter.router.recording import collected
@@ -143,6 +145,24 @@ async def test_a_stream_that_nobody_reads_is_not_read_either_and_blames_no_backe
         assert model.sent < 30 << 20  # what the sockets hold
         assert await eventually(lambda: rig.router.admission.budget.used == 0)
     assert rig.ports.traffic.states["large"].breaker._failures == 0
+
+
+@each_stream
+async def test_the_text_of_a_stream_whose_caller_left_is_freed_without_a_collection(rig, path, body):
+    def readers():
+        return sum(issubclass(type(one), Reader) for one in gc.get_objects())
+
+    model = await Endless(pause=0.01).start(rig)
+    gc.collect()
+    gc.disable()
+    try:
+        before = readers()
+        async with rig.http.post(path, json=body | {"stream": True}) as reply:
+            await reply.content.readuntil(b"xxx")
+            assert readers() > before
+        await eventually(lambda: not model.open and readers() <= before)
+    finally:
+        gc.enable()
 
 
 @each_stream

@@ -1,5 +1,7 @@
 import weakref
 
+import pytest
+
 from shunter.engine.ports import Ports
 from shunter.engine.run import Executor, RunRequest
 from shunter.runtime.memory import Allowance, MemoryBudget
@@ -27,10 +29,12 @@ def test_a_refused_payload_is_freed_with_its_allowance_though_the_error_is_kept(
     assert seen[0]() is None
 
 
-def test_a_large_payload_in_a_cycle_is_freed_with_its_allowance():
+@pytest.mark.parametrize("given_back", [0, 64 << 20])
+def test_a_large_payload_in_a_cycle_is_freed_with_its_allowance(given_back):
     allowance, payload = Allowance(MemoryBudget(1 << 30, MemoryError)), Payload()
     payload.cycle, seen = payload, weakref.ref(payload)
     allowance.charge(64 << 20)
+    allowance.charge(-given_back)
     del payload
     allowance.release()
     assert seen() is None
