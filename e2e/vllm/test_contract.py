@@ -8,6 +8,7 @@ from shunter.controller.monitoring.readers import Readers
 from shunter.load.fleets import Place
 from shunter.load.meter import Meter
 from shunter.load.presets import PRESETS
+from shunter.models.call import CallRecord, ModelRequest, Output
 from shunter.models.http import new_session
 from shunter.spec.formats.bundle import Endpoint
 from shunter.spec.kinds.backend import ModelBackend
@@ -53,7 +54,8 @@ def asking(prompt, tokens, **step):
 
 def complete(rig, vllm, request, started=lambda: None):
     endpoint = Endpoint(url=vllm.server.base_url, model=vllm.server.model, timeouts={"firstToken": "5m"})
-    return asyncio.create_task(rig.ports.models.complete(endpoint, request, started))
+    call = CallRecord("real", endpoint, ModelRequest(request), Output(on_text=lambda text: started()))
+    return asyncio.create_task(rig.ports.models.complete(call))
 
 
 async def until_load(vllm, running, waiting):
