@@ -166,6 +166,19 @@ async def test_a_durable_run_that_ended_with_no_trajectory_says_how_it_ended(pag
     await expect(page.locator("main .action")).to_have_count(0)
 
 
+async def test_a_run_that_ends_while_its_screen_loads_is_shown_whole(page, team, rig):
+    async def end_first(route):
+        await rig.request("POST", f"/v1/runs/{run}/approvals/approve", json={"approved": True})
+        await ended(rig, run)
+        await route.continue_()
+
+    async with a_router(rig, team, ASKING):
+        run = await start(rig, "refund")
+        await page.route("**/live-runs?run=*", end_first)
+        await team.open(page, f"#/runs/{run}", as_=WRITER)
+        await expect(page.locator(".node[data-step=approve]")).to_be_visible()
+
+
 async def test_a_reader_is_offered_no_action_and_is_refused_each(page, team, rig):
     async with a_router(rig, team, SOLVING, ASKING):
         run, waiting = await start(rig), await start(rig, "refund")

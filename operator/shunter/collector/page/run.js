@@ -11,15 +11,17 @@ import { liveRunView, liveRunsTable } from "./waiting.js";
 
 const PARTINGS = { none: "the same answer", tools: "other tool calls", value: "another answer", wording: "other words" };
 
-export async function runView(id, query) {
+export async function runView(id, query, { isKnownToHaveEnded = false } = {}) {
+  const again = () => runView(id, query, { isKnownToHaveEnded: true }); // it may have ended since the first request
+  const live = () => liveRunView(id, !isKnownToHaveEnded && again);
   let run;
   try {
     run = await get(`runs/${encodeURIComponent(id)}`);
   } catch (error) {
     if (error.code !== "run_not_found") throw error;
-    return (id.length < 253 && await liveRunView(id)) || startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
+    return (id.length < 253 && await live()) || startingWith(id.replace(/(…|\.\.\.)$/, ""), query, error);
   }
-  if (!run.demanded) return (await liveRunView(id)) ?? runView(id, query); // a router's word on a durable run, and no trajectory
+  if (!run.demanded) return (await live()) ?? runView(id, query); // a router's word on a durable run, and no trajectory
   const [bundle, replayOutcome] = await Promise.all([bundleOf(run), outcomeOfReplay(run)]);
   const actions = await runActions(run, bundle); // first, since the steps expect to be on the screen by the next frame
   return [summary({ ...run, replayOutcome }), attribution(run), recovery(run), stepsOf(run, bundle, query), actions, runContent(run)];

@@ -36,9 +36,10 @@ export async function waitingView(query) {
 }
 
 // The screen of one durable run that has no trajectory, or null if there is no such run.
-export async function liveRunView(id) {
+export async function liveRunView(id, ifEnded) {
   const [run] = (await get("live-runs", { run: id })).runs;
   if (!run) return null;
+  if (run.endedAt && ifEnded) return ifEnded();
   const heading = h("h1", {}, run.workflow, h("span", { class: "mono muted id" }, run.id), state(run));
   const again = h("button", { name: "refresh", onclick: refresh }, "Refresh");
   if (run.endedAt) {
