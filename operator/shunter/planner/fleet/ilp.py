@@ -30,7 +30,7 @@ LEAST_SLOTS = 1e-3  # any use of a fleet must need a replica, whatever the solve
 # The objective is in GPUs. Quality within a workflow's allowance only breaks ties, and beyond it comes first.
 QUALITY_WEIGHT = 0.5
 EXCESS_WEIGHT = 1e5
-SIZING_EXCESS_WEIGHT = 1e7  # so that TOLERANCE outweighs a large replica, even for the LEAST_SHARE
+SIZING_EXCESS_WEIGHT = 1e7  # so that TOLERANCE outweighs a large replica, at any share and priority
 LEAST_SHARE = 0.01  # a workflow with little traffic still gets the replica that it needs
 TOLERANCE = 5e-4  # of quality: a loss that is over its allowance by less counts as kept
 TARGET_WEIGHT = 10.0  # for each replica that `targetUtilization` lacks; a target refuses no run
@@ -95,8 +95,9 @@ class _Column:
 class _Model:
     def __init__(self, problem: FleetProblem, *, sizing: bool) -> None:
         self._problem, self._is_sizing = problem, sizing
-        self._excess_weight = SIZING_EXCESS_WEIGHT if sizing else EXCESS_WEIGHT
         self._demands = {name: one for name, one in problem.demands.items() if any(one.rates) and one.plans}
+        lowest = min([DEFAULT_PRIORITY, *(one.choices.priority for one in self._demands.values())])
+        self._excess_weight = SIZING_EXCESS_WEIGHT * DEFAULT_PRIORITY / lowest if sizing else EXCESS_WEIGHT
         bounds = LEVELS if len(self._demands) <= MANY else LEVELS_OF_MANY
         self._levels = _levels(list(self._demands.values()), bounds if sizing else (0.0, 1.0))
         self._program = Program()

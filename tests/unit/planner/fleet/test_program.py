@@ -45,6 +45,14 @@ def test_it_takes_the_fewest_gpus_that_keep_the_loss(loss, large, small):
     assert not sizing.short
 
 
+@pytest.mark.parametrize("priority", [1, 2, 10, 100])
+def test_a_small_excess_gets_its_replica_at_any_priority(priority):
+    rare = demand(0.1 - 1.1 * TOLERANCE, [0.01], priority=priority)
+    large = Supply(10, 0, 0, 0, 20, 8)
+    sizing = size(problem(rare, demand(0.2, priority=10), large=large, start_cost=0.5))
+    assert (sizing.replicas["large"], sizing.short) == (1, [])
+
+
 def test_the_lulls_pay_for_a_burst_on_the_small_model():
     rates = [2] * 95 + [8] * 5
     assert size(problem(demand(0.02, rates))).replicas == {"large": 1, "small": 1}
