@@ -49,6 +49,8 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
 
 
 async def _checked(call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, ports: Ports) -> RunRequest:
+    if call.request.body.get("conversation") and not loaded.bundle.workflow.carried:
+        raise _invalid('a workflow keeps no conversation; send all of it as "input"')
     asked = await checked(loaded, asked, ports.conversations)
     _lose_nothing(call, loaded, asked)
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
@@ -103,7 +105,7 @@ def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
     if extra.keys() & {"dryRun", "stream", "background"} or (isinstance(outputs, list) and outputs[1:]):
         raise _invalid('"shunter" may name one output, and cannot have dryRun, stream or background')
     carried, named = loaded.bundle.workflow.carried, call.request.body.get("conversation")
-    if call.previous_response or (named and not carried):
+    if call.previous_response:
         advice = 'use "conversation"' if carried else 'send all of it as "input"'
         raise _invalid(f"a workflow keeps no {'responses' if carried else 'conversation'}; {advice}")
     if named:

@@ -99,7 +99,9 @@ async def start(
     digest = key and await off_loop(digest_of, body)
     try:
         asked = _admitted(loaded, await check(), ports)
-    except RunError:
+    except RunError as refusal:
+        if refusal.code is Code.COLLECTOR_UNAVAILABLE:  # asking it again would double the wait
+            raise
         named = key and digest and RunKey(workflow=loaded.bundle.name, key=key, digest=digest)
         if named and (earlier := await holder.store.named(named)):
             return Started(holder, earlier, None, None)

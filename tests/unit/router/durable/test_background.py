@@ -191,6 +191,25 @@ async def test_a_key_finds_its_run_after_an_edit_that_would_refuse_the_request(r
     assert rig.model_calls == 2
 
 
+async def test_a_key_finds_its_run_after_the_workflow_stops_keeping_conversations(rig, router):
+    chat = {"model": "workflow:support", "messages": [{"role": "user", "content": "hi"}], "conversation": "c"}
+
+    def ask(key):
+        return router.request("POST", "/v1/chat/completions", json=chat, headers={"Idempotency-Key": key})
+
+    spec = {
+        "inputs": [{"name": "message"}, {"name": "last", "default": ""}],
+        "outputs": dict.fromkeys(("reply", "last"), "steps.reply.output"),
+    }
+    step = llm("reply", "{{ inputs.last }}{{ inputs.message }}")
+    rig.apply(durable(step, conversation={"values": ["last"]}, **spec))
+    first = await ask("old")
+    rig.apply(durable(step, **spec))
+    assert (await ask("old")).headers["Shunter-Run"] == first.headers["Shunter-Run"]
+    assert (await ask("new")).message == 'a workflow keeps no conversation; send all of it as "input"'
+    assert rig.model_calls == 1
+
+
 async def test_a_workflow_that_is_not_durable_says_what_it_cannot_do(rig, router):
     rig.apply(a_workflow(llm("reply")))
     reply = await router.run(key="k")

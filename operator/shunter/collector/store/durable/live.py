@@ -1,4 +1,4 @@
-"""Lists the durable runs that have not ended."""
+"""Lists the durable runs that have not ended, or finds one by its id however it stands."""
 
 import sqlalchemy as sa
 
