@@ -18,6 +18,7 @@ from shunter import __version__
 from shunter.runtime import memory
 from shunter.runtime.fairness import is_heavy, off_loop, take_turn
 from shunter.runtime.text import decode
+from shunter.runtime.timeouts import Timeout
 from shunter.runtime.tls import trust
 from shunter.spec.errors import Code, RunError
 
@@ -87,7 +88,10 @@ async def read_body(
 
 
 async def read_at_most(
-    content: aiohttp.StreamReader, limit: int, on_chunk: Callable[[], None] | None = None
+    content: aiohttp.StreamReader,
+    limit: int,
+    on_chunk: Callable[[], None] | None = None,
+    timeout: Timeout | None = None,
 ) -> bytes | None:
     """None if there is more. It is charged to the request as it comes."""
     with io.BytesIO() as body:  # whose value, unlike a join's, is no second copy
@@ -104,7 +108,7 @@ async def read_at_most(
                 if on_chunk:
                     on_chunk()
                 if is_heavy():
-                    await take_turn()
+                    await (timeout.not_counting(take_turn()) if timeout else take_turn())
         finally:  # at once, so that one of that crowd can go on
             memory.charge(-2 * body.tell())
         memory.charge(body.tell())

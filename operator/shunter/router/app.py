@@ -46,7 +46,6 @@ from shunter.router.requests import MAX_BODY_BYTES
 from shunter.router.runs import Runs
 from shunter.router.sink import send_whole
 from shunter.router.status import overview
-from shunter.runtime.fairness import take_turn
 from shunter.spec.errors import Code, RunError
 from shunter.spec.formats.delivery import DRAIN_SECONDS, PAYLOAD_MEGABYTES
 from shunter.spec.formats.durable import LEASE_SECONDS
@@ -143,11 +142,9 @@ class Router:
         if (origin := request.headers.get("Origin")) and not _OWN_ORIGIN.fullmatch(origin):
             # Loopback needs no credentials, so a web page open on the same machine must be kept out.
             return cross_site_reply()
-        task, allowance = self.admission.enter(path := request.path)
+        task, allowance = self.admission.enter()
         try:
             try:
-                if self.admission.is_crowded(path):  # so that one workflow's burst does not hold up another
-                    await take_turn()
                 with self._spans.under(request.headers):
                     response = await handler(request)
             except asyncio.CancelledError as cancelled:
@@ -161,7 +158,7 @@ class Router:
         except Exception as error:  # noqa: BLE001 (it is logged)
             return in_shape(request, unexpected_reply(request, error))
         finally:
-            self.admission.leave(path, task, allowance)
+            self.admission.leave(task, allowance)
 
     async def _status(self, request: web.Request) -> web.Response:
         return json_reply(overview(self.catalog, asyncio.get_running_loop().time()).model_dump())

@@ -15,7 +15,7 @@ from shunter.models.protocols.chat import CHAT, COMPLETIONS
 from shunter.models.protocols.conversation import ConversationApi, text_of
 from shunter.models.protocols.messages import COUNT_TOKENS, MESSAGES, NO_THREADS
 from shunter.models.protocols.responses import RESPONSES
-from shunter.router.admission import interruption
+from shunter.router.admission import interruption, wait_to_start
 from shunter.router.app_call import SPEND_HEADER, AppCall
 from shunter.router.app_steps import AppStep
 from shunter.router.catalog import Catalog
@@ -102,6 +102,7 @@ class ModelRoutes:
         call = AppCall(ModelRequest(body, (), api, raw, passed, keys), headers, HttpSink(request))
         try:
             try:
+                await wait_to_start(body["model"])
                 return await self._route(call)
             except asyncio.CancelledError as cancelled:
                 raise interruption() or cancelled from None

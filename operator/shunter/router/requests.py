@@ -42,8 +42,8 @@ async def read_bytes(request: web.Request) -> bytes:
         if declared <= MAX_BODY_BYTES:
             if declared > LARGE_BYTES:  # one that could not be parsed and sent on is refused unread
                 memory.charge(2 * declared)
-            with Timeout(asyncio.get_running_loop().time() + BODY_SECONDS):
-                body = await read_at_most(request.content, MAX_BODY_BYTES)
+            with Timeout(asyncio.get_running_loop().time() + BODY_SECONDS) as timeout:
+                body = await read_at_most(request.content, MAX_BODY_BYTES, timeout=timeout)
             if declared > LARGE_BYTES:
                 memory.charge(-2 * declared)
     except TimeoutError:

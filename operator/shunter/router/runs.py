@@ -13,7 +13,7 @@ from shunter.engine.preview import preview
 from shunter.engine.record import RunRecord, Status
 from shunter.engine.run import Executor, checked
 from shunter.models.sse import event
-from shunter.router.admission import interruption
+from shunter.router.admission import interruption, wait_to_start
 from shunter.router.durable import starting
 from shunter.router.durable.holder import Holder
 from shunter.router.durable.routes import answer_start
@@ -43,6 +43,7 @@ class Runs:
         self.archive = outcomes.archive
 
     async def start(self, request: web.Request) -> web.StreamResponse:
+        await wait_to_start(request.path)
         asked = parse_run_request(body := await read_json(request))
         loaded = self._catalog.find(request.match_info["name"])
         check = partial(checked, loaded, asked, self._ports.conversations)

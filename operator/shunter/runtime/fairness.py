@@ -5,7 +5,6 @@ import contextvars
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -59,20 +58,23 @@ async def in_thread(work: Callable[[], T]) -> T:
         raise
 
 
-@dataclass
-class _Turns:
-    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
-    ends_at: float = 0.0
+class Turns:
+    """A queue of work in short pieces. However much there is, it gets one slice of each turn of the loop."""
+
+    def __init__(self) -> None:
+        self._lock, self._ends_at = asyncio.Lock(), 0.0
+
+    async def take(self) -> None:
+        if time.monotonic() >= self._ends_at:
+            async with self._lock:
+                if time.monotonic() >= self._ends_at:
+                    await asyncio.sleep(0)
+                    self._ends_at = time.monotonic() + SLICE_SECONDS
 
 
-_turns: WeakKeyDictionary[asyncio.AbstractEventLoop, _Turns] = WeakKeyDictionary()
+_long_work: WeakKeyDictionary[asyncio.AbstractEventLoop, Turns] = WeakKeyDictionary()
 
 
 async def take_turn() -> None:
-    """For long work in short pieces. However much there is, it gets one slice of each turn of the loop."""
-    turns = _turns.get(loop := asyncio.get_running_loop()) or _turns.setdefault(loop, _Turns())
-    if time.monotonic() >= turns.ends_at:
-        async with turns.lock:
-            if time.monotonic() >= turns.ends_at:
-                await asyncio.sleep(0)
-                turns.ends_at = time.monotonic() + SLICE_SECONDS
+    """In the queue that the long work of all requests shares."""
+    await (_long_work.get(loop := asyncio.get_running_loop()) or _long_work.setdefault(loop, Turns())).take()

@@ -6,6 +6,7 @@ These share one, which is set for the earliest of them.
 
 import asyncio
 import math
+from collections.abc import Awaitable
 from types import TracebackType
 from typing import Self
 
@@ -61,6 +62,12 @@ class Timeout:
         self.at = at
         if at < self._watch.next_at:
             self._watch.wake_at(at)
+
+    async def not_counting(self, wait: Awaitable[None]) -> None:
+        """For a delay of our own making, which the other side must not be blamed for."""
+        left, self.at = self.at - self._watch.loop.time(), math.inf
+        await wait
+        self.reschedule(self._watch.loop.time() + left)
 
     def fire(self) -> None:
         self._fired = True

@@ -33,6 +33,14 @@ async def test_one_that_is_put_off_or_left_does_not_fire():
     assert asyncio.current_task().cancelling() == 0
 
 
+async def test_a_wait_that_is_not_counted_leaves_the_rest_of_the_time():
+    began = after(0)
+    with pytest.raises(TimeoutError), Timeout(after(0.05)) as timeout:  # noqa: PT012
+        await timeout.not_counting(asyncio.sleep(0.1))
+        await asyncio.Event().wait()
+    assert after(0) - began == pytest.approx(0.15, abs=0.01)
+
+
 async def test_one_can_be_brought_forward():
     with pytest.raises(TimeoutError), Timeout(after(3600)) as timeout:  # noqa: PT012
         timeout.reschedule(after(0))
