@@ -10,6 +10,7 @@ import pytest
 from shunter.router import admission, requests
 from shunter.runtime import fairness, memory
 from tests.support.factories import a_workflow, llm, tool
+from tests.support.simulator import a_chat
 from tests.support.waiting import eventually
 
 BUDGET = memory.MemoryBudget(1 << 30, MemoryError)
@@ -28,8 +29,7 @@ def holding(size, work):
 
 
 def chat(rig, model):
-    body = {"model": model, "messages": [{"role": "user", "content": "hi"}]}
-    return rig.request("POST", "/v1/chat/completions", json=body)
+    return rig.request("POST", "/v1/chat/completions", json=a_chat(model=model))
 
 
 def hold_long_work(monkeypatch, take):

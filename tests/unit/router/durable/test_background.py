@@ -11,6 +11,7 @@ from shunter.spec.formats.runs import LiveRun
 from tests.support.durable import approval, durable, events_of, write
 from tests.support.factories import a_workflow, llm, tool
 from tests.support.rig import a_rig
+from tests.support.simulator import a_chat
 from tests.support.waiting import eventually
 
 
@@ -159,7 +160,7 @@ async def test_outputs_that_nobody_can_ask_for_again_are_not_kept(rig, router):
 
 async def test_a_durable_workflow_can_be_called_as_a_model(rig, router):
     rig.apply(durable(llm("reply", "{{ inputs.message }}")))
-    body = {"model": "workflow:support", "messages": [{"role": "user", "content": "hi"}]}
+    body = a_chat(model="workflow:support")
     for _ in range(2):
         reply = await router.request(
             "POST", "/v1/chat/completions", json=body, headers={"Idempotency-Key": "k"}
@@ -173,7 +174,7 @@ async def test_a_durable_workflow_can_be_called_as_a_model(rig, router):
 
 
 async def test_a_key_finds_its_run_after_an_edit_that_would_refuse_the_request(rig, router):
-    chat = {"model": "workflow:support", "messages": [{"role": "user", "content": "hi"}]}
+    chat = a_chat(model="workflow:support")
 
     async def ask(key):
         run = await router.run({"message": "hi"}, key=f"run-{key}")
@@ -192,7 +193,7 @@ async def test_a_key_finds_its_run_after_an_edit_that_would_refuse_the_request(r
 
 
 async def test_a_key_finds_its_run_after_the_workflow_stops_keeping_conversations(rig, router):
-    chat = {"model": "workflow:support", "messages": [{"role": "user", "content": "hi"}], "conversation": "c"}
+    chat = a_chat(model="workflow:support", conversation="c")
 
     def ask(key):
         return router.request("POST", "/v1/chat/completions", json=chat, headers={"Idempotency-Key": key})
