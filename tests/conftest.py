@@ -2,12 +2,14 @@
 
 import asyncio
 import gc
+import inspect
 import time
 from collections.abc import Generator, Iterator
 
 import pytest
 from hypothesis import settings
 
+from tests.support.clock import Clock
 from tests.support.properties import seeded
 from tests.support.rig import a_rig
 
@@ -56,23 +58,26 @@ async def rig():
 
 
 @pytest.fixture
-async def idle_clock(monkeypatch):
+async def clock():
+    selector = asyncio.get_running_loop()._selector
+    clock = Clock(selector)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(selector, "select", clock.select)
+        patch.setattr(time, "monotonic", clock.read)
+        yield clock
+    clock.has_ended = True
+
+
+@pytest.fixture(autouse=True)
+def _clock_if_async(request):
+    if inspect.iscoroutinefunction(request.function):
+        request.getfixturevalue("clock")
+
+
+@pytest.fixture
+def idle_clock(clock):
     """Time passes only while the event loop has nothing to do, so a limit is reached only by waiting.
 
     Whatever the test waits for must be served by this loop. Other threads and processes take real time.
     """
-    selector, real = asyncio.get_running_loop()._selector, time.monotonic
-    select, now = selector.select, real()
-
-    def counting(timeout=None):
-        nonlocal now
-        if (ready := select(0)) or timeout == 0:
-            return ready
-        began, ready = real(), select(timeout)
-        now += min(real() - began, timeout or 0) if ready else timeout or 0
-        return ready
-
-    with monkeypatch.context() as patch:
-        patch.setattr(selector, "select", counting)
-        patch.setattr(time, "monotonic", lambda: now)
-        yield
+    clock.counts_work = False
