@@ -93,6 +93,7 @@ class Replica:
     async def until(self, run, *statuses):
         async def reached():
             reply = await self.request("GET", f"/v1/runs/{run}")
+            assert reply.status == 200, reply.body
             return reply if reply.body["status"] in statuses else None
 
         return await eventually(reached)

@@ -100,11 +100,16 @@ class DurableRoutes:
                 raise
             return await self._archive.answer(RUN_PATH, request)
         shown = await standing(self._holder.store, stored)
-        if stored.has_ended and (found := await self._archive.answer(RUN_PATH, request)).status == 200:
-            assert isinstance(found.body, bytes)
+        if stored.has_ended and (trajectory := await self._trajectory(stored.id)):
             result = {name: shown[name] for name in ("status", "outputs", "error") if name in shown}
-            shown = await data.parsed_own(found.body) | result
+            shown = await data.parsed_own(trajectory) | result
         return json_reply(shown, headers=UNCACHED)
+
+    async def _trajectory(self, run: str) -> bytes | None:
+        """It may still wait in a spool, which is no reason to withhold the result."""
+        with suppress(RunError):
+            return await self._archive.fetch(RUN_PATH, run)
+        return None
 
 
 async def _follow(holder: Holder, request: web.Request) -> web.StreamResponse:

@@ -39,6 +39,13 @@ async def test_any_router_shows_how_a_background_run_stands(rig, replica):
     assert (await second.ended(run)).body["outputs"] == {"pay": {"path": "/pay"}}
 
 
+async def test_a_result_is_shown_while_its_trajectory_still_waits_in_the_spool(rig, router, monkeypatch):
+    monkeypatch.setattr("shunter.router.recording.outbox.BATCHES_PATH", "/nowhere")
+    rig.apply(durable(llm("reply")))
+    assert (await router.ended(await router.begin())).body["outputs"] == {"reply": "hello"}
+    assert rig.recorder.outbox.spool.batches
+
+
 async def test_events_can_be_rejoined_at_another_router(rig, replica):
     rig.apply(held_then_paid(rig))
     first, second = await replica(), await replica()
