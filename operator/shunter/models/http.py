@@ -13,12 +13,13 @@ from weakref import WeakKeyDictionary
 
 import aiohttp
 from aiohttp.connector import Connection
+from aiohttp.tracing import Trace
 
 from shunter import __version__
 from shunter.runtime import memory
 from shunter.runtime.fairness import is_heavy, off_loop, take_turn
 from shunter.runtime.text import decode
-from shunter.runtime.timeouts import Timeout
+from shunter.runtime.timeouts import AwakeTimeout, Timeout
 from shunter.runtime.tls import trust
 from shunter.spec.errors import Code, RunError
 
@@ -29,15 +30,27 @@ CONNECTION_SECONDS = 10  # an older connection is used once more
 EXCERPT = 400
 
 _OTHER_METADATA_ADDRESSES = ("fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254", "100.100.100.200")
+_UNLIMITED = aiohttp.ClientTimeout()
 
 
-class _RenewingConnector(aiohttp.TCPConnector):
+class _Connector(aiohttp.TCPConnector):
+    """Keeps the limit on connecting itself, so that no server is blamed for a pause of this process."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(limit=0, socket_factory=open_socket, ssl=trust(), **options)
+
+    async def connect(
+        self, req: aiohttp.ClientRequest, traces: list[Trace], timeout: aiohttp.ClientTimeout
+    ) -> Connection:
+        with AwakeTimeout(timeout.connect or math.inf):
+            return await super().connect(req, traces, _UNLIMITED)
+
+
+class _RenewingConnector(_Connector):
     """A Service balances connections, not calls, so ones kept for ever would leave a new replica idle."""
 
     def __init__(self) -> None:
-        super().__init__(
-            limit=0, keepalive_timeout=KEEP_ALIVE_SECONDS, socket_factory=open_socket, ssl=trust()
-        )
+        super().__init__(keepalive_timeout=KEEP_ALIVE_SECONDS)
         self._opened_at: WeakKeyDictionary[object, float] = WeakKeyDictionary()
 
     async def connect(self, *args: Any, **options: Any) -> Connection:
@@ -52,13 +65,8 @@ def new_session(
     *, reuse: bool = True, traces: list[aiohttp.TraceConfig] | None = None
 ) -> aiohttp.ClientSession:
     """No cap on connections or total time, and no cookies, which would pass from one run to another."""
-    connector = (
-        _RenewingConnector()
-        if reuse
-        else aiohttp.TCPConnector(limit=0, force_close=True, socket_factory=open_socket, ssl=trust())
-    )
     return aiohttp.ClientSession(
-        connector=connector,
+        connector=_RenewingConnector() if reuse else _Connector(force_close=True),
         timeout=aiohttp.ClientTimeout(total=None, connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         headers={"User-Agent": f"shunter/{__version__}"},

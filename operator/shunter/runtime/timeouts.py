@@ -11,6 +11,7 @@ from types import TracebackType
 from typing import Self
 
 RESOLUTION_SECONDS = 0.005  # so that many which fire together cost one pass
+TICK_SECONDS = 0.25
 
 
 class _Watch:
@@ -81,3 +82,25 @@ class Timeout:
         del self._task  # whose exception would hold the frame that holds this, and so all its payloads
         if has_lapsed and kind is asyncio.CancelledError:
             raise TimeoutError from error
+
+
+class AwakeTimeout(Timeout):
+    """Counts its time in ticks, so that a pause of this process costs one tick, however long it lasts.
+
+    What the other side did during the pause is seen only some turns of the loop later, and a plain timeout
+    would fire first.
+    """
+
+    __slots__ = ("_left",)
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(asyncio.get_running_loop().time() + min(seconds, TICK_SECONDS))
+        self._left = seconds - TICK_SECONDS
+
+    def fire(self) -> None:
+        if self._left <= 0:
+            super().fire()
+        else:
+            self.at = self._watch.loop.time() + min(self._left, TICK_SECONDS)
+            self._left -= TICK_SECONDS
+            self._watch.timeouts.add(self)

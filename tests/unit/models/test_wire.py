@@ -2,6 +2,7 @@ import json
 import socket
 from itertools import pairwise
 
+import aiohttp
 import pytest
 from aiohttp import web
 from hypothesis import given
@@ -144,3 +145,23 @@ async def test_a_connection_is_reused_until_it_is_old(rig, monkeypatch, lifetime
             async with session.get(url) as reply:
                 assert await reply.text() == "whole"
     assert len(transports) == connections
+
+
+@pytest.mark.parametrize("reuse", [True, False])
+async def test_a_server_is_not_blamed_for_a_pause_of_ours_while_connecting(rig, clock, monkeypatch, reuse):
+    def then_paused(info):
+        clock.skip(2 * http.CONNECT_SECONDS)
+        return open_socket(info)
+
+    monkeypatch.setattr(http, "open_socket", then_paused)
+    async with http.new_session(reuse=reuse) as session, session.get(rig.tool_url) as reply:
+        assert reply.status == 200
+
+
+@pytest.mark.parametrize("reuse", [True, False])
+async def test_a_server_that_never_takes_the_connection_is_given_up(reuse):
+    with socket.create_server(("127.0.0.1", 0)) as mute:  # it never answers the TLS handshake
+        url = f"https://127.0.0.1:{mute.getsockname()[1]}"
+        async with http.new_session(reuse=reuse) as session:
+            with pytest.raises(aiohttp.ConnectionTimeoutError):
+                await session.get(url, timeout=aiohttp.ClientTimeout(total=30, connect=0.1))

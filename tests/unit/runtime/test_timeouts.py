@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from shunter.runtime.timeouts import Timeout
+from shunter.runtime.timeouts import TICK_SECONDS, AwakeTimeout, Timeout
 
 pytestmark = pytest.mark.usefixtures("idle_clock")
 
@@ -66,3 +66,11 @@ async def test_a_cancellation_is_no_timeout():
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
+
+
+@pytest.mark.parametrize("seconds", [0.01, TICK_SECONDS, 0.6])
+async def test_an_awake_timeout_takes_its_time_when_nothing_holds_the_loop_up(seconds):
+    began = after(0)
+    with pytest.raises(TimeoutError), AwakeTimeout(seconds):
+        await asyncio.Event().wait()
+    assert after(0) - began == pytest.approx(seconds, abs=0.02)
