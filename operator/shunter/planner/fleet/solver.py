@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import highspy
 import numpy as np
+from highspy import HighsModelStatus
 
 GAP = 0.002
 NODES_BY_SIZE = 200_000  # the node limit times the number of variables; counted, so that answers repeat
@@ -18,7 +19,9 @@ MAX_NODES = 2000
 LARGE = 3000  # variables, past which the interior-point method finds the first basis sooner
 LARGE_SEARCH_TOLERANCE = 1e-4  # of a cost: finer ones only break ties, which takes a third of the time
 _DEVEX = 1  # its edge weights need no setting up at each node
+_DUAL, _PRIMAL = 1, 4
 _WHOLE = 1e-7
+_DECIDED = HighsModelStatus.kOptimal, HighsModelStatus.kInfeasible, HighsModelStatus.kTimeLimit
 
 Bounds = dict[int, tuple[float, float]]
 
@@ -95,7 +98,12 @@ class Program:
             highs.changeColBounds(at, least, most)
         highs.run()
         highs.setOptionValue("solver", "simplex")
-        if highs.getModelStatus() != highspy.HighsModelStatus.kOptimal:
+        if highs.getModelStatus() not in _DECIDED:  # the dual method may fail on costs ten orders apart
+            highs.clearSolver()
+            highs.setOptionValue("simplex_strategy", _PRIMAL)
+            highs.run()
+            highs.setOptionValue("simplex_strategy", _DUAL)
+        if highs.getModelStatus() != HighsModelStatus.kOptimal:
             return None
         found = highs.getSolution()
         return Solution(highs.getObjectiveValue(), found.col_value, found.row_dual)

@@ -124,6 +124,11 @@ def test_a_higher_priority_keeps_the_scarce_model():
     assert share_on_large(found["b"]) == 1
 
 
+def test_priorities_at_both_ends_of_the_range_get_a_plan():
+    posed = problem(demand(0.01, [5], priority=1), demand(0.01, [20], priority=1000), limits=Limits(gpus=30))
+    assert size(posed).replicas == {"large": 7, "small": 1}
+
+
 def test_a_model_with_room_has_no_price():
     [found] = allot(problem(demand(0.5, [1]))).values()
     assert share_on_large(found) == 1
