@@ -35,6 +35,10 @@ class RouterError(FatalError, ShunterError):
     """The client's error, in words for a terminal."""
 
 
+class NoTrajectoryYet(RouterError):
+    """A durable run has ended, and the collector has only its result."""
+
+
 class Router:
     key_advice = "set SHUNTER_API_KEY"
 
@@ -74,10 +78,8 @@ class Router:
 
     async def read(self, kind: type[M], method: str, path: str, *more: Any) -> M:
         reply = await self.send(method, path, *more)
-        if kind is Trajectory and (status := reply.get("status")) in ("running", "waiting"):
-            raise RouterError(
-                f"the run is {status}, and has no trajectory until it ends; see: shunter runs status"
-            )
+        if kind is Trajectory:
+            _require_trajectory(reply)
         try:
             return kind.model_validate(reply)
         except ValueError:
@@ -109,3 +111,13 @@ class Router:
     def no_router(self, path: str, status: int | None = 200) -> RouterError:
         message = f"{self.url}{path} answered {status}, so it is not a router or is not ready"
         return RouterError(f"{message}; a sidecar's port is {ROUTER_PORT}", status=status)
+
+
+def _require_trajectory(reply: dict[str, Any]) -> None:
+    """The same route also says how a durable run stands."""
+    status, advice = reply.get("status"), "see: shunter runs status"
+    if status in ("running", "waiting"):
+        raise RouterError(f"the run is {status}, and has no trajectory until it ends; {advice}")
+    if status in ("succeeded", "failed", "cancelled") and "startedAt" not in reply:
+        message = f"the run has ended, but the collector has no trajectory of it, or none yet; {advice}"
+        raise NoTrajectoryYet(message)

@@ -78,7 +78,7 @@ class LiveStep(RunStep):
 
 
 class LiveRun(Record):
-    """A durable run that has not ended. Only `id` and `status` are always there."""
+    """A durable run that has no trajectory yet. Only `id` and `status` are always there."""
 
     id: str
     status: DurableStatus
@@ -90,6 +90,8 @@ class LiveRun(Record):
     steps: list[LiveStep] = Field([], description="Those that have begun.")
     approvals: list[Approval] = Field([], description="Those that are open.")
     cancelling: bool = False
+    outputs: dict[str, JsonValue] | None = Field(None, description="Once it has ended.")
+    error: dict[str, JsonValue] | None = None
 
 
 class EndedRun(Trajectory):

@@ -1,11 +1,14 @@
 """Starting, following and cancelling durable runs, and Idempotency-Key."""
 
 import asyncio
+from unittest.mock import ANY
 
 import aiohttp
 import pytest
 from aiohttp import web
 
+from shunter.quality.evaluation.running.remote import Remote
+from shunter.quality.evaluation.scoring import CaseRun
 from shunter.quality.router import Router, RouterError
 from shunter.spec.formats.runs import LiveRun
 from tests.support.durable import approval, durable, events_of, write
@@ -42,8 +45,27 @@ async def test_any_router_shows_how_a_background_run_stands(rig, replica):
 async def test_a_result_is_shown_while_its_trajectory_still_waits_in_the_spool(rig, router, monkeypatch):
     monkeypatch.setattr("shunter.router.recording.outbox.BATCHES_PATH", "/nowhere")
     rig.apply(durable(llm("reply")))
-    assert (await router.ended(await router.begin())).body["outputs"] == {"reply": "hello"}
-    assert rig.recorder.outbox.spool.batches
+    run = LiveRun.model_validate((await router.ended(await router.begin())).body)
+    assert run.outputs == {"reply": "hello"}
+    async with aiohttp.ClientSession() as session:
+        with pytest.raises(RouterError, match="has ended, but the collector has no trajectory"):
+            await Router(session, router.url).kept(run.id)
+
+
+async def test_an_evaluation_waits_for_a_trajectory_that_is_late(rig, router, monkeypatch):
+    monkeypatch.setattr("shunter.quality.evaluation.running.remote.SPOOL_SECONDS", 0)
+    rig.apply(durable(llm("reply")))
+    fetch, missed = router.router.archive.fetch, []
+
+    async def late(*asked):
+        missed.append(asked)
+        return await fetch(*asked) if len(missed) > 2 else None
+
+    monkeypatch.setattr(router.router.archive, "fetch", late)
+    async with aiohttp.ClientSession() as session:
+        await (remote := Remote(session, router.url, None)).connect()
+        remote.release("support")
+        assert await remote.run("support", {}) == CaseRun(ANY, {"reply": "hello"})
 
 
 async def test_events_can_be_rejoined_at_another_router(rig, replica):

@@ -13,7 +13,7 @@ from shunter.models.errors import is_refusal
 from shunter.quality.evaluation.judge import Refused
 from shunter.quality.evaluation.scoring import CaseRun
 from shunter.quality.profiling.calls import is_models_fault
-from shunter.quality.router import Router, RouterError
+from shunter.quality.router import NoTrajectoryYet, Router, RouterError
 from shunter.runtime.errors import FatalError
 from shunter.spec import data
 from shunter.spec.errors import Code, RunError
@@ -23,6 +23,7 @@ from shunter.spec.formats.durable import CANCELLATION_PATH
 
 ATTEMPTS = 4
 MAX_WAIT_SECONDS = 30.0
+SPOOL_SECONDS = 2.0  # before a trajectory that has yet to reach the collector is asked for again
 
 
 class Remote(Router):
@@ -90,12 +91,17 @@ class Remote(Router):
             return False
         return True
 
-    async def _values(self, run: str) -> dict[str, Any]:
+    async def _values(self, run: str, attempts: int = ATTEMPTS) -> dict[str, Any]:
         """Those that the router has captured exactly."""
         try:
             found = await self.read(
                 trajectory.Trajectory, "GET", trajectory.path_of(trajectory.RUN_PATH, run)
             )
+        except NoTrajectoryYet:
+            if attempts == 1:
+                return {}
+            await asyncio.sleep(SPOOL_SECONDS)
+            return await self._values(run, attempts - 1)
         except RouterError as error:
             if error.status is None:
                 raise
