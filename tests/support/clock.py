@@ -30,7 +30,7 @@ class Clock:
         wait = min(timeout or LONGEST_STEP, LONGEST_STEP)
         self._advance(LONGEST_STEP if self.counts_work else 0)
         ready = self._select(wait)
-        self._advance(wait)
+        self._advance(wait + 1e-6)  # past the timer: after months of uptime, asyncio cannot add its 1 ns
         return ready
 
     def skip(self, seconds):

@@ -84,7 +84,7 @@ async def pair(tenant, tmp_path):
     """A leader and a standby, with the chart's rights."""
     await tenant.kube.delete(LEASES, SYSTEM_NAMESPACE, "shunter-controller")
     flags = f"--namespace={tenant.namespace}", "--no-direct-metrics", "--own-address=127.0.0.1"
-    lease = f"--lease={SYSTEM_NAMESPACE}/shunter-controller", "--lease-seconds=6"
+    lease = f"--lease={SYSTEM_NAMESPACE}/shunter-controller", "--lease-seconds=14"
     with ExitStack() as stack:
         pair = []
         for name in ("first", "second"):
