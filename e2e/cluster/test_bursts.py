@@ -110,7 +110,8 @@ def test_a_burst_is_met_by_a_tier_then_by_replicas_and_losing_prometheus_shrinks
             callers.until(is_preferred, "the tier to return while the burst goes on", in_a_row=8)
             serving = 'count(sum by (pod) (vllm:request_success_total{model_name="large"}) > 0) == 3'
             wait_until(lambda: prometheus.query(serving), "every replica to take calls")
-            assert prometheus.query('shunter_runs_total{pod="app",tier!="normal"}')
+            diverted = 'shunter_runs_total{pod="app",tier!="normal"}'
+            wait_until(lambda: prometheus.query(diverted), "the router's count of diverted runs")
 
             prometheus.kill()
             until_load(tenant, "large", "MetricsUnavailable")

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 import urllib.parse
 import urllib.request
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ from testbed.processes import Daemon, free_port, wait_until
 from testbed.tools import tool
 
 CAPTURES = REPOSITORY / "tests" / "captures"
+NOW = "<now>"
 
 _LINE = re.compile(r"^([\w:]+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
 _without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -40,8 +42,13 @@ def labelled(text, **labels):
     return "".join(lines)
 
 
+def stamped(text, milliseconds=NOW):
+    """A scrape that times out ends every series, except those that bring timestamps of their own."""
+    return text.replace("\n", f" {milliseconds}\n")
+
+
 class Exporter:
-    """Answers every GET with `text`, or not at all while `hung`."""
+    """Answers every GET with `text`, or not at all while `hung`. `NOW` in it becomes a timestamp."""
 
     def __init__(self):
         self.text, self.status, self.hung, self.requests = "", 200, False, []
@@ -57,7 +64,7 @@ class Exporter:
                 if exporter.hung:
                     exporter.closing.wait()
                     return
-                body = exporter.text.encode()
+                body = exporter.text.replace(NOW, str(time.time_ns() // 10**6)).encode()
                 self.send_response(exporter.status)
                 self.send_header("Content-Length", str(len(body)))
                 self.end_headers()

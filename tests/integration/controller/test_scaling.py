@@ -173,8 +173,12 @@ async def test_prometheus_drives_scaling_and_losing_the_series_shrinks_nothing(t
     assert await yard.events("ScaledUp") == [
         "scaled Deployment large from 1 to 3: demand is 25.0 slots, and a replica takes 10 at 50% of 20"
     ]
-    status = (await tenant.until("Accepted", "large", BACKENDS))["status"]
-    assert status["load"] == {"source": "Prometheus", "running": 25, "waiting": 0, "demand": 25}
+
+    async def shows_the_load():
+        status = (await tenant.until("Accepted", "large", BACKENDS))["status"]
+        return status.get("load") == {"source": "Prometheus", "running": 25, "waiting": 0, "demand": 25}
+
+    await eventually(shows_the_load)
 
     publish("")
     unknown = await yard.until_condition("LoadKnown", "MetricsUnavailable")  # slower than the window

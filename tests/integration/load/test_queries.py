@@ -13,7 +13,7 @@ from shunter.spec.kinds.backend import ModelBackend
 from shunter.spec.kinds.parse import parse_resource
 from testbed.processes import closed_address
 from tests.support.factories import a_backend
-from tests.support.prometheus import capture, labelled
+from tests.support.prometheus import NOW, capture, labelled, stamped
 
 MODEL = "smol-360M"
 POD, OTHER_POD, BIG_POD = "smol-7d9f8c6b5-zxwvt", "smol-7d9f8c6b5-bcdfg", "smol-big-6b5c7d9f8-cdfgh"
@@ -38,8 +38,8 @@ SGLANG = "\n".join(
 
 @pytest.fixture(scope="module")
 def scraped(prometheus):
-    def pod(namespace, text=VLLM, name=POD, **labels):
-        return labelled(text, namespace=namespace, pod=name, **labels)
+    def pod(namespace, text=VLLM, name=POD, at=NOW, **labels):
+        return stamped(labelled(text, namespace=namespace, pod=name, **labels), at)
 
     long_ago = int((time.time() - 100) * 1000)
     prometheus.publish(
@@ -50,7 +50,7 @@ def scraped(prometheus):
         pod("renamed", VLLM.replace("num_requests_running", "requests_in_flight")),
         pod("nan", capture(num_requests_waiting="NaN")),
         pod("inf", capture(num_requests_running="+Inf")),
-        pod("stale").replace("\n", f" {long_ago}\n"),
+        pod("stale", at=long_ago),
         pod("two", app="small"),
         pod("two", name=OTHER_POD, app="small"),
         pod("two", capture(num_requests_running=50), name=BIG_POD, app=AWKWARD),
@@ -62,7 +62,7 @@ def scraped(prometheus):
         pod("federated", cluster="west"),
         pod("llamacpp", capture("llamacpp")),
         pod("sglang", SGLANG),
-        labelled(VLLM, instance=closed_address()),
+        stamped(labelled(VLLM, instance=closed_address())),
     )
     return prometheus
 
