@@ -1,7 +1,7 @@
 """`shunter.client` for Shunter's own commands: replies are typed, and a failure ends the command."""
 
 from collections.abc import AsyncIterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 from urllib.parse import urlencode
 
 import aiohttp
@@ -22,6 +22,7 @@ from shunter.spec.formats.trajectory import (
     RunFilter,
     RunPage,
     RunRow,
+    RunStatus,
     Trajectory,
     path_of,
 )
@@ -118,6 +119,6 @@ def _require_trajectory(reply: dict[str, Any]) -> None:
     status, advice = reply.get("status"), "see: shunter runs status"
     if status in ("running", "waiting"):
         raise RouterError(f"the run is {status}, and has no trajectory until it ends; {advice}")
-    if status in ("succeeded", "failed", "cancelled") and "startedAt" not in reply:
+    if status in get_args(RunStatus) and "startedAt" not in reply:
         message = f"the run has ended, but the collector has no trajectory of it, or none yet; {advice}"
         raise NoTrajectoryYet(message)

@@ -23,6 +23,8 @@ from shunter.spec.formats.runs import IDEMPOTENCY_HEADER
 from shunter.spec.graph.graph import Node
 from shunter.spec.graph.templates import as_text, templates_in
 
+_NO_CONVERSATION = 'a workflow keeps no conversation; send all of it as "input"'
+
 
 async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs: Runs) -> web.StreamResponse:
     asked = parse_run_request({"language": call.language} | _run_body(call, loaded))
@@ -50,7 +52,7 @@ async def run_workflow(call: AppCall, loaded: LoadedWorkflow, ports: Ports, runs
 
 async def _checked(call: AppCall, loaded: LoadedWorkflow, asked: RunRequest, ports: Ports) -> RunRequest:
     if call.request.body.get("conversation") and not loaded.bundle.workflow.carried:
-        raise _invalid('a workflow keeps no conversation; send all of it as "input"')
+        raise _invalid(_NO_CONVERSATION)
     asked = await checked(loaded, asked, ports.conversations)
     _lose_nothing(call, loaded, asked)
     limits = [limit for limit in (call.spend_limit, asked.spend_limit) if limit is not None]
@@ -106,8 +108,7 @@ def _run_body(call: AppCall, loaded: LoadedWorkflow) -> dict[str, Any]:
         raise _invalid('"shunter" may name one output, and cannot have dryRun, stream or background')
     carried, named = loaded.bundle.workflow.carried, call.request.body.get("conversation")
     if call.previous_response:
-        advice = 'use "conversation"' if carried else 'send all of it as "input"'
-        raise _invalid(f"a workflow keeps no {'responses' if carried else 'conversation'}; {advice}")
+        raise _invalid('a workflow keeps no responses; use "conversation"' if carried else _NO_CONVERSATION)
     if named:
         if extra.get("conversation"):
             raise _invalid('"conversation" is given both in "shunter" and beside it')
