@@ -4,22 +4,19 @@ import json
 import re
 import threading
 import time
-import urllib.parse
-import urllib.request
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from testbed import REPOSITORY
-from testbed.processes import Daemon, free_port, wait_until
-from testbed.tools import tool
+from testbed.processes import free_port, wait_until
+from testbed.prometheus import Prometheus
 
 CAPTURES = REPOSITORY / "tests" / "captures"
 NOW = "<now>"
 
 _LINE = re.compile(r"^([\w:]+)(?:\{(.*)\})? (\S+)$", re.MULTILINE)
-_without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def capture(engine="vllm", **values):
@@ -86,17 +83,15 @@ class Exporter:
                 server.shutdown()
 
 
-class RealPrometheus:
-    def __init__(self, url, exporter):
-        self.url, self._exporter, self._edition = url, exporter, 0
-
-    def query(self, text):
-        target = f"{self.url}/api/v1/query?{urllib.parse.urlencode({'query': text})}"
-        try:
-            with _without_proxy.open(target, timeout=30) as reply:
-                return json.load(reply)["data"]["result"]
-        except OSError:
-            return []
+class RealPrometheus(Prometheus):
+    def __init__(self, folder, exporter):
+        job = {
+            "job_name": "models",
+            "honor_labels": True,
+            "static_configs": [{"targets": [exporter.address]}],
+        }
+        super().__init__(folder, f"127.0.0.1:{free_port()}", [job])
+        self._exporter, self._edition = exporter, 0
 
     def publish(self, *texts):
         """Replaces all series, with the labels that they bring, and returns once they have been scraped."""
@@ -105,29 +100,11 @@ class RealPrometheus:
         wait_until(lambda: self.query(f"edition == {self._edition}"), "a scrape")
 
 
-@contextmanager
-def real_prometheus(folder):
-    with Exporter().serving() as exporter:
-        job = {
-            "job_name": "models",
-            "honor_labels": True,
-            "static_configs": [{"targets": [exporter.address]}],
-        }
-        job |= {"scrape_interval": "1s", "scrape_timeout": "1s"}
-        (folder / "prometheus.yml").write_text(json.dumps({"scrape_configs": [job]}))
-        address = f"127.0.0.1:{free_port()}"
-        flags = f"--config.file={folder / 'prometheus.yml'}", f"--storage.tsdb.path={folder / 'data'}"
-        with Daemon(
-            tool("prometheus"), *flags, f"--web.listen-address={address}", log=folder / "log"
-        ) as daemon:
-            server = RealPrometheus(f"http://{address}", exporter)
-            daemon.wait_until(lambda: server.query("up"), "Prometheus' first scrape")
-            yield server
-
-
 @pytest.fixture(scope="module")
 def prometheus(tmp_path_factory):
-    with real_prometheus(tmp_path_factory.mktemp("prometheus")) as server:
+    folder = tmp_path_factory.mktemp("prometheus")
+    with Exporter().serving() as exporter, RealPrometheus(folder, exporter) as server:
+        wait_until(lambda: server.query("up"), "Prometheus' first scrape")
         yield server
 
 

@@ -163,7 +163,7 @@ async def test_every_query_finds_real_series_with_the_labels_that_it_shows(
         finally:
             assert list(pending) == []
         assert prometheus.query('shunter_trouble{name="paused"}') == []
-        # A scrape that times out sets `up` to 0 for a moment. The alert's `for` covers that.
+        # A scrape that times out ends the series until the next one. The alert's `for` covers that.
         await eventually(lambda: prometheus.query("up") and not prometheus.query(controller_down))
         controller.kill()
         await eventually(lambda: prometheus.query(controller_down), 120)
